@@ -1,0 +1,92 @@
+"""The Python entry points, for notebooks, services and scripts. On local files they do not load Airflow."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import uuid
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from airflow_readiness_provider.model.base import validated
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.model.ledger import Author
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.wiring import Wiring
+from airflow_readiness_provider.workflows.context import AssetContext
+
+if TYPE_CHECKING:
+    from airflow_readiness_provider.model.outcomes import Outcome
+    from airflow_readiness_provider.model.reports import Report
+    from airflow_readiness_provider.model.status import Status
+    from airflow_readiness_provider.workflows.read import Served
+
+ContractLike = Contract | str | os.PathLike[str]
+
+
+def open_asset(contract: ContractLike) -> AssetContext:
+    """A contract with its adapters, acting as the user of this process."""
+    try:
+        actor = getpass.getuser()
+    except (KeyError, OSError):
+        actor = "unknown"
+    return AssetContext(Contract.of(contract), Wiring(), Author(actor=actor, run_id=f"direct__{uuid.uuid4().hex[:12]}"))
+
+
+def _open(contract: ContractLike, partition: str | date) -> tuple[AssetContext, Partition]:
+    context = open_asset(contract)
+    return context, context.asset.partitioning.parse(str(partition))
+
+
+def check(contract: ContractLike, partition: str | date = "all") -> Report:
+    """The verdict on each input that the partition needs."""
+    from airflow_readiness_provider.model.needs import Needs
+    from airflow_readiness_provider.workflows.check import check
+
+    context, wanted = _open(contract, partition)
+    return check(Needs.of(context.contract), wanted, context.adapters, context.now())
+
+
+def publish(
+    contract: ContractLike,
+    partition: str | date = "all",
+    *,
+    frame: object = None,
+    source: Any = None,
+    results: Any = (),
+    past_deadline: bool = False,
+    shadow: bool = False,
+    force: bool = False,
+) -> Outcome:
+    """Check the inputs, then stage, gate and publish `frame`, `source`, or else the result of the contract's `sql`."""
+    from airflow_readiness_provider.model.rows import FrameRows, Rows
+    from airflow_readiness_provider.model.source import RowSource
+    from airflow_readiness_provider.sources.reports import outside_results
+    from airflow_readiness_provider.wiring.sources import source_rows
+    from airflow_readiness_provider.workflows.publish import Request, publish
+
+    context, wanted = _open(contract, partition)
+    rows: Rows | None = None if frame is None else FrameRows(frame)
+    if source is not None:
+        if rows:
+            raise TypeError("Pass either frame= or source=.")
+        rows = source_rows(validated(RowSource, source, "source"), context.asset, wanted)
+    outside = outside_results(results, wanted, context.asset.partitioning)
+    request = Request(
+        rows, past_deadline=past_deadline, shadow="always" if shadow else "never", force=force, results=outside
+    )
+    return publish(context, wanted, request)
+
+
+def status(contract: ContractLike, partition: str | date = "all") -> Status:
+    """What is served for the partition, and how far to trust it."""
+    from airflow_readiness_provider.workflows.status import status
+
+    return status(*_open(contract, partition))
+
+
+def read(contract: ContractLike, partition: str | date = "all", *, allow_degraded: bool = True) -> Served:
+    """The rows that are served, with their status. Raises UnavailableError if there are none."""
+    from airflow_readiness_provider.workflows.read import read
+
+    return read(*_open(contract, partition), allow_degraded=allow_degraded)

@@ -1,0 +1,19 @@
+"""The `readiness` command. Each module of `commands` registers its own, and imports its workflow when it runs."""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+from importlib import import_module
+
+from airflow_readiness_provider.cli import commands
+from airflow_readiness_provider.cli.shell import app
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    import_module(f"{commands.__name__}.{_module.name}")
+
+
+def main() -> None:
+    # As in Airflow's own command line, a connection may then come from the metadata database too.
+    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    app()

@@ -1,0 +1,3 @@
+from airflow_readiness_provider.cli import main
+
+main()

@@ -1,0 +1,119 @@
+"""`status`, `read` and `history`."""
+
+from __future__ import annotations
+
+import csv
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from airflow_readiness_provider.cli.output import Output, stdout
+from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
+from airflow_readiness_provider.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    import pyarrow
+
+    from airflow_readiness_provider.model.partitions import Partition
+
+
+@command
+def status(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+    """Say what readers get for a partition, and how far to trust it."""
+    from airflow_readiness_provider.workflows.staleness import Staleness
+    from airflow_readiness_provider.workflows.status import resolve
+
+    context, partitions = open_partitions(contract, keys)
+    output, staleness = Output(as_json, "Partition", "State", "Serving", "Rows", "Message"), Staleness()
+
+    def one(partition: Partition) -> Exit:
+        found = resolve(context, partition, staleness).status
+        serving = (found.serving.partition, found.serving.rows) if found.serving else (None, None)
+        output.add(found.model_dump(mode="json"), (partition, found.state, *serving, found.message))
+        return Exit.OK if found.usable else Exit.HELD
+
+    return for_each(partitions, output, one)
+
+
+@command
+def read(
+    contract: ContractPath,
+    keys: Keys = None,
+    version: Annotated[str | None, typer.Option(help="A stored version, such as a rejected one.")] = None,
+    quarantined: Annotated[bool, typer.Option("--quarantined", help="The rows that gates set aside.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Refuse degraded data.")] = False,
+) -> Exit:
+    """Print what is served as CSV. Any doubt about it goes to standard error."""
+    from airflow_readiness_provider.workflows.read import read, stored_version
+
+    context, partitions = open_partitions(contract, keys)
+    if version and len(partitions) > 1:
+        raise UsageError("A version belongs to one partition. Give one key with --version.")
+    printer, printed = _CsvPrinter(), set()
+
+    def one(partition: Partition) -> Exit:
+        if version or quarantined:
+            printer.print(context.store.read(stored_version(context, partition, version), quarantined=quarantined))
+            return Exit.OK
+        served = read(context, partition, allow_degraded=not strict)
+        if served.status.state != "normal":
+            print(f"{served.status.state}: {served.status.message}", file=sys.stderr)
+        # In a range, a partition that also stands in for the next must not be counted twice.
+        if served.status.serving not in printed:
+            printed.add(served.status.serving)
+            printer.print(served.batches)
+        return Exit.OK
+
+    return for_each(partitions, Output(False), one)
+
+
+class _CsvPrinter:
+    """One header, then the rows of any number of versions."""
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+        self._writer = csv.writer(stdout(), lineterminator="\n")
+
+    def print(self, batches: pyarrow.RecordBatchReader) -> None:
+        names = batches.schema.names
+        if not self._names:
+            self._names = names
+            self._writer.writerow(names)
+        for batch in batches:
+            if added := [name for name in names if name not in self._names]:
+                raise InputError(
+                    f"It has the column '{added[0]}', which the partitions before it lack. Read it by itself."
+                )
+            empty = [None] * batch.num_rows
+            self._writer.writerows(
+                zip(*(batch[n].to_pylist() if n in names else empty for n in self._names), strict=True)
+            )
+
+
+@command
+def history(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+    """List a partition's ledger entries, oldest first."""
+    context, partitions = open_partitions(contract, keys)
+    output = Output(as_json, "Partition", "Entry", "At (UTC)", "Kind", "Version", "Rows", "By", "Why")
+
+    def one(partition: Partition) -> Exit:
+        entries = context.log(partition).entries()
+        rows: list[tuple[object, ...]] = [
+            (
+                partition,
+                e.number,
+                f"{e.at:%Y-%m-%d %H:%M:%S}",
+                e.kind,
+                e.version,
+                e.content and e.content.rows,
+                e.author.actor,
+                e.reason,
+            )
+            for e in entries
+        ]
+        record = {"partition": partition.key, "entries": [each.model_dump(mode="json") for each in entries]}
+        output.add(record, *rows or [(partition, None, None, None, None, None, None, "nothing is recorded")])
+        return Exit.OK
+
+    return for_each(partitions, output, one)

@@ -1,0 +1,102 @@
+"""What all commands share: arguments, exit codes, and the loop over a range of partitions."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
+
+import typer
+
+from airflow_readiness_provider.cli.output import Output, progress, reserved_stdout
+from airflow_readiness_provider.errors import (
+    ConflictError,
+    InputChangedError,
+    PartitionError,
+    ReadinessError,
+    UnavailableError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from airflow_readiness_provider.model.partitions import Partition
+    from airflow_readiness_provider.workflows.context import AssetContext
+
+P = ParamSpec("P")
+app = typer.Typer(
+    help="Check a contract's inputs, publish its partitions, and see what readers get.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+ContractPath = Annotated[Path, typer.Argument(metavar="CONTRACT", help="The contract's YAML file.", show_default=False)]
+Keys = Annotated[list[str] | None, typer.Option("--partition", "-p", metavar="KEY", help="A key, or FIRST..LAST.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, and nothing else.")]
+
+
+class Exit(IntEnum):
+    OK = 0
+    HELD = 1
+    USAGE = 2
+    UNKNOWN = 3
+
+    @classmethod
+    def of(cls, error: ReadinessError) -> Exit:
+        if isinstance(error, UsageError):
+            return cls.USAGE
+        return cls.HELD if isinstance(error, ConflictError | InputChangedError | UnavailableError) else cls.UNKNOWN
+
+
+def command(function: Callable[P, Exit]) -> Callable[P, None]:
+    """Register a command that returns its exit code."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        with reserved_stdout():
+            try:
+                code = function(*args, **kwargs)
+            except ReadinessError as error:
+                print(f"error: {error}", file=sys.stderr)
+                code = Exit.of(error)
+            except BrokenPipeError:
+                raise
+            except Exception:
+                # Python's own exit code for a crash is 1, which would read as "blocked".
+                traceback.print_exc()
+                code = Exit.UNKNOWN
+        raise typer.Exit(code)
+
+    return app.command()(run)
+
+
+def open_partitions(contract: Path, keys: Sequence[str] | None) -> tuple[AssetContext, list[Partition]]:
+    """The asset, and the partitions that `-p` names. Only an asset without a grain may leave it out."""
+    from airflow_readiness_provider.api import open_asset
+
+    context = open_asset(contract)
+    partitioning = context.asset.partitioning
+    if not keys and partitioning.partitioned:
+        raise PartitionError(
+            f"Name a partition, as in -p {partitioning.last_ended(context.now())}, or a range FIRST..LAST."
+        )
+    return context, sorted({each for key in keys or ["all"] for each in partitioning.parse_range(key)})
+
+
+def for_each(
+    partitions: Sequence[Partition], output: Output, work: Callable[[Partition], Exit], **on_error: Any
+) -> Exit:
+    """Go on past a partition that fails, and give the highest exit code. `on_error` adds fields to an error's JSON."""
+    worst = Exit.OK
+    with output:
+        for partition in progress(partitions):
+            try:
+                worst = max(worst, work(partition))
+            except ReadinessError as error:
+                output.error({"partition": partition.key, **on_error}, error)
+                worst = max(worst, Exit.of(error))
+    return worst

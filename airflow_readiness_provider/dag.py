@@ -1,0 +1,83 @@
+"""A whole DAG from a contract."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+import pendulum
+from airflow.sdk import DAG, AssetAny, task_group
+
+from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.model.runs import WhenNoneEnded
+from airflow_readiness_provider.operators.partitions import PartitionsOperator
+from airflow_readiness_provider.operators.publish import PublishOperator
+from airflow_readiness_provider.runtime.events import airflow_asset
+from airflow_readiness_provider.runtime.notify import OnAlert
+from airflow_readiness_provider.sensors.contract import ReadinessSensor
+
+
+def build_dag(
+    contract: Contract | str | os.PathLike[str],
+    *,
+    dag_id: str | None = None,
+    start_date: datetime | None = None,
+    timeout: float | timedelta = timedelta(hours=6),
+    deadline: str | timedelta | None = None,
+    poke_interval: float | timedelta = 60,
+    when_none_ended: WhenNoneEnded = "skip",
+    on_alert: OnAlert = None,
+    sensor_args: Mapping[str, Any] | None = None,
+    publish_args: Mapping[str, Any] | None = None,
+    **dag_args: Any,
+) -> DAG:
+    """The task `partitions` picks the run's partitions, and a `wait` and a `publish` task are mapped to each.
+
+    Without `asset.schedule`, the DAG follows the events of its published inputs that are partitioned like it.
+    `start_date` is moved to the partitioning's time zone, which is thereby the schedule's.
+    """
+    loaded = Contract.of(contract)
+    asset = loaded.asset
+    if asset.sql is None and "source" not in (publish_args or {}):
+        raise ContractError(
+            f"build_dag needs rows for {asset.id}. Give it an asset.sql, or pass publish_args={{'source': …}}."
+        )
+    zone = pendulum.timezone(asset.partitioning.timezone)
+    defaults = {
+        "schedule": asset.schedule or _upstream_events(loaded),
+        "catchup": False,
+        "description": asset.description,
+        "tags": ["readiness"],
+        "default_args": {"owner": asset.owner} | dag_args.pop("default_args", {}),
+    }
+    start = pendulum.instance(start_date or datetime(2000, 1, 1), tz=zone).in_timezone(zone)
+    with DAG(dag_id or asset.id, start_date=start, **(defaults | dag_args)) as dag:
+
+        @task_group(group_id="partition", prefix_group_id=False)
+        def each_partition(key: str) -> None:
+            shared: dict[str, Any] = {"contract": loaded, "on_alert": on_alert}
+            waiting: dict[str, Any] = {"timeout": timeout, "deadline": deadline, "poke_interval": poke_interval} | dict(
+                sensor_args or {}
+            )
+            inputs = (
+                ReadinessSensor(task_id="wait", partition=key, **shared | waiting).output if loaded.dependencies else ()
+            )
+            PublishOperator(task_id="publish", partition=key, inputs=inputs, **shared | dict(publish_args or {}))
+
+        keys = PartitionsOperator(
+            task_id="partitions", partitioning=asset.partitioning, when_none_ended=when_none_ended
+        )
+        each_partition.expand(key=keys.output)
+    return dag
+
+
+def _upstream_events(contract: Contract) -> Any:
+    alike = [
+        airflow_asset(each.asset)
+        for each in contract.dependencies
+        if each.asset and each.asset.partitioning == contract.asset.partitioning and not each.offset
+    ]
+    return AssetAny(*alike) if alike else None

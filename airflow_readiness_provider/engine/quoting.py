@@ -1,0 +1,23 @@
+"""Users' text as DuckDB identifiers and literals."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Iterable
+
+
+def name(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return "[" + ", ".join(map(literal, texts)) + "]"
+
+
+def paths(files: Iterable[str]) -> str:
+    """DuckDB reads every path as a pattern, so a `*` or `[` in a name has to be escaped."""
+    return literals(map(glob.escape, files))

@@ -1,0 +1,200 @@
+"""One DuckDB connection in which the pinned inputs are tables."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import duckdb
+import pyarrow as pa
+from sqlglot import exp
+
+from airflow_readiness_provider.engine import quoting
+from airflow_readiness_provider.engine.file_reader import FileReader, new_name
+from airflow_readiness_provider.errors import InputError, QueryError, StoreError
+from airflow_readiness_provider.gates.schema import family
+from airflow_readiness_provider.gates.syntax import parse_sql
+from airflow_readiness_provider.model.base import suggest
+from airflow_readiness_provider.model.rows import (
+    BuiltRows,
+    Clip,
+    FileRows,
+    FrameRows,
+    Input,
+    QueryRows,
+    Rows,
+    TableRows,
+)
+
+SOURCE = "(source)"
+_MACHINE_FAULT = re.compile(r"No space left|File too large|Disk quota|Could not write|Read-only file system")
+
+
+class Session:
+    """Inputs are read when a query first names them. Past its memory limit, DuckDB spills to a temporary folder.
+
+    :param known_types: by input, the types that its text files had before; updated with those that are read
+    :param hidden: sensitive columns, in lower case, whose values stay out of error messages
+    """
+
+    def __init__(
+        self,
+        timezone: str,
+        inputs: Sequence[Input] = (),
+        known_types: dict[str, dict[str, str]] | None = None,
+        hidden: frozenset[str] = frozenset(),
+    ) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="readiness-")
+        self.scratch = Path(self._scratch.name)
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "python_enable_replacements": False,
+                "memory_limit": os.environ.get("AIRFLOW__READINESS__MEMORY_LIMIT", "1GB"),
+                "temp_directory": str(self.scratch / "spill"),
+            }
+        )
+        self.connection.execute(f"set timezone = {quoting.literal(timezone)}; set enable_progress_bar = false")
+        self._reader = FileReader(self.connection, self.scratch, hidden)
+        self._inputs = {each.name.lower(): each for each in inputs}
+        self._known = {} if known_types is None else known_types
+        self._columns: dict[str, dict[str, str]] = {}
+        self.files: dict[str, FileRows] = {}
+        """The tables that are whole files and nothing else."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.connection.close()
+        self._scratch.cleanup()
+
+    def define(self, table: str, rows: Rows, clip: Clip | None = None) -> None:
+        """Make `rows` a table that can be read more than once."""
+        query = self.query(rows, table)
+        self._columns[table.lower()] = {}
+        self.files.pop(table.lower(), None)
+        if query is None:
+            return
+        with reading(f"input '{table}'"):
+            if not isinstance(rows, FileRows):
+                self.connection.execute(f"create table {(copy := new_name())} as {query}")
+                query = f"from {copy}"
+            elif clip is None:
+                self.files[table.lower()] = rows
+            query = self._clipped(table, query, clip) if clip else query
+            self.connection.execute(f"create or replace view {quoting.name(table)} as {query}")
+            self._columns[table.lower()] = self.describe(query)
+
+    def query(self, rows: Rows, name: str = SOURCE) -> str | None:
+        """A query for `rows`, good for one reading. None if there are no rows, and nothing names their columns."""
+        if isinstance(rows, BuiltRows):
+            visible = (each.name for each in self._inputs.values() if not each.reference)
+            tables = {
+                each: self.connection.table(quoting.name(each)) if self.columns(each) else None for each in visible
+            }
+            rows = FrameRows(rows.build(tables))
+        with reading("the rows to publish" if name == SOURCE else f"input '{name}'"):
+            if isinstance(rows, FileRows):
+                return self._reader.query(rows, self._known.setdefault(name, {}))
+            if isinstance(rows, QueryRows):
+                self._open_tables(parse_sql(rows.sql), InputError)
+                return f"from ({rows.sql}\n)"
+            return self._frame(rows.fetch() if isinstance(rows, TableRows) else rows.frame)
+
+    def _frame(self, frame: Any) -> str:
+        if any(getattr(getattr(frame, "index", None), "names", ())):
+            # A named pandas index, as after groupby(), is data that DuckDB would leave out.
+            frame = frame.reset_index()
+        name = new_name()
+        try:
+            self.connection.register(name, frame)
+        except duckdb.InvalidInputException:
+            if not isinstance(frame, duckdb.DuckDBPyRelation):
+                raise InputError(
+                    f"Cannot publish a {type(frame).__name__}. Return an Arrow table, a pandas or Polars frame, or a "
+                    "DuckDB relation."
+                ) from None
+            self.connection.register(name, frame.to_arrow_reader())
+        return f"from {name}"
+
+    def _clipped(self, table: str, query: str, clip: Clip) -> str:
+        columns = self.describe(query)
+        name = next((each for each in columns if each.lower() == clip.column.lower()), None)
+        if name is None:
+            raise InputError(f"Input '{table}' has no time_column '{clip.column}'. {suggest(clip.column, columns)}")
+        column, kind = quoting.name(name), family(columns[name])
+        rows, timed = self.connection.execute(f"select count(*), count({column}) from ({query})").fetchall()[0]
+        if not rows:
+            return query
+        if rows != timed or kind not in ("date", "timestamp", "timestamptz"):
+            problem = (
+                f"is NULL in {rows - timed:,} rows" if rows != timed else f"is {columns[name]}, not a date or time"
+            )
+            raise InputError(
+                f"The time_column '{name}' of input '{table}' {problem}, so rows cannot be clipped. Correct it."
+            )
+
+        def bound(instant: datetime) -> str:
+            local = instant.astimezone(ZoneInfo(clip.timezone))
+            return f"timestamptz '{local}'" if kind == "timestamptz" else f"timestamp '{local.replace(tzinfo=None)}'"
+
+        return f"from ({query}) where {column} >= {bound(clip.start)} and {column} < {bound(clip.end)}"
+
+    def describe(self, query: str) -> dict[str, str]:
+        return {row[0]: row[1] for row in self.connection.execute(f"describe {query}").fetchall()}
+
+    def columns(self, table: str) -> Mapping[str, str]:
+        if table.lower() not in self._columns:
+            pinned = self._inputs[table.lower()]
+            self.define(pinned.name, pinned.rows, pinned.clip)
+        return self._columns[table.lower()]
+
+    def _open_tables(self, query: exp.Expr, error: type[Exception]) -> None:
+        for name in {table.name.lower() for table in query.find_all(exp.Table)} & self._inputs.keys():
+            if not self.columns(name):
+                raise error(
+                    f"Input '{name}' is empty and has no file that names its columns. List them in format.types."
+                )
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        self._open_tables(query, QueryError)
+        try:
+            cursor = self.connection.execute(query.sql("duckdb"))
+            names = [column[0] for column in cursor.description]
+            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+        except duckdb.Error as error:
+            raise machine_fault(error) or QueryError(summary(error)) from None
+
+    def stream(self, query: str) -> pa.RecordBatchReader:
+        with reading("the rows"):
+            return self.connection.sql(query).to_arrow_reader(100_000)
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turns DuckDB's errors into one of ours, which tells bad rows from a machine in trouble."""
+    try:
+        yield
+    except duckdb.Error as error:
+        raise machine_fault(error) or InputError(f"Cannot read {what}: {summary(error)}") from None
+
+
+def machine_fault(error: duckdb.Error) -> StoreError | None:
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return StoreError(f"DuckDB ran out of memory: {summary(error)} Raise AIRFLOW__READINESS__MEMORY_LIMIT.")
+    if _MACHINE_FAULT.search(str(error)):
+        return StoreError(f"Cannot write to disk: {summary(error)}. Free some space, then run again.")
+    return None
+
+
+def summary(error: Exception) -> str:
+    """The message without the excerpt of generated SQL that DuckDB adds."""
+    return " ".join(str(error).split("\n\n")[0].split("\n\tCandidate functions")[0].split())[:500]

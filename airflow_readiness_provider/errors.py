@@ -1,0 +1,64 @@
+"""Every error that this package raises. Each message names the cause and the fix."""
+
+
+class ReadinessError(Exception):
+    """The root of this package's errors."""
+
+
+class UsageError(ReadinessError):
+    """What was asked for cannot work as asked. Trying again does not help."""
+
+
+class ContractError(UsageError):
+    """A contract, or a task's arguments, hold a mistake."""
+
+
+class PartitionError(UsageError):
+    """A key or a run does not identify a partition."""
+
+
+class InputError(UsageError):
+    """The rows to read or to publish are unreadable, or do not fit the contract."""
+
+
+class AccessError(ReadinessError):
+    """Access is denied, or a connection, bucket, table or DAG does not exist. Waiting does not help."""
+
+
+class SourceError(ReadinessError):
+    """A look at an input failed for a reason that may pass."""
+
+
+class QueryError(ReadinessError):
+    """An engine could not run a query."""
+
+
+class StoreError(ReadinessError):
+    """The store failed. Trying again is safe."""
+
+
+class OutcomeUnknownError(StoreError):
+    """An append to the ledger may or may not have happened, so nothing may be deleted."""
+
+
+class FormatError(StoreError):
+    """The store holds something that this release cannot read."""
+
+
+class ConflictError(ReadinessError):
+    """Another writer changed the partition first."""
+
+
+class InputChangedError(ReadinessError):
+    """A pinned input is no longer the version that was pinned."""
+
+    @classmethod
+    def of(cls, name: str, key: str) -> "InputChangedError":
+        return cls(
+            f"Input '{name}' changed at {key} after it was pinned, so nothing built on it is published. "
+            "Clear the sensor to pin the new version."
+        )
+
+
+class UnavailableError(ReadinessError):
+    """No version can be served for the partition."""

@@ -1,0 +1,142 @@
+"""Compares a rule's measured terms. It passes only if something was compared."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from decimal import Decimal
+from typing import Any, Literal
+
+from pydantic import JsonValue
+from sqlglot import exp
+
+from airflow_readiness_provider.gates import baselines
+from airflow_readiness_provider.gates.arithmetic import Calculator, NotComparableError
+from airflow_readiness_provider.gates.terms import Band, Measured, Measurement, Rule, Term, Unmeasured
+from airflow_readiness_provider.gates.values import spell, to_json
+from airflow_readiness_provider.model.partitions import Partition
+
+_SIGNS: dict[type[exp.Expr], str] = {exp.EQ: "=", exp.NEQ: "!=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_MIRRORED: dict[type[exp.Expr], type[exp.Expr]] = {exp.LT: exp.GT, exp.LTE: exp.GTE, exp.GT: exp.LT, exp.GTE: exp.LTE}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What came of one rule, before its gate's consequences. `metrics` go into the ledger as later baselines."""
+
+    outcome: Literal["held", "failed", "unknown", "skipped"]
+    expected: str
+    actual: str
+    value: JsonValue = None
+    compared: int | None = None
+    band: tuple[float, float] | None = None
+    metrics: Mapping[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """`empty_allowed` says that the batch has no rows, and rightly so."""
+
+    partition: Partition
+    zone: tzinfo
+    history: baselines.History = lambda season: ()
+    empty_allowed: bool = False
+
+    def compare(self, rule: Rule, measurements: Mapping[Term, Measurement]) -> Comparison:
+        found: list[Measured] = []
+        for term in rule.terms:
+            measurement = measurements[term]
+            if isinstance(measurement, Unmeasured):
+                return Comparison("unknown", rule.text, measurement.reason)
+            found.append(measurement)
+        if idle := self._nothing_compared(rule, found):
+            return idle
+        compared = max(each.compared for each in found)
+        values = [each.value for each in found]
+        metrics: dict[str, JsonValue] = {}
+        for index, term in enumerate(rule.terms):
+            if term.kind == "distribution_shift":
+                metrics[str(term)] = values[index]
+                earlier = baselines.recorded(self.history, term.season, str(term))
+                enough = len(earlier) >= baselines.NEEDED
+                values[index] = baselines.stability_index(values[index], earlier) if enough else _TooFew(len(earlier))
+        if few := next((each for each in values if isinstance(each, _TooFew)), None):
+            return Comparison("skipped", rule.text, str(few), compared=compared, metrics=metrics)
+        calculator = Calculator(values, self.partition, self.zone)
+        try:
+            if rule.band:
+                return self._within_band(rule, rule.band, calculator, compared)
+            return _compare(rule, calculator, compared, metrics)
+        except NotComparableError as error:
+            return Comparison("unknown", rule.text, f"cannot compare: {error}", compared=compared, metrics=metrics)
+
+    def _nothing_compared(self, rule: Rule, found: list[Measured]) -> Comparison | None:
+        """A count of rows says something even of an empty table. Every other term needs a value to look at."""
+        counts = ("row_count", "quarantined_count")
+        idle = [
+            term for term, each in zip(rule.terms, found, strict=True) if not each.compared and term.kind not in counts
+        ]
+        if not idle:
+            return None
+        if not any(each.compared for each in found):
+            if self.empty_allowed:
+                return Comparison("skipped", rule.text, "the batch is empty", compared=0)
+        elif all(_has_default(rule, term) for term in idle):
+            return None
+        return Comparison("unknown", rule.text, f"{idle[0]} had no rows, or only NULLs, to compare", compared=0)
+
+    def _within_band(self, rule: Rule, band: Band, calculator: Calculator, compared: int) -> Comparison:
+        value = calculator.value(rule.tree)
+        if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+            raise NotComparableError("within_band needs a number")
+        metric, tolerance = rule.spell(rule.tree), Decimal(str(band.tolerance.to_py()))
+        metrics = {metric: to_json(value)}
+        earlier = baselines.recorded(self.history, band.season, metric)
+        if len(earlier) < baselines.NEEDED:
+            return Comparison(
+                "skipped", rule.text, str(_TooFew(len(earlier))), to_json(value), compared, metrics=metrics
+            )
+        low, usual, high = baselines.band_around(earlier, tolerance)
+        held = calculator.holds(exp.GTE, value, low) and calculator.holds(exp.LTE, value, high)
+        expected = f"within {spell(tolerance * 100)}% of the usual {spell(usual)}"
+        limits = (float(low), float(high))
+        return Comparison(
+            "held" if held else "failed", expected, spell(value), to_json(value), compared, limits, metrics
+        )
+
+
+@dataclass(frozen=True)
+class _TooFew:
+    found: int
+
+    def __str__(self) -> str:
+        return f"too little history: {self.found} of the {baselines.NEEDED} earlier partitions that it needs"
+
+
+def _has_default(rule: Rule, term: Term) -> bool:
+    """Whether the term has a value without rows: it is an SQL count, or the user wrote coalesce() around it."""
+    uses = [each for each in rule.tree.find_all(exp.Placeholder) if rule.terms[int(each.name)] == term]
+    counts = term.kind == "aggregate" and isinstance(term.args[0], exp.Count)
+    return counts or all(each.find_ancestor(exp.Coalesce) for each in uses)
+
+
+def _compare(rule: Rule, calculator: Calculator, compared: int, metrics: Mapping[str, JsonValue]) -> Comparison:
+    tree = rule.tree
+    bounds: list[tuple[type[exp.Expr], Any]]
+    if isinstance(tree, exp.Between):
+        side = tree.this
+        bounds = [(exp.GTE, calculator.value(tree.args["low"])), (exp.LTE, calculator.value(tree.args["high"]))]
+        expected = f"between {spell(bounds[0][1])} and {spell(bounds[1][1])}"
+    else:
+        kind, side, other = type(tree), tree.this, tree.expression
+        if not side.find(exp.Placeholder):
+            kind, side, other = _MIRRORED.get(kind, kind), other, side
+        bounds = [(kind, calculator.value(other))]
+        expected = f"{_SIGNS[kind]} {spell(bounds[0][1])}"
+        if other.find(exp.Placeholder, exp.Column):
+            expected += f" ({rule.spell(other)})"
+    value = calculator.value(side)
+    held = all(calculator.holds(kind, value, bound) for kind, bound in bounds)
+    expected = f"{rule.spell(side)} {expected}"
+    return Comparison("held" if held else "failed", expected, spell(value), to_json(value), compared, metrics=metrics)

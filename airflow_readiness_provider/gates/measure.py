@@ -1,0 +1,98 @@
+"""Asks an engine for all terms at once: one scan of each table, and more only to isolate a failure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlglot import exp
+
+from airflow_readiness_provider.errors import QueryError
+from airflow_readiness_provider.gates import plan
+from airflow_readiness_provider.gates.terms import Measured, Measurement, Term, Unmeasured
+from airflow_readiness_provider.model.partitions import Partition, Partitioning
+from airflow_readiness_provider.model.pins import digest
+from airflow_readiness_provider.ports import Engine, Shortcuts
+
+OTHER = "other"
+
+
+class Meter:
+    """Measures terms over one engine's tables for one partition."""
+
+    def __init__(self, engine: Engine, partition: Partition, partitioning: Partitioning) -> None:
+        self.engine = engine
+        self.partition = partition
+        self.partitioning = partitioning
+
+    def bind(self, term: Term) -> Term:
+        tables = {name: self.engine.columns(name) for name in (term.table, term.other) if name}
+        return plan.bind(term, tables, self.partition, self.partitioning)
+
+    def measure(self, terms: Iterable[Term]) -> dict[Term, Measurement]:
+        found: dict[Term, Measurement] = {}
+        bound: dict[Term, Term] = {}
+        for term in dict.fromkeys(terms):
+            try:
+                if self.engine.columns(term.table):
+                    bound[term] = self.bind(term)
+                else:
+                    found[term] = nothing(term)
+            except QueryError as error:
+                found[term] = Unmeasured(str(error))
+        answers: dict[Term, Measurement] = {}
+        for name in dict.fromkeys(term.table for term in bound.values()):
+            answers |= self._measure_table(name, [term for term in dict.fromkeys(bound.values()) if term.table == name])
+        return found | {term: _as_rate(term, answers[each]) for term, each in bound.items()}
+
+    def _measure_table(self, name: str, terms: Sequence[Term]) -> dict[Term, Measurement]:
+        found: dict[Term, Measurement] = {t: self._histogram(t) for t in terms if t.kind == "distribution_shift"}
+        if isinstance(self.engine, Shortcuts):
+            found |= self.engine.shortcuts(name, [term for term in terms if term not in found])
+        return found | self._scan(name, [term for term in terms if term not in found])
+
+    def _scan(self, name: str, terms: Sequence[Term]) -> dict[Term, Measurement]:
+        if not terms:
+            return {}
+        try:
+            return dict(scan(self.engine, name, terms))
+        except QueryError as error:
+            if len(terms) == 1:
+                return {terms[0]: Unmeasured(str(error))}
+        half = len(terms) // 2
+        return self._scan(name, terms[:half]) | self._scan(name, terms[half:])
+
+    def _histogram(self, term: Term) -> Measurement:
+        """Categories are kept as hashes, so that the ledger holds no value of the column."""
+        query, numeric = plan.histogram(term, self.engine.columns(term.table))
+        try:
+            rows = self.engine.fetch(query)
+        except QueryError as error:
+            return Unmeasured(str(error))
+        counts = {
+            str(int(row["bucket"])) if numeric else "c" + digest(row["bucket"])[:8]: int(row["n"]) for row in rows
+        }
+        total = int(rows[0]["total"]) if rows else 0
+        if rest := total - sum(counts.values()):
+            counts[OTHER] = rest
+        return Measured(counts, total)
+
+
+def scan(engine: Engine, name: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+    """The bound terms of table `name`, by one plain query."""
+    pairs = {term: plan.aggregates(term, engine.columns(name)) for term in terms}
+    names = {each: f"m{index}" for index, each in enumerate(dict.fromkeys(e for pair in pairs.values() for e in pair))}
+    query = exp.select(*(exp.alias_(each, alias) for each, alias in names.items())).from_(plan.table(name))
+    (row,) = engine.fetch(query)
+    return {term: Measured(row[names[value]], int(row[names[rows]])) for term, (value, rows) in pairs.items()}
+
+
+def nothing(term: Term) -> Measured:
+    """A term's value over no rows."""
+    call = term.args[0].find(exp.Count, exp.CountIf) if term.kind == "aggregate" else None
+    return Measured(0 if call or term.kind.endswith("_count") else None, 0)
+
+
+def _as_rate(term: Term, found: Measurement) -> Measurement:
+    if term.kind.endswith("_rate") and isinstance(found, Measured):
+        return Measured(found.value / found.compared if found.compared else None, found.compared)
+    return found

@@ -1,0 +1,188 @@
+"""Runs all of a contract's gates over one staged version."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from pydantic import JsonValue
+from sqlglot import exp
+
+from airflow_readiness_provider.errors import QueryError
+from airflow_readiness_provider.gates import built_in, plan
+from airflow_readiness_provider.gates.baselines import History
+from airflow_readiness_provider.gates.judge import Comparison, Judge
+from airflow_readiness_provider.gates.measure import Meter, nothing
+from airflow_readiness_provider.gates.parse import Scope, parse_rule
+from airflow_readiness_provider.gates.samples import Sample, Sampler
+from airflow_readiness_provider.gates.schema import check_schema
+from airflow_readiness_provider.gates.syntax import bind_text
+from airflow_readiness_provider.gates.terms import Measured, Measurement, Rule, Term
+from airflow_readiness_provider.model.contract import STAGED, Contract
+from airflow_readiness_provider.model.gate import Gate
+from airflow_readiness_provider.model.ledger import Content
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.results import GateResult, GateStatus
+from airflow_readiness_provider.ports import Engine
+
+SetAside = Callable[[Mapping[str, exp.Expr]], Content]
+Outside = Callable[[Gate], Comparison]
+
+
+@dataclass(frozen=True)
+class Gated:
+    """`content` is what remains to publish after any quarantine."""
+
+    results: tuple[GateResult, ...]
+    metrics: dict[str, JsonValue]
+    content: Content
+
+    @property
+    def blocking(self) -> list[GateResult]:
+        return [result for result in self.results if result.blocks]
+
+
+def _unreported(gate: Gate) -> Comparison:
+    return Comparison("unknown", f"a result from {gate.source}", "none was given")
+
+
+@dataclass
+class GateRun:
+    """One run of the gates. `inputs_empty` says that every partitioned input was proven empty."""
+
+    contract: Contract
+    partition: Partition
+    engine: Engine
+    content: Content
+    history: History
+    inputs_empty: bool = False
+    outside: Outside = _unreported
+    _metrics: dict[str, JsonValue] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        asset = self.contract.asset
+        self._scope = Scope.of(self.contract)
+        self._meter = Meter(self.engine, self.partition, asset.partitioning)
+        self._sampler = Sampler(self._meter, self.contract.quality_gates.samples, asset.hidden_columns)
+        self._empty_allowed = not self.content.rows and (asset.allow_empty or self.inputs_empty)
+        self._judge = Judge(self.partition, asset.partitioning.zone, self.history, self._empty_allowed)
+
+    def run(self, set_aside: SetAside) -> Gated:
+        """Quarantine gates see all staged rows. `set_aside` removes their bad rows, and the others see the rest."""
+        gates, asset = self.contract.quality_gates.all, self.contract.asset
+        results = self._quarantine([gate for gate in gates if gate.on_failure == "quarantine"], set_aside)
+        rules = {g.name: parse_rule(g.expression, self._scope) for g in gates if g.expression and g.name not in results}
+        stray = self._stray_rows()
+        found = self._measure([*(term for rule in rules.values() for term in rule.terms), *stray])
+        for gate in gates:
+            if gate.name in rules:
+                results[gate.name] = self._compare(gate, rules[gate.name], found)
+            elif gate.sql is not None:
+                results[gate.name] = self._query(gate, gate.sql)
+            elif gate.source is not None:
+                results[gate.name] = self._result(gate, self.outside(gate))
+        always = [
+            self._stray_result(term, found[term]) for term in stray if found[term] != Measured(0, self.content.rows)
+        ]
+        if not self.content.rows and not self._empty_allowed:
+            always.append(built_in.NOT_EMPTY)
+        if asset.columns and (self.content.rows or len(self.content.columns) > 1):
+            always.append(check_schema(asset, self.content.columns, self.content.rows))
+        metrics = self._metrics | {"row_count": self.content.rows}
+        return Gated((*always, *(results[gate.name] for gate in gates)), metrics, self.content)
+
+    def _measure(self, terms: Sequence[Term]) -> dict[Term, Measurement]:
+        rows, quarantined = self.content.rows, self.content.quarantined
+        known: dict[Term, Measurement] = {term: nothing(term) for term in terms if term.table == STAGED and not rows}
+        known[Term("row_count")] = Measured(rows, rows)
+        known |= {term: Measured(quarantined, rows + quarantined) for term in terms if term.kind == "quarantined_count"}
+        return known | self._meter.measure(term for term in terms if term not in known)
+
+    def _compare(self, gate: Gate, rule: Rule, found: Mapping[Term, Measurement]) -> GateResult:
+        comparison = self._judge.compare(rule, found)
+        self._metrics |= comparison.metrics
+        samples = self._sampler.of_terms(rule.terms) if comparison.outcome == "failed" and self.content.rows else ()
+        return self._result(gate, comparison, samples)
+
+    def _quarantine(self, gates: Sequence[Gate], set_aside: SetAside) -> dict[str, GateResult]:
+        rules = {gate.name: parse_rule(gate.expression or "", self._scope) for gate in gates}
+        found = self._measure([rule.terms[0] for rule in rules.values()])
+        results, conditions, staged = {}, {}, self.content.rows
+        for gate in gates:
+            result, term = self._compare(gate, rules[gate.name], found), rules[gate.name].terms[0]
+            if result.status is GateStatus.BLOCK and isinstance(result.value, int):
+                share, limit = result.value / staged, gate.max_share or 0
+                update: dict[str, object] = {
+                    "actual": f"{result.actual} ({share:.2%} of the rows; max_share is {limit:.2%})"
+                }
+                if share <= limit:
+                    update |= {"status": GateStatus.WARN, "action": "quarantine"}
+                    conditions[gate.name] = plan.bad_row(self._meter.bind(term), self.engine.columns(STAGED))
+                result = result.model_copy(update=update)
+            results[gate.name] = result
+        if conditions:
+            self.content = set_aside(conditions)
+        return results
+
+    def _query(self, gate: Gate, sql: str) -> GateResult:
+        expected, rows = "no failing rows", self.content.rows
+        try:
+            bound = bind_text(sql, self.partition, self.contract.asset.partitioning)
+            failing = self._scope.query(bound)
+            count = int(self.engine.fetch(exp.select("count(*) as n").from_(failing.subquery("failing")))[0]["n"])
+        except QueryError as error:
+            # A batch that is rightly empty may have no columns for the query to name.
+            if not (self._empty_allowed and len(self.content.columns) <= 1):
+                return self._result(gate, Comparison("unknown", expected, str(error)))
+            count = 0
+        if not rows and not count:
+            return self._result(
+                gate, Comparison("skipped" if self._empty_allowed else "unknown", expected, "no rows", compared=0)
+            )
+        comparison = Comparison("failed" if count else "held", expected, f"{count:,} failing rows", count, rows)
+        return self._result(gate, comparison, self._sampler.of_query(failing) if count else ())
+
+    def _stray_rows(self) -> list[Term]:
+        """The term that counts rows of other partitions, if the asset has a partition column to check."""
+        asset = self.contract.asset
+        name = next((each for each in self.content.columns if each.lower() == asset.partition_column.lower()), None)
+        if name is None or not asset.partitioning.partitioned or not self.content.rows:
+            return []
+        belongs = built_in.belongs_to(asset, self.partition, name, self.content.columns[name])
+        return [Term("violation_count", args=(exp.and_(exp.not_(plan.is_null(plan.column(name))), belongs),))]
+
+    def _stray_result(self, term: Term, found: Measurement) -> GateResult:
+        gate = Gate(name="asset.partition_column", expression="", dimension="consistency", on_failure="block_publish")
+        expected = f"every row to have {self.contract.asset.partition_column} = {self.partition}"
+        if not isinstance(found, Measured):
+            return self._result(gate, Comparison("unknown", expected, found.reason))
+        comparison = Comparison(
+            "failed", expected, f"{found.value:,} rows of other partitions", found.value, found.compared
+        )
+        return self._result(gate, comparison, self._sampler.of_terms([term]))
+
+    def _result(self, gate: Gate, comparison: Comparison, samples: tuple[Sample, ...] = ()) -> GateResult:
+        action = "block_publish" if gate.on_failure == "quarantine" else gate.on_failure or "block_publish"
+        status = {
+            "held": GateStatus.PASS,
+            "skipped": GateStatus.SKIPPED,
+            "unknown": GateStatus.UNKNOWN,
+            "failed": GateStatus.BLOCK if action == "block_publish" else GateStatus.WARN,
+        }[comparison.outcome]
+        if status is GateStatus.UNKNOWN:
+            comparison = replace(comparison, actual=self._sampler.redact(comparison.actual))
+        return GateResult(
+            name=gate.name,
+            dimension=gate.dimension,
+            status=status,
+            expected=comparison.expected,
+            actual=comparison.actual,
+            value=comparison.value,
+            compared=comparison.compared,
+            action=action if comparison.outcome in ("failed", "unknown") else "none",
+            band=comparison.band,
+            owner=gate.owner,
+            impact=gate.impact,
+            source=gate.source,
+            samples=samples,
+        )

@@ -1,0 +1,76 @@
+"""A few offending rows for a failed gate, without the sensitive columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+from sqlglot import exp
+
+from airflow_readiness_provider.errors import QueryError
+from airflow_readiness_provider.gates import plan
+from airflow_readiness_provider.gates.measure import Meter
+from airflow_readiness_provider.gates.terms import Term
+from airflow_readiness_provider.gates.values import to_json
+
+Sample = dict[str, JsonValue]
+MAX_COLUMNS = 30
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """`hidden` holds the sensitive columns in lower case. With a `limit` of 0, no value of a row is shown."""
+
+    meter: Meter
+    limit: int
+    hidden: frozenset[str]
+
+    def of_terms(self, terms: Sequence[Term]) -> tuple[Sample, ...]:
+        """The columns that the term names come first."""
+        for term in map(self.meter.bind, terms if self.limit else ()):
+            columns = self.meter.engine.columns(term.table)
+            named = [each.name for arg in term.args for each in arg.find_all(exp.Column) if each.name in columns]
+            shown = [name for name in dict.fromkeys([*named, *columns]) if name.lower() not in self.hidden]
+            query = plan.offenders(term, columns, shown[:MAX_COLUMNS], self.limit) if shown else None
+            if query is not None and (rows := self._fetch(query)):
+                return rows
+        return ()
+
+    def of_query(self, failing: exp.Query) -> tuple[Sample, ...]:
+        if not self.limit or (self.hidden and self._could_disguise(failing)):
+            return ()
+        return self._fetch(exp.select("*").from_(failing.subquery("failing")).limit(self.limit))
+
+    def _could_disguise(self, query: exp.Query) -> bool:
+        """Whether a sensitive value could come out under another name."""
+        tables = {table.alias_or_name.lower() for table in query.find_all(exp.Table, exp.Subquery)}
+        renames = any(alias.columns for alias in query.find_all(exp.TableAlias))
+        stars = list(query.find_all(exp.Star))
+        if renames or query.find(exp.Columns, exp.SetOperation, exp.Pivot, exp.PositionalColumn):
+            return True
+        if any(star.args.get("rename") for star in stars) or (stars and query.find(exp.Join)):
+            return True
+        projected = (each for select in query.find_all(exp.Select) for each in select.expressions)
+        return any(
+            column.name.lower() in tables or (column.name.lower() in self.hidden and column is not each)
+            for each in projected
+            for column in each.find_all(exp.Column)
+        )
+
+    def _fetch(self, query: exp.Query) -> tuple[Sample, ...]:
+        try:
+            rows = self.meter.engine.fetch(query)
+        except QueryError:
+            # The gate's own result stands without its illustration.
+            return ()
+        return tuple(
+            {name: to_json(value) for name, value in row.items() if name.lower() not in self.hidden} for row in rows
+        )
+
+    def redact(self, message: str) -> str:
+        """An engine's error can quote the value that it stumbled on."""
+        if self.limit and not self.hidden:
+            return message
+        return re.sub(r"""(string|value|format:|type \w+:|cast) (['"]).*\2""", r"\1 …", message)

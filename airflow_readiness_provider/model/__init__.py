@@ -1,0 +1,1 @@
+"""Frozen values and pure functions: contracts, time, verdicts, pins and ledger entries."""

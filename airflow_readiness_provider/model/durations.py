@@ -1,0 +1,65 @@
+"""Lengths of time such as `90m`, `8h` or `2d`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+
+from pydantic_core import core_schema
+
+_SECONDS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
+_DAYS = {"d": 1, "day": 1, "w": 7, "week": 7}
+_PART = re.compile(r"(\d{1,9})\s*([a-z]+)\s*")
+MAX_DAYS = 36_500
+
+
+@dataclass(frozen=True)
+class Duration:
+    """Days and weeks follow the calendar across clock changes; hours, minutes and seconds are elapsed time."""
+
+    days: int = 0
+    seconds: int = 0
+
+    @classmethod
+    def parse(cls, value: object) -> Duration:
+        if isinstance(value, Duration):
+            return value
+        if isinstance(value, timedelta) and value >= timedelta(0):
+            return cls(value.days, value.seconds)
+        text = str(value).strip().lower()
+        parts = [(int(count), unit.removesuffix("s") if len(unit) > 2 else unit) for count, unit in _PART.findall(text)]
+        if not parts or _PART.sub("", text) or any(unit not in _SECONDS | _DAYS for _, unit in parts):
+            raise ValueError(
+                f"{value!r} is not a duration. Write a whole number and a unit, such as 90m, 8h, 2d or 1w."
+            )
+        days = sum(count * _DAYS.get(unit, 0) for count, unit in parts)
+        seconds = sum(count * _SECONDS.get(unit, 0) for count, unit in parts)
+        if days + seconds / 86_400 > MAX_DAYS:
+            raise ValueError(f"{value!r} is longer than the limit of {MAX_DAYS} days.")
+        return cls(days, seconds)
+
+    def after(self, instant: datetime, zone: tzinfo = UTC) -> datetime:
+        return self._move(instant, zone, 1)
+
+    def before(self, instant: datetime, zone: tzinfo = UTC) -> datetime:
+        return self._move(instant, zone, -1)
+
+    def _move(self, instant: datetime, zone: tzinfo, sign: int) -> datetime:
+        if self.days:
+            instant = instant.astimezone(zone) + timedelta(days=sign * self.days)
+        return instant.astimezone(UTC) + timedelta(seconds=sign * self.seconds)
+
+    def __str__(self) -> str:
+        hours, rest = divmod(self.seconds, 3600)
+        parts = zip((self.days, hours, *divmod(rest, 60)), "dhms", strict=True)
+        return "".join(f"{count}{unit}" for count, unit in parts if count) or "0s"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(
+            cls.parse,
+            json_schema_input_schema=core_schema.str_schema(),
+            serialization=core_schema.to_string_ser_schema(when_used="unless-none"),
+        )

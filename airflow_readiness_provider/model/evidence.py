@@ -1,0 +1,76 @@
+"""What a source saw of one input partition: the producer's claim, and our own look at the data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """`path` is relative to the partition's folder. `tag` changes whenever the content does."""
+
+    path: str
+    size: int
+    modified: datetime
+    tag: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The producer says which partition, version and row count it finished."""
+
+    partition: str | None
+    state: str | None
+    version: str | None
+    rows: int | None
+    files: tuple[tuple[str, int | None], ...] | None = None
+    written: datetime | None = None
+    degraded: bool = False
+
+    @property
+    def complete(self) -> bool:
+        return (self.state or "").strip().upper() == "COMPLETE"
+
+
+@dataclass(frozen=True)
+class Marker:
+    """The producer says only that it is done."""
+
+    name: str
+    written: datetime
+
+
+@dataclass(frozen=True)
+class Absent:
+    """The look-up worked and found no claim. `what` names what it looked for."""
+
+    what: str
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The look-up itself failed."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Data:
+    """Our own look. `rows` is None until the claim makes counting worthwhile, and a Fault if counting failed."""
+
+    rows: int | Fault | None
+    files: tuple[DataFile, ...] | None = None
+    versions: tuple[str, ...] = ()
+
+
+Claim = Manifest | Marker | Absent | Fault
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`fingerprint` is equal for two looks exactly when they saw the same claim and the same data."""
+
+    claim: Claim
+    data: Data | Fault
+    fingerprint: str | None = None

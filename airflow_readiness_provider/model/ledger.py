@@ -1,0 +1,197 @@
+"""A partition's log. Each entry carries the whole state, so the head alone answers what is live."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from pydantic import Field, JsonValue, ValidationError
+
+from airflow_readiness_provider.errors import ConflictError, FormatError
+from airflow_readiness_provider.model.base import Record
+from airflow_readiness_provider.model.pins import Pin, Pins
+from airflow_readiness_provider.model.results import GateResult
+
+FORMAT = 1
+Kind = Literal[
+    "staged",
+    "published",
+    "rejected",
+    "shadow",
+    "failed",
+    "not_ready",
+    "promoted",
+    "rolled_back",
+    "adopted",
+    "collected",
+]
+Role = Literal["staged", "rejected", "shadow", "replaced", "failed"]
+MAKES_LIVE: tuple[Kind, ...] = ("published", "promoted", "rolled_back", "adopted")
+_ROLE_AFTER: dict[Kind, Role] = {"staged": "staged", "rejected": "rejected", "shadow": "shadow", "failed": "failed"}
+
+
+class Author(Record):
+    """Who acts, and in which run. The run's own times are kept apart from the partition's and the entry's."""
+
+    actor: str
+    run_id: str
+    dag_id: str | None = None
+    task_id: str | None = None
+    logical_date: datetime | None = None
+    run_after: datetime | None = None
+    log_url: str | None = None
+
+
+class StoredFile(Record):
+    """`path` is relative to the store."""
+
+    path: str
+    size: int
+
+
+class Content(Record):
+    """The rows of a version, as staged. `files` is empty in stores that hold tables."""
+
+    rows: int
+    columns: dict[str, str]
+    files: tuple[StoredFile, ...] = ()
+    quarantined: int = 0
+    quarantine_files: tuple[StoredFile, ...] = ()
+
+
+class Change(Record):
+    """What a writer wants to record. `base` is the version that was live when it started."""
+
+    kind: Kind
+    version: str | None = None
+    base: str | None = None
+    reason: str | None = None
+    content: Content | None = None
+    pins: tuple[Pin, ...] = ()
+    rule_version: str | None = None
+    results: tuple[GateResult, ...] = ()
+    metrics: dict[str, JsonValue] = Field(default_factory=dict)
+    seconds: dict[str, float] = Field(default_factory=dict)
+    collected: tuple[str, ...] = ()
+
+    @property
+    def degraded(self) -> bool:
+        return any(pin.degraded for pin in self.pins)
+
+
+class Live(Record):
+    """`entry` is the number of the entry that made the version live, which also describes it."""
+
+    version: str
+    entry: int
+    since: datetime
+
+
+class Kept(Record):
+    """A version that is stored and not live. `entry` describes it, and `since` is when it took this role."""
+
+    version: str
+    role: Role
+    entry: int
+    since: datetime
+
+
+class Attempt(Record):
+    """The latest try that did not go live, since the live version did."""
+
+    kind: Kind
+    entry: int
+    reason: str | None = None
+
+
+class Logged(Record):
+    """What every entry of every log has."""
+
+    format: int = FORMAT
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    asset: str
+    number: int
+    at: datetime
+    author: Author
+
+
+class Entry(Change, Logged):
+    """A change as recorded, with the partition's state after it."""
+
+    partition: str
+    live: Live | None = None
+    kept: tuple[Kept, ...] = ()
+    setback: Attempt | None = None
+    first_live_at: datetime | None = None
+
+    @property
+    def inputs(self) -> Pins:
+        return Pins(partition=self.partition, inputs=self.pins)
+
+    def find_kept(self, version: str | None) -> Kept | None:
+        return next((each for each in self.kept if each.version == version), None)
+
+
+def advance(head: Entry | None, change: Change, *, asset: str, partition: str, author: Author, at: datetime) -> Entry:
+    """The entry that follows `head`. Raises ConflictError if the change no longer applies."""
+    number = head.number + 1 if head else 1
+    live, setback = (head.live, head.setback) if head else (None, None)
+    kept = {each.version: each for each in head.kept} if head else {}
+    version = change.version or ""
+    if change.kind in (*MAKES_LIVE, "rejected", "shadow") and version not in kept:
+        raise ConflictError(f"Version {version} of {partition} is gone: gc collected it. Publish the partition again.")
+    if change.kind in MAKES_LIVE:
+        if (live.version if live else None) != change.base:
+            raise ConflictError(
+                f"Another writer made {live.version if live else 'nothing'} live for {partition} after this one "
+                f"started from {change.base or 'nothing'}. That version stays; run again to replace it."
+            )
+        del kept[version]
+        if live:
+            kept[live.version] = Kept(version=live.version, role="replaced", entry=live.entry, since=at)
+        live, setback = Live(version=version, entry=number, since=at), None
+    elif change.kind == "collected":
+        if taken := [each for each in change.collected if each not in kept]:
+            raise ConflictError(f"Version {taken[0]} of {partition} is live or already collected. Run gc again.")
+        kept = {name: each for name, each in kept.items() if name not in change.collected}
+    elif change.kind == "staged" or version in kept:
+        kept[version] = Kept(version=version, role=_ROLE_AFTER[change.kind], entry=number, since=at)
+    # A rejection stays the news until something goes live: a rerun that is merely late or broken does not undo it.
+    if change.kind == "rejected" or (change.kind in ("failed", "not_ready") and not _rejected(setback)):
+        setback = Attempt(kind=change.kind, entry=number, reason=change.reason)
+    return Entry(
+        **{name: getattr(change, name) for name in Change.model_fields},
+        asset=asset,
+        partition=partition,
+        number=number,
+        at=at,
+        author=author,
+        live=live,
+        kept=tuple(kept.values()),
+        setback=setback,
+        first_live_at=(head and head.first_live_at) or (at if live else None),
+    )
+
+
+def _rejected(attempt: Attempt | None) -> bool:
+    return attempt is not None and attempt.kind == "rejected"
+
+
+E = TypeVar("E", bound=Logged)
+
+
+def decode(model: type[E], text: str, where: str) -> E:
+    """An entry from its stored JSON. A later format is refused by name."""
+    try:
+        found = json.loads(text)
+        if isinstance(found, dict) and isinstance(found.get("format"), int) and found["format"] > FORMAT:
+            raise FormatError(
+                f"The ledger of {where} has format {found['format']}, and this release reads up to format {FORMAT}. "
+                "Upgrade airflow-readiness-provider."
+            )
+        return model.model_validate(found)
+    except (json.JSONDecodeError, ValidationError) as error:
+        problem = str(error).splitlines()[0]
+        raise FormatError(f"A ledger entry of {where} is damaged ({problem}). Restore it from a backup.") from None

@@ -1,0 +1,35 @@
+"""What a wait is for. It is all that a trigger carries, and it holds no credential."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from airflow_readiness_provider.model.base import Record
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.model.dependency import Dependency
+from airflow_readiness_provider.model.evidence import Evidence
+from airflow_readiness_provider.model.partitions import Partition, Partitioning
+from airflow_readiness_provider.model.reports import InputReport
+from airflow_readiness_provider.model.verdicts import judge
+from airflow_readiness_provider.model.windows import Window, oldest_allowed, window_for
+
+
+class Needs(Record):
+    """The inputs that each partition of `partitioning` needs."""
+
+    partitioning: Partitioning
+    dependencies: tuple[Dependency, ...]
+
+    @classmethod
+    def of(cls, contract: Contract) -> Needs:
+        return cls(partitioning=contract.asset.partitioning, dependencies=contract.dependencies)
+
+    def windows(self, partition: Partition) -> list[Window]:
+        return [window_for(dependency, partition, self.partitioning) for dependency in self.dependencies]
+
+    def report(self, partition: Partition, window: Window, evidence: Sequence[Evidence], now: datetime) -> InputReport:
+        """Judge the evidence on each of the window's locations."""
+        name, not_before = window.dependency.name, oldest_allowed(window.dependency, partition, self.partitioning, now)
+        pairs = zip(window.wanted, evidence, strict=True)
+        return InputReport(window, tuple(judge(name, wanted, seen, not_before) for wanted, seen in pairs))

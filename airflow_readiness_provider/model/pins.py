@@ -1,0 +1,82 @@
+"""Pins: the exact versions of the inputs that an output partition is built from."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from airflow_readiness_provider.model.base import Record
+from airflow_readiness_provider.model.dependency import Dependency, OnLate
+from airflow_readiness_provider.model.partitions import Partitioning
+
+
+def digest(*parts: object) -> str:
+    """A short, stable hash of values that JSON or `str` can spell."""
+    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:20]
+
+
+class Snapshot(Record):
+    """One proven input partition. `verified` is false when no producer vouched for the row count."""
+
+    input: str
+    key: str
+    version: str | None
+    rows: int | None
+    fingerprint: str
+    location: str
+    verified: bool = True
+    degraded: bool = False
+
+
+class Origin(Record):
+    """What a sensor without a contract waited for. It lets its pin be checked again without that sensor."""
+
+    partitioning: Partitioning
+    dependency: Dependency
+
+
+class Pin(Record):
+    """One input's snapshots. After a fallback, `missing` holds the wanted keys that were not ready."""
+
+    input: str
+    snapshots: tuple[Snapshot, ...]
+    fallback: OnLate | None = None
+    shift: int = 0
+    missing: tuple[str, ...] = ()
+    origin: Origin | None = None
+
+    @property
+    def degraded(self) -> bool:
+        return self.fallback is not None or any(each.degraded for each in self.snapshots)
+
+    def describe_loss(self) -> str:
+        """Why this pin is degraded, for a business reader."""
+        if self.fallback == "previous":
+            return f"{self.input} was late, so {spell_keys([each.key for each in self.snapshots], span=True)} stands in"
+        if self.fallback == "partial":
+            used = len(self.snapshots)
+            return (
+                f"{self.input} has {used} of {used + len(self.missing)} partitions, without {spell_keys(self.missing)}"
+            )
+        return f"{self.input} is itself degraded"
+
+
+class Pins(Record):
+    """All that one output partition is built from."""
+
+    partition: str
+    inputs: tuple[Pin, ...] = ()
+
+    @property
+    def degraded(self) -> bool:
+        return any(pin.degraded for pin in self.inputs)
+
+    def describe_loss(self) -> str:
+        return "; ".join(pin.describe_loss() for pin in self.inputs if pin.degraded)
+
+
+def spell_keys(keys: list[str] | tuple[str, ...], *, span: bool = False) -> str:
+    """A few keys in full, and many in short."""
+    if span and len(keys) > 1:
+        return f"{keys[0]}..{keys[-1]}"
+    return ", ".join(keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")

@@ -1,0 +1,60 @@
+"""What each gate found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from pydantic import JsonValue
+
+from airflow_readiness_provider.model.base import Record
+
+
+class GateStatus(StrEnum):
+    PASS = "PASS"
+    WARN = "WARN"
+    BLOCK = "BLOCK"
+    UNKNOWN = "UNKNOWN"
+    SKIPPED = "SKIPPED"
+
+
+class GateResult(Record):
+    """`value` is the measured side of the comparison, and `compared` the number of rows behind it.
+
+    `action` is what this result did to the publish: `none`, or the gate's `on_failure`.
+    """
+
+    name: str
+    dimension: str | None = None
+    status: GateStatus
+    expected: str
+    actual: str
+    value: JsonValue = None
+    compared: int | None = None
+    action: str = "none"
+    band: tuple[float, float] | None = None
+    owner: str | None = None
+    impact: str | None = None
+    source: str | None = None
+    samples: tuple[dict[str, JsonValue], ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in (GateStatus.PASS, GateStatus.SKIPPED)
+
+    @property
+    def blocks(self) -> bool:
+        return self.action == "block_publish"
+
+    @property
+    def warns(self) -> bool:
+        return self.action in ("publish_with_warning", "quarantine")
+
+    def describe(self) -> str:
+        return f"{self.name} found {self.actual}, expected {self.expected}"
+
+
+def score(results: Sequence[GateResult]) -> float | None:
+    """The share of gates that passed, among those that were not skipped."""
+    counted = [result for result in results if result.status is not GateStatus.SKIPPED]
+    return sum(not result.failed for result in counted) / len(counted) if counted else None

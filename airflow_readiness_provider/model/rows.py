@@ -1,0 +1,89 @@
+"""Descriptions of rows that an engine can read. Making one reads nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from airflow_readiness_provider.model.formats import FileFormat
+
+if TYPE_CHECKING:
+    import pyarrow
+    from sqlglot import exp
+
+
+@dataclass(frozen=True)
+class RowFile:
+    """`columns` holds the values that `name=value` folders give to all rows of the file."""
+
+    path: str
+    columns: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """Exactly these files: local ones or, with `filesystem`, paths on that pyarrow file system.
+
+    `tied` is false when only the partition column can show that the rows belong to the partition.
+    """
+
+    files: tuple[RowFile, ...]
+    format: FileFormat = field(default_factory=FileFormat)
+    filesystem: Any = None
+    tied: bool = True
+
+
+@dataclass(frozen=True)
+class FrameRows:
+    """An Arrow table or reader, a pandas or Polars frame, or a DuckDB relation."""
+
+    frame: object
+
+
+@dataclass(frozen=True)
+class TableRows:
+    """Rows in a database. A store on the same connection runs `query` in place; any other calls `fetch`."""
+
+    conn_id: str
+    query: exp.Query
+    fetch: Callable[[], pyarrow.RecordBatchReader]
+
+
+@dataclass(frozen=True)
+class QueryRows:
+    """The result of a query in DuckDB's dialect, whose tables are the inputs."""
+
+    sql: str
+
+
+@dataclass(frozen=True)
+class BuiltRows:
+    """The frame that a function returns, given the inputs as DuckDB relations by name."""
+
+    build: Callable[[Mapping[str, Any]], object]
+
+
+StoredRows = FileRows | TableRows
+Rows = StoredRows | FrameRows | QueryRows | BuiltRows
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Keeps the rows with `column` in [start, end). Times without a zone are read in `timezone`."""
+
+    column: str
+    start: datetime
+    end: datetime
+    timezone: str
+
+
+@dataclass(frozen=True)
+class Input:
+    """A pinned input as a table. A `reference` is visible to gates only."""
+
+    name: str
+    rows: StoredRows
+    clip: Clip | None = None
+    reference: bool = False

@@ -1,0 +1,82 @@
+"""`@task.publish`: a function builds the rows, and the task gates and publishes them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from airflow.sdk import Context
+from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
+from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
+
+from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.rows import BuiltRows
+from airflow_readiness_provider.operators.publish import PublishOperator
+
+_SUPPLIED = ("inputs", "partition")
+
+
+class DecoratedPublishOperator(DecoratedOperator, PublishOperator):
+    """The function's parameters are filled by name.
+
+    One named after a dependency gets that pinned input as a DuckDB relation, `inputs` gets all of them by name, and
+    `partition` gets the key, start and end. A sensor's output may be passed in the call, as `inputs`.
+    """
+
+    custom_operator_name = "@task.publish"
+    template_fields: Sequence[str] = (*DecoratedOperator.template_fields, *PublishOperator.template_fields)
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., Any],
+        op_args: Collection[Any] | None = None,
+        op_kwargs: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if "contract" not in kwargs:
+            raise ContractError("@task.publish needs contract=.")
+        contract = kwargs["contract"] = Contract.of(kwargs["contract"])
+        signature = inspect.signature(python_callable)
+        given = dict(zip(signature.parameters, op_args or (), strict=False)) | dict(op_kwargs or {})
+        for name in _SUPPLIED:
+            if name in given:
+                kwargs[name] = given.pop(name)
+        supplied = {*_SUPPLIED, *(each.name for each in contract.dependencies if each.has_rows and not each.reference)}
+        if clash := next((name for name in given if name in supplied), None):
+            raise ContractError(
+                f"'{clash}' gets a pinned input, so the call cannot pass it. Pass the sensor as inputs=."
+            )
+        # Airflow checks that the call fills every parameter, and these are filled only when the task runs.
+        waiting = {name: None for name in signature.parameters if name in supplied}
+        super().__init__(python_callable=python_callable, op_args=(), op_kwargs=given | waiting, **kwargs)
+
+    def _check_rows(self) -> None:
+        if self.source is not None:
+            raise ContractError("@task.publish takes its rows from the function. Remove source=.")
+
+    def rows(self, context: Context, partition: Partition) -> BuiltRows:
+        parameters = inspect.signature(self.python_callable).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+        def build(tables: Mapping[str, Any]) -> object:
+            facts = {name: each for name, each in context.items() if name in KNOWN_CONTEXT_KEYS}
+            known = {**facts, **self.op_kwargs, **tables, "inputs": tables, "partition": partition}
+            return self.python_callable(
+                **{name: each for name, each in known.items() if takes_all or name in parameters}
+            )
+
+        return BuiltRows(build)
+
+
+def publish_task(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+    """Takes the arguments of `PublishOperator`."""
+    return task_decorator_factory(
+        python_callable=python_callable,
+        multiple_outputs=False,
+        decorated_operator_class=DecoratedPublishOperator,
+        **kwargs,
+    )

@@ -1,0 +1,156 @@
+"""The task that stages, gates and publishes a run's partitions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from airflow_readiness_provider.errors import ContractError, SourceError
+from airflow_readiness_provider.model.base import validated
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.model.handoff import from_xcoms
+from airflow_readiness_provider.model.outcomes import Outcome
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.pins import Pins
+from airflow_readiness_provider.model.rows import Rows
+from airflow_readiness_provider.model.runs import WhenNoneEnded
+from airflow_readiness_provider.model.source import RowSource
+from airflow_readiness_provider.runtime.events import airflow_asset, announce, withhold
+from airflow_readiness_provider.runtime.notify import OnAlert
+from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
+from airflow_readiness_provider.runtime.tasks import asset_context, no_futile_retries
+from airflow_readiness_provider.sources.reports import outside_results
+from airflow_readiness_provider.wiring.sources import source_rows
+from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.workflows.publish import Request, keep_after_skip, publish
+
+OnBlocked = Literal["fail", "skip"]
+
+
+class PublishOperator(BaseOperator):
+    """Publishes each partition whose gates pass, and emits one asset event that names them.
+
+    :param inputs: the output of a sensor, or a list of outputs; default: the inputs are checked when the task runs
+    :param source: files (a path, or `{path, format}`) or `{conn_id, table}`; default: the contract's `sql`
+    :param partition: a key, a range or a list; default: the sensor's partitions, or else the run's
+    :param results: other engines' results, for gates that name a `source`: paths, parsed results or callables
+    :param on_blocked: `fail` without retries, or `skip`
+    :param shadow: True always writes a shadow and False never; default: when a backfill would replace a live version
+    :param force: let a degraded version replace a sound one
+    :param native_partitions: also key the event, which then starts partitioned DAGs only
+    """
+
+    template_fields: Sequence[str] = ("inputs", "source", "partition", "result_data")
+
+    def __init__(
+        self,
+        *,
+        contract: Contract | str | os.PathLike[str],
+        inputs: Any = (),
+        source: Any = None,
+        partition: Any = None,
+        results: Any = (),
+        when_none_ended: WhenNoneEnded = "skip",
+        on_blocked: OnBlocked = "fail",
+        on_alert: OnAlert = None,
+        shadow: bool | None = None,
+        force: bool = False,
+        native_partitions: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_choice("when_none_ended", when_none_ended, WhenNoneEnded)
+        check_choice("on_blocked", on_blocked, OnBlocked)
+        self.contract = Contract.of(contract)
+        self.inputs = inputs
+        self.source = os.fspath(source) if isinstance(source, os.PathLike) else source
+        self.partition = partition
+        # Airflow would call a callable in a template field, so the checks are kept apart.
+        listed = results if isinstance(results, list | tuple) else [results]
+        self.result_checks = [each for each in listed if callable(each)]
+        self.result_data = [each for each in listed if not callable(each)]
+        self.when_none_ended = when_none_ended
+        self.on_blocked = on_blocked
+        self.on_alert = on_alert
+        self.shadow = shadow
+        self.force = force
+        self.native_partitions = native_partitions
+        if airflow_asset(self.contract.asset) not in self.outlets:
+            self.outlets = [*self.outlets, airflow_asset(self.contract.asset)]
+        self._check_rows()
+
+    def _check_rows(self) -> None:
+        if self.source is None and self.contract.asset.sql is None:
+            raise ContractError(
+                f"{self.task_id} has no rows. Give the contract an asset.sql, pass source=, or use @task.publish."
+            )
+
+    def rows(self, context: Context, partition: Partition) -> Rows | None:
+        """None stands for the contract's `sql`."""
+        if self.source is None:
+            self._check_rows()
+            return None
+        return source_rows(validated(RowSource, self.source, "source"), self.contract.asset, partition)
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        asset = asset_context(self.contract, context, self.on_alert)
+        with no_futile_retries():
+            handed = from_xcoms(self.inputs)
+            keys = [pins.partition for pins in handed] if handed and self.partition is None else self.partition
+            partitions = choose_partitions(context, asset.asset.partitioning, keys, self.when_none_ended)
+            if handed is None:
+                reasons = [keep_after_skip(asset, each).message for each in partitions]
+                raise AirflowSkipException(f"The previous partition stays. {'; '.join(reasons)}")
+            outcomes = [self._publish(context, asset, each, self._pins_for(each, handed)) for each in partitions]
+        return self._conclude(context, outcomes)
+
+    def _pins_for(self, partition: Partition, handed: Sequence[Pins]) -> Pins | None:
+        pins = next((each for each in handed if each.partition == partition.key), None)
+        if handed and pins is None:
+            raise ContractError(
+                f"This task publishes {partition}, but its sensor waited for {handed[0].partition}. Pass partition= "
+                "to the sensor alone."
+            )
+        return pins
+
+    def _publish(self, context: Context, asset: AssetContext, partition: Partition, pins: Pins | None) -> Outcome:
+        backfill = self.shadow is None and run_of(context).kind == "backfill"
+        request = Request(
+            rows=self.rows(context, partition),
+            pins=pins,
+            shadow="always" if self.shadow else "if_live" if backfill else "never",
+            force=self.force,
+            results=outside_results([*self.result_data, *self.result_checks], partition, asset.asset.partitioning),
+        )
+        outcome = publish(asset, partition, request)
+        for check in outcome.checks:
+            self.log.info("%s %s%s", check.status, check.describe(), "".join(f"\n  {row}" for row in check.samples))
+        for note in outcome.notes:
+            self.log.warning("%s", note)
+        self.log.info(
+            "%s: %s, version %s, %s rows: %s", partition, outcome.status, outcome.version, outcome.rows, outcome.message
+        )
+        return outcome
+
+    def _conclude(self, context: Context, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+        """The XCom is the latest partition's outcome, with all of them under `outcomes`. Samples stay in the ledger."""
+        listed = [each.model_dump(mode="json", exclude={"checks": {"__all__": {"samples"}}}) for each in outcomes]
+        held = [each for each in outcomes if each.status in ("blocked", "not_ready")]
+        if held:
+            context["ti"].xcom_push("outcomes", listed)
+            reason = "; ".join(f"{each.partition} is {each.status.replace('_', ' ')}: {each.message}" for each in held)
+            if any(each.unknown for each in held):
+                raise SourceError(reason)
+            if self.on_blocked == "skip" or all(each.degraded and each.status == "not_ready" for each in held):
+                raise AirflowSkipException(reason)
+            raise AirflowFailException(reason)
+        if live := [each for each in outcomes if each.status == "published"]:
+            versions, degraded = {each.partition: each.version for each in live}, any(each.degraded for each in live)
+            announce(context, self.contract.asset, versions, native=self.native_partitions, degraded=degraded)
+        else:
+            withhold(context, self.contract.asset)
+        return listed[-1] | {"outcomes": listed}

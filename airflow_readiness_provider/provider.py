@@ -1,0 +1,39 @@
+"""What Airflow asks of a provider."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow_readiness_provider import __version__
+
+
+def _option(description: str, example: str, default: str | None = None) -> dict[str, Any]:
+    return {
+        "description": description,
+        "version_added": "0.1.0",
+        "type": "string",
+        "example": example,
+        "default": default,
+    }
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "airflow-readiness-provider",
+        "name": "Readiness",
+        "description": "Wait for proven inputs, gate each partition, and publish it atomically.",
+        "versions": [__version__],
+        "task-decorators": [
+            {"name": "publish", "class-name": "airflow_readiness_provider.operators.decorator.publish_task"}
+        ],
+        "config": {
+            "readiness": {
+                "description": "Settings of airflow-readiness-provider.",
+                "options": {
+                    "channels": _option(
+                        "The import path of a dict from channel names to Airflow notifiers.", "team.alerts.CHANNELS"
+                    ),
+                },
+            }
+        },
+    }

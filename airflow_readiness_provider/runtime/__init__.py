@@ -1,0 +1,1 @@
+"""What a running Airflow task knows, in the terms of the model."""

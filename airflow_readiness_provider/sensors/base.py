@@ -1,0 +1,171 @@
+"""The wait that every sensor shares. The trigger only wakes the task: each decision is made here, on a worker."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context
+from airflow.sdk.exceptions import (
+    AirflowFailException,
+    AirflowRescheduleException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    TaskDeferralTimeout,
+)
+
+from airflow_readiness_provider.errors import ContractError, SourceError
+from airflow_readiness_provider.model.alerts import Cause
+from airflow_readiness_provider.model.durations import Duration
+from airflow_readiness_provider.model.handoff import to_xcom
+from airflow_readiness_provider.model.needs import Needs
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.pins import Pins
+from airflow_readiness_provider.model.reports import Report, describe_pending
+from airflow_readiness_provider.model.runs import WhenNoneEnded
+from airflow_readiness_provider.runtime.notify import OnAlert
+from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
+from airflow_readiness_provider.runtime.tasks import no_futile_retries
+from airflow_readiness_provider.triggers.readiness import ReadinessTrigger
+from airflow_readiness_provider.wiring import Wiring
+from airflow_readiness_provider.workflows.check import check
+from airflow_readiness_provider.workflows.context import utc_now
+from airflow_readiness_provider.workflows.late import NotReady, settle
+
+# The trigger watches the end of the wait itself. Airflow's own timeout covers a triggerer that is down.
+_GRACE = timedelta(minutes=1)
+
+
+class BaseReadinessSensor(BaseSensorOperator):
+    """
+    :param partition: a key, a range or a list; default: by the rules from run to partition
+    :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
+    :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    """
+
+    template_fields: Sequence[str] = ("partition", "deadline")
+
+    def __init__(
+        self,
+        *,
+        partition: Any = None,
+        deadline: str | timedelta | None = None,
+        when_none_ended: WhenNoneEnded = "skip",
+        on_alert: OnAlert = None,
+        deferrable: bool = True,
+        multiple_outputs: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(multiple_outputs=multiple_outputs, **kwargs)
+        check_choice("when_none_ended", when_none_ended, WhenNoneEnded)
+        self.partition = partition
+        self.deadline = deadline
+        self.when_none_ended = when_none_ended
+        self.on_alert = on_alert
+        self.deferrable = deferrable
+        if isinstance(deadline, timedelta) or (isinstance(deadline, str | int | float) and "{" not in str(deadline)):
+            self._deadline()
+
+    def needs(self, context: Context) -> Needs:
+        raise NotImplementedError
+
+    def alert(self, context: Context, partition: Partition, cause: Cause, reason: str) -> None:
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        try:
+            with no_futile_retries():
+                return self._wait(context)
+        except Exception as error:
+            if self.never_fail and not isinstance(error, AirflowRescheduleException):
+                raise AirflowSkipException(f"Skipped because never_fail is set: {error}") from None
+            raise
+
+    def execute_complete(self, context: Context, event: dict[str, Any] | None = None) -> dict[str, Any]:
+        if event and event.get("error"):
+            raise (AirflowSkipException if self.never_fail else AirflowFailException)(event["error"])
+        return self.execute(context)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        """Goes past the stock sensor's version, in which `soft_fail` turns any error into a skip."""
+        try:
+            return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
+        except TaskDeferralTimeout:
+            return self.execute(context)
+
+    def _wait(self, context: Context) -> dict[str, Any]:
+        needs, adapters = self.needs(context), Wiring()
+        partitions = choose_partitions(context, needs.partitioning, self.partition, self.when_none_ended)
+        backfill = run_of(context).kind == "backfill"
+        ends_at = self._started(context) + timedelta(seconds=self.timeout)
+        if (deadline := self._deadline()) and not backfill and needs.partitioning.partitioned:
+            ends_at = min(ends_at, deadline.after(partitions[-1].end, needs.partitioning.zone))
+        awaited = None
+        while True:
+            now = utc_now()
+            reports = [check(needs, each, adapters, now) for each in partitions]
+            if all(report.ready for report in reports) or now >= ends_at:
+                return self._conclude(context, needs, partitions, reports, adapters, fall_back=not backfill)
+            if awaited != (awaited := describe_pending(reports)):
+                self.log.info("Waiting until %s: %s", f"{ends_at:%Y-%m-%d %H:%M:%S %Z}", awaited)
+            self._pause(needs, partitions, ends_at, awaited)
+
+    def _pause(self, needs: Needs, partitions: Sequence[Partition], ends_at: datetime, awaited: str) -> None:
+        remaining = max(ends_at - utc_now(), timedelta(0))
+        if self.deferrable:
+            trigger = ReadinessTrigger(
+                needs=needs.model_dump(mode="json", exclude_defaults=True),
+                partitions=[each.key for each in partitions],
+                ends_at=ends_at.isoformat(),
+                poke_interval=self.poke_interval,
+                awaited=awaited,
+            )
+            self.defer(trigger=trigger, method_name="execute_complete", timeout=remaining + _GRACE)
+        pause = min(remaining, timedelta(seconds=self.poke_interval))
+        if self.reschedule:
+            raise AirflowRescheduleException(utc_now() + pause)
+        time.sleep(pause.total_seconds())
+
+    def _deadline(self) -> Duration | None:
+        try:
+            return None if self.deadline is None else Duration.parse(self.deadline)
+        except ValueError as error:
+            raise ContractError(f"{self.task_id}: deadline: {error}") from None
+
+    def _started(self, context: Context) -> datetime:
+        """When this wait began. The note outlives retries; clearing the task raises `max_tries`, which voids it."""
+        store, max_tries = context["task_state_store"], context["ti"].max_tries
+        note: Any = store.get("readiness_wait")
+        if not note or note["max_tries"] != max_tries:
+            note = {"max_tries": max_tries, "started": utc_now().isoformat()}
+            store.set("readiness_wait", note)
+        return datetime.fromisoformat(note["started"])
+
+    def _conclude(
+        self,
+        context: Context,
+        needs: Needs,
+        partitions: Sequence[Partition],
+        reports: Sequence[Report],
+        adapters: Wiring,
+        *,
+        fall_back: bool,
+    ) -> dict[str, Any]:
+        settled = [settle(needs, report, adapters, utc_now(), fall_back=fall_back) for report in reports]
+        failed = {key: each for key, each in zip(partitions, settled, strict=True) if isinstance(each, NotReady)}
+        for partition, why in failed.items():
+            self.alert(context, partition, "broken" if why.broken else "late", why.reason)
+        reason = "; ".join(f"{partition}: {why.reason}" for partition, why in failed.items())
+        if any(why.broken for why in failed.values()):
+            raise SourceError(f"The wait ended without a clear look at the inputs. {reason}")
+        if failed:
+            raise (AirflowSkipException if self.soft_fail else AirflowSensorTimeout)(f"The inputs are late. {reason}")
+        all_pins = [each for each in settled if isinstance(each, Pins)]
+        for partition, pins in zip(partitions, all_pins, strict=True):
+            if any(pin.fallback for pin in pins.inputs):
+                self.alert(context, partition, "degraded", pins.describe_loss())
+            self.log.info("Pinned %s%s", partition, f", degraded: {pins.describe_loss()}" if pins.degraded else "")
+        return to_xcom(all_pins)

@@ -1,0 +1,1 @@
+"""Adapters that gather evidence on inputs, and read the pinned ones."""

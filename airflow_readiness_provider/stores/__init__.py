@@ -1,0 +1,1 @@
+"""Adapters for staging, the ledger and the swap."""

@@ -1,0 +1,1 @@
+"""Stores that keep versions as Parquet files, and the ledger as JSON files beside them."""

@@ -1,0 +1,83 @@
+"""A store of Parquet files: `data/KEY/VERSION/`, `ledger/KEY/` and the pointer `current/KEY.json`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from airflow_readiness_provider.errors import UnavailableError
+from airflow_readiness_provider.model.asset import AssetRef
+from airflow_readiness_provider.model.ledger import FORMAT, Entry
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.rows import FileRows, Input
+from airflow_readiness_provider.ports import Workspace
+from airflow_readiness_provider.stores.files.blobs import Blobs, Pointer
+from airflow_readiness_provider.stores.files.ledger import FileLedger
+from airflow_readiness_provider.workflows.logs import PartitionLog
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+@dataclass(frozen=True)
+class FileStore:
+    """DuckDB and pyarrow are imported only when rows are touched, so that reading the ledger stays quick."""
+
+    asset: AssetRef
+    blobs: Blobs
+
+    @property
+    def ledger(self) -> FileLedger:
+        return FileLedger(self.blobs)
+
+    @contextmanager
+    def workspace(
+        self, partition: Partition, inputs: Sequence[Input], known_types: dict[str, dict[str, str]]
+    ) -> Iterator[Workspace]:
+        from airflow_readiness_provider.engine.session import Session
+        from airflow_readiness_provider.stores.files.workspace import FileWorkspace
+
+        with Session(self.asset.partitioning.timezone, inputs, known_types, self.asset.hidden_columns) as session:
+            yield FileWorkspace(self.asset, partition, self.blobs, session)
+
+    def expose(self, key: str) -> None:
+        self.blobs.point(key, lambda: self._pointer(key))
+
+    def _pointer(self, key: str) -> Pointer | None:
+        live = PartitionLog(self.ledger, self.asset.id, key).live()
+        if live is None or live.content is None:
+            return None
+        pointer = {
+            "format": FORMAT,
+            "asset": live.asset,
+            "partition": key,
+            "version": live.version,
+            "entry": live.number,
+            "published_at": live.at.isoformat(),
+            "degraded": live.degraded,
+            "rows": live.content.rows,
+            "files": [file.path for file in live.content.files],
+        }
+        return live.number, json.dumps(pointer, indent=2) + "\n"
+
+    def rows(self, entries: Sequence[Entry]) -> FileRows:
+        contents = [entry.content for entry in entries if entry.content]
+        # An empty version may lack the columns that its neighbours have.
+        contents = [each for each in contents if each.rows] or contents[-1:]
+        return self.blobs.parquet([file for each in contents for file in each.files])
+
+    def read(self, entry: Entry, *, quarantined: bool = False) -> pyarrow.RecordBatchReader:
+        from airflow_readiness_provider.stores.files.reading import read_files
+
+        files = entry.content and (entry.content.quarantine_files if quarantined else entry.content.files)
+        if not files:
+            raise UnavailableError(
+                f"Version {entry.version} of {entry.partition} has no {'quarantined ' * quarantined}rows."
+            )
+        return read_files(self.blobs.parquet(files))
+
+    def delete(self, key: str, version: str) -> None:
+        self.blobs.delete_folder(f"data/{key}/{version}")

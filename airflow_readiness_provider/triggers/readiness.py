@@ -1,0 +1,65 @@
+"""Watches a wait's inputs in the triggerer, and wakes the task when they are ready or the wait ends."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from airflow_readiness_provider.errors import ReadinessError
+from airflow_readiness_provider.model.needs import Needs
+from airflow_readiness_provider.model.reports import describe_pending
+from airflow_readiness_provider.wiring import Wiring
+from airflow_readiness_provider.workflows.check import check
+from airflow_readiness_provider.workflows.context import utc_now
+
+
+class ReadinessTrigger(BaseTrigger):
+    """Its arguments are stored with the waiting task and outlive an upgrade, so later releases must accept them.
+
+    :param ends_at: an instant, so that a restart of the triggerer does not restart the clock
+    :param awaited: what the task last logged as lacking
+    """
+
+    def __init__(
+        self, *, needs: dict[str, Any], partitions: list[str], ends_at: str, poke_interval: float, awaited: str = ""
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.needs = needs
+        self.partitions = partitions
+        self.ends_at = ends_at
+        self.poke_interval = poke_interval
+        self.awaited = awaited
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        names = ("needs", "partitions", "ends_at", "poke_interval", "awaited")
+        return "airflow_readiness_provider.triggers.ReadinessTrigger", {name: getattr(self, name) for name in names}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        remaining = (datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds()
+        try:
+            async with asyncio.timeout(remaining):
+                await self._until_ready()
+            event = {"ready": True}
+        except TimeoutError:
+            event = {"ready": False}
+        except ReadinessError as error:
+            yield TriggerEvent({"ready": False, "error": str(error)})
+            return
+        yield TriggerEvent({**event, "awaited": self.awaited})
+
+    async def _until_ready(self) -> None:
+        needs, adapters = Needs.model_validate(self.needs), Wiring()
+        partitions = [needs.partitioning.parse(key) for key in self.partitions]
+        while True:
+            # The task has only just looked.
+            await asyncio.sleep(self.poke_interval)
+            reports = [await asyncio.to_thread(check, needs, each, adapters, utc_now()) for each in partitions]
+            if self.awaited != (awaited := describe_pending(reports)):
+                self.awaited = awaited
+                self.log.info("Still waiting: %s" if awaited else "All inputs are ready.%s", awaited)
+            if not awaited:
+                return

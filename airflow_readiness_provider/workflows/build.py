@@ -1,0 +1,91 @@
+"""Stages one version and runs the gates on exactly that version."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.gates.outside import OutsideResults
+from airflow_readiness_provider.gates.run import Gated, GateRun
+from airflow_readiness_provider.gates.syntax import bind_text
+from airflow_readiness_provider.model.asset_log import AssetState
+from airflow_readiness_provider.model.formats import FileFormat
+from airflow_readiness_provider.model.needs import Needs
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.pins import Pins
+from airflow_readiness_provider.model.rows import FileRows, QueryRows, Rows
+from airflow_readiness_provider.workflows.baselines import history_of
+from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.workflows.pinned import open_inputs, proven_empty
+
+Types = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Built:
+    """`types` are those that the text inputs had, if they differ from the ones in the ledger."""
+
+    gated: Gated
+    seconds: dict[str, float]
+    types: Types
+    notes: tuple[str, ...]
+
+
+def rows_of(context: AssetContext, partition: Partition) -> QueryRows:
+    if context.asset.sql is None:
+        raise UsageError(
+            f"There are no rows to publish for {context.asset.id}. Give the contract an asset.sql, or pass source= "
+            "(--from on the command line), or use @task.publish."
+        )
+    return QueryRows(bind_text(context.asset.sql, partition, context.asset.partitioning))
+
+
+def build(
+    context: AssetContext,
+    needs: Needs,
+    partition: Partition,
+    pins: Pins,
+    version: str,
+    rows: Rows,
+    outside: OutsideResults,
+) -> Built:
+    started = time.perf_counter()
+    inputs, empty = open_inputs(needs, pins, context.adapters), proven_empty(needs, pins)
+    earlier = context.asset_log.state().input_types
+    types = copy.deepcopy(earlier)
+    with context.store.workspace(partition, inputs, types) as workspace:
+        if empty and isinstance(rows, QueryRows) and not all(workspace.columns(each.name) for each in inputs):
+            # The query cannot run without the inputs' columns, and it has nothing to select.
+            declared = {name: column.type for name, column in context.asset.columns.items()}
+            rows = FileRows((), FileFormat(types=declared))
+        content = workspace.stage(version, rows)
+        staged = time.perf_counter()
+        history = history_of(context, partition)
+        reported = outside.for_version(workspace, partition)
+        gated = GateRun(context.contract, partition, workspace, content, history, empty, reported).run(
+            workspace.quarantine
+        )
+    seconds = {"stage": staged - started, "gates": time.perf_counter() - staged}
+    changed = {name: columns for name, columns in types.items() if columns and columns != earlier.get(name)}
+    return Built(gated, seconds, changed, tuple(_widened(earlier, changed)))
+
+
+def _widened(earlier: Types, now: Types) -> Iterator[str]:
+    for name, columns in now.items():
+        for column, kind in columns.items():
+            if (before := earlier.get(name, {}).get(column, kind)) != kind:
+                yield f"Column '{column}' of {name} was {before} in earlier partitions, and is {kind} from now on."
+
+
+def remember_types(context: AssetContext, partition: Partition, types: Types) -> None:
+    """Later partitions read their text files with the types of one that passed its gates."""
+
+    def update(state: AssetState) -> AssetState:
+        merged = {name: state.input_types.get(name, {}) | dict(columns) for name, columns in types.items()}
+        return state.model_copy(update={"input_types": state.input_types | merged})
+
+    if types:
+        context.asset_log.append("input_types", update, context.author, context.now(), partition=partition.key)

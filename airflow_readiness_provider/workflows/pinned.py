@@ -1,0 +1,90 @@
+"""Pinned inputs: opening them as tables, and proving that they have not changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from airflow_readiness_provider.errors import InputChangedError, UsageError
+from airflow_readiness_provider.model.needs import Needs
+from airflow_readiness_provider.model.pins import Origin, Pin, Pins, Snapshot
+from airflow_readiness_provider.model.rows import Clip, Input
+from airflow_readiness_provider.model.windows import Wanted, Window, window_for
+from airflow_readiness_provider.ports import Adapters
+
+
+@dataclass(frozen=True)
+class PinnedInput:
+    """A pin with the window that it was taken from, which has moved back if the pin is a fallback."""
+
+    pin: Pin
+    window: Window
+
+    @property
+    def located(self) -> list[tuple[Wanted, Snapshot]]:
+        wanted = {each.key: each for each in self.window.wanted}
+        return [(wanted[snapshot.key], snapshot) for snapshot in self.pin.snapshots if snapshot.key in wanted]
+
+    def changes(self, adapters: Adapters) -> Iterator[tuple[Snapshot, str | None]]:
+        """Each snapshot whose fingerprint is now another, with that one: None if the partition is gone."""
+        located = self.located
+        current = adapters.source(self.window.dependency).fingerprints([wanted for wanted, _ in located])
+        for (_, snapshot), fingerprint in zip(located, current, strict=True):
+            if fingerprint != snapshot.fingerprint:
+                yield snapshot, fingerprint
+
+
+def pinned_inputs(needs: Needs, pins: Pins) -> list[PinnedInput]:
+    """The pins of the dependencies in `needs`, and those that name their own origin."""
+    origins = {each.name: Origin(partitioning=needs.partitioning, dependency=each) for each in needs.dependencies}
+    found = []
+    for pin in pins.inputs:
+        if origin := origins.get(pin.input, pin.origin):
+            window = window_for(origin.dependency, origin.partitioning.parse(pins.partition), origin.partitioning)
+            found.append(PinnedInput(pin, window.shifted(pin.shift)))
+    return found
+
+
+def open_inputs(needs: Needs, pins: Pins, adapters: Adapters) -> list[Input]:
+    pinned = pinned_inputs(needs, pins)
+    covered = {
+        each.pin.input
+        for each in pinned
+        if len(each.located) == len(each.pin.snapshots)
+        and len(each.window.wanted)
+        == len(each.located) + (len(each.pin.missing) if each.pin.fallback == "partial" else 0)
+    }
+    if lacking := [each.name for each in needs.dependencies if each.name not in covered]:
+        raise UsageError(
+            f"The pins for {pins.partition} do not cover input '{lacking[0]}'. Pass the output of this contract's "
+            "sensor as inputs=, and clear that sensor if the contract has changed since it ran."
+        )
+    tables = {each.name for each in needs.dependencies if each.has_rows}
+    return [_open(each, adapters) for each in pinned if each.pin.input in tables]
+
+
+def _open(pinned: PinnedInput, adapters: Adapters) -> Input:
+    window, dependency = pinned.window, pinned.window.dependency
+    clip = Clip(dependency.time_column, *window.span, window.partitioning.timezone) if dependency.time_column else None
+    return Input(dependency.name, adapters.source(dependency).rows(pinned.located), clip, dependency.reference)
+
+
+def verify_pins(needs: Needs, pins: Pins, adapters: Adapters) -> None:
+    """Raise InputChangedError, naming the input, unless every snapshot is still what its source holds."""
+    for pinned in pinned_inputs(needs, pins):
+        for snapshot, _ in pinned.changes(adapters):
+            raise InputChangedError.of(snapshot.input, snapshot.key)
+
+
+def proven_empty(needs: Needs, pins: Pins) -> bool:
+    """Whether there are partitioned inputs, and a producer vouched that each is whole and has no rows."""
+    partitioned = [
+        each.pin
+        for each in pinned_inputs(needs, pins)
+        if each.window.partitioning.partitioned
+        and each.window.dependency.has_rows
+        and not each.window.dependency.reference
+    ]
+    snapshots = [snapshot for pin in partitioned for snapshot in pin.snapshots]
+    sound = not any(pin.degraded for pin in partitioned)
+    return bool(snapshots) and sound and all(each.verified and each.rows == 0 for each in snapshots)

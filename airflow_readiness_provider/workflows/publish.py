@@ -1,0 +1,210 @@
+"""Stage an immutable version, run the gates on it, check the pins, then commit."""
+
+from __future__ import annotations
+
+import logging
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from airflow_readiness_provider.errors import ConflictError, ReadinessError, StoreError
+from airflow_readiness_provider.gates.outside import OutsideResults
+from airflow_readiness_provider.model.alerts import Cause
+from airflow_readiness_provider.model.ledger import Change, Entry
+from airflow_readiness_provider.model.needs import Needs
+from airflow_readiness_provider.model.outcomes import Lineage, Outcome
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.pins import Pins
+from airflow_readiness_provider.model.results import score
+from airflow_readiness_provider.model.rows import Rows
+from airflow_readiness_provider.workflows.alerts import raise_alert, severity_of
+from airflow_readiness_provider.workflows.build import Built, build, remember_types, rows_of
+from airflow_readiness_provider.workflows.check import check
+from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.workflows.late import NotReady, settle
+from airflow_readiness_provider.workflows.pinned import verify_pins
+from airflow_readiness_provider.workflows.swap import expose
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to publish one partition.
+
+    :param rows: default: the contract's `sql`
+    :param pins: a sensor's; default: the inputs are checked now
+    :param past_deadline: when checking now, apply each late input's `on_late`
+    :param shadow: `if_live` writes a shadow only where a live version would be replaced
+    :param force: let a degraded version replace a sound one
+    :param results: what other engines found, for the gates that name a `source`
+    """
+
+    rows: Rows | None = None
+    pins: Pins | None = None
+    past_deadline: bool = False
+    shadow: Literal["never", "if_live", "always"] = "never"
+    force: bool = False
+    reason: str | None = None
+    results: OutsideResults = field(default_factory=OutsideResults)
+
+
+def publish(context: AssetContext, partition: Partition, request: Request) -> Outcome:
+    """A blocked or late partition is an outcome. Bad input, a conflict and a failing store are errors."""
+    started = time.perf_counter()
+    rows = request.rows or rows_of(context, partition)
+    needs = _needs(context, partition, request)
+    # Whatever comes of this run, it mends a pointer that an earlier one left behind.
+    context.store.expose(partition.key)
+    pins = request.pins or _pin_now(context, needs, partition, request)
+    if isinstance(pins, NotReady):
+        return keep_previous(context, partition, pins)
+    version = f"{context.now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
+    if refusal := _refuse_degraded(context, partition, pins, request):
+        return refusal
+    staged = context.record(partition, Change(kind="staged", version=version, pins=pins.inputs))
+    base = staged.live.version if staged.live else None
+    try:
+        if base and (refusal := _refuse_degraded(context, partition, pins, request, staged)):
+            _give_up(context, partition, version, refusal.message)
+            return refusal
+        built = build(context, needs, partition, pins, version, rows, request.results)
+        verify_pins(needs, pins, context.adapters)
+    except Exception as error:
+        _fail(context, partition, version, error)
+        raise
+    shadow = request.shadow == "always" or (request.shadow == "if_live" and base is not None)
+    blocking = built.gated.blocking
+    change = Change(
+        kind="rejected" if blocking else "shadow" if shadow else "published",
+        version=version,
+        base=base,
+        reason="; ".join(each.describe() for each in blocking) or request.reason,
+        content=built.gated.content,
+        pins=pins.inputs,
+        rule_version=context.contract.rule_version,
+        results=built.gated.results,
+        metrics=built.gated.metrics,
+        seconds=built.seconds | {"total": time.perf_counter() - started},
+    )
+    try:
+        entry = context.record(partition, change)
+    except ConflictError as error:
+        _give_up(context, partition, version, str(error))
+        raise
+    return _conclude(context, partition, entry, built, request, started)
+
+
+def keep_previous(context: AssetContext, partition: Partition, why: NotReady, *, alert: bool = True) -> Outcome:
+    """Record that the inputs were not ready, so that status falls back and history says why."""
+    head = context.log(partition).head()
+    if not (head and head.kind == "not_ready" and head.reason == why.reason):
+        context.record(partition, Change(kind="not_ready", reason=why.reason))
+    cause: Cause = "broken" if why.broken else "late"
+    if alert:
+        raise_alert(context, partition, cause, why.reason)
+    return _outcome(context, partition, cause, status="not_ready", message=why.reason, unknown=why.broken)
+
+
+def keep_after_skip(context: AssetContext, partition: Partition) -> Outcome:
+    """For a publish whose sensor gave up and left no pins. That sensor has raised the alert."""
+    report = check(Needs.of(context.contract), partition, context.adapters, context.now())
+    reason = "the sensor gave up before its inputs were ready" if report.ready else report.describe()
+    return keep_previous(context, partition, NotReady(reason, broken=False), alert=False)
+
+
+def _needs(context: AssetContext, partition: Partition, request: Request) -> Needs:
+    """An asset that reads its own past needs a first partition, which is given as rows and has no such input."""
+    needs, contract = Needs.of(context.contract), context.contract
+    if request.rows is None or request.pins or not any(map(contract.is_own, needs.dependencies)):
+        return needs
+    if any(context.log(each).live() for each in context.recorded_partitions() if each < partition):
+        return needs
+    return needs.model_copy(update={"dependencies": tuple(d for d in needs.dependencies if not contract.is_own(d))})
+
+
+def _pin_now(context: AssetContext, needs: Needs, partition: Partition, request: Request) -> Pins | NotReady:
+    report = check(needs, partition, context.adapters, context.now())
+    return settle(needs, report, context.adapters, context.now(), fall_back=request.past_deadline)
+
+
+def _refuse_degraded(
+    context: AssetContext, partition: Partition, pins: Pins, request: Request, head: Entry | None = None
+) -> Outcome | None:
+    if not pins.degraded or request.force or request.shadow != "never":
+        return None
+    live = context.log(partition).live(head)
+    if live is None or live.degraded:
+        return None
+    why = f"{pins.describe_loss()}. A degraded version does not replace the sound {live.version}, unless forced"
+    return keep_previous(context, partition, NotReady(why, broken=False), alert=False).model_copy(
+        update={"degraded": True}
+    )
+
+
+def _give_up(context: AssetContext, partition: Partition, version: str, reason: str) -> None:
+    """No commit of this version is under way, so its rows can go. They go first, since the disk may be full."""
+    with suppress(ReadinessError):
+        context.store.delete(partition.key, version)
+    with suppress(ReadinessError):
+        context.record(partition, Change(kind="failed", version=version, reason=reason))
+
+
+def _fail(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
+    # The text of an error from a user's own function could hold anything, so only its type is recorded.
+    reason = str(error) if isinstance(error, ReadinessError) else f"The build raised {type(error).__name__}."
+    _give_up(context, partition, version, reason)
+    raise_alert(context, partition, "failed", reason)
+
+
+def _conclude(
+    context: AssetContext, partition: Partition, entry: Entry, built: Built, request: Request, started: float
+) -> Outcome:
+    warnings = "; ".join(each.describe() for each in entry.results if each.warns)
+    cause: Cause | None = "degraded" if entry.degraded else "warning" if warnings else None
+    message = "; ".join(filter(None, [entry.inputs.describe_loss(), warnings]))
+    if entry.kind == "rejected":
+        cause, message = "blocked", entry.reason or ""
+        raise_alert(context, partition, cause, message)
+    elif entry.kind == "published":
+        expose(context, partition, entry)
+        # A sensor has already raised the alert for its own fallback.
+        if cause and (warnings or request.pins is None):
+            raise_alert(context, partition, cause, message)
+        try:
+            remember_types(context, partition, built.types)
+        except StoreError as error:
+            log.warning("The inputs' column types are not recorded: %s", error)
+    return _outcome(
+        context,
+        partition,
+        cause,
+        status="blocked" if entry.kind == "rejected" else entry.kind,
+        message=message or "no gate failed",
+        version=entry.version,
+        rows=built.gated.content.rows,
+        quarantined=built.gated.content.quarantined,
+        degraded=entry.degraded,
+        score=score(entry.results),
+        seconds={
+            name: round(each, 4) for name, each in (built.seconds | {"total": time.perf_counter() - started}).items()
+        },
+        checks=entry.results,
+        notes=built.notes,
+    )
+
+
+def _outcome(context: AssetContext, partition: Partition, cause: Cause | None, **facts: Any) -> Outcome:
+    asset, contract = context.asset, context.contract
+    upstream = tuple(each.asset.id if each.asset else each.name for each in contract.dependencies)
+    return Outcome(
+        asset_id=asset.id,
+        run_id=context.author.run_id,
+        partition=partition.key,
+        severity=severity_of(contract, cause) if cause else "info",
+        owner=asset.owner,
+        lineage=Lineage(upstream_assets=upstream, downstream_consumers=asset.consumers),
+        **facts,
+    )
