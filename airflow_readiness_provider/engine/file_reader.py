@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
-from typing import IO
 
 import duckdb
 import pyarrow as pa
@@ -116,10 +115,7 @@ class FileReader:
 
     def _load_csv(self, table: str, file: RowFile, layout: Layout, options: FileFormat) -> None:
         fields = [f"f{index}" for index in range(len(layout.names))]
-        schema = pa.schema([(field, pa.string()) for field in fields])
-        self.connection.register(
-            raw := new_name(), pa.RecordBatchReader.from_batches(schema, _batches(file.path, layout, options, schema))
-        )
+        self.connection.register(raw := new_name(), _open_csv(file.path, layout, options, fields))
         items = [
             f"{f'ltrim({field})' if layout.spaced else field} as {quoting.name(name)}"
             for field, name in zip(fields, layout.names, strict=True)
@@ -183,29 +179,18 @@ class FileReader:
         return RowFile(str(copy), file.columns)
 
 
-def _batches(path: str, layout: Layout, options: FileFormat, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    with open_text(path, options.encoding) as text:
-        list(islice(text, layout.skip))
-        # `layout_of` has refused every ragged row that holds anything, so those that remain are blank.
-        parsing = pyarrow.csv.ParseOptions(
-            layout.delimiter, newlines_in_values=True, invalid_row_handler=lambda row: "skip"
-        )
-        reading = pyarrow.csv.ReadOptions(column_names=schema.names, block_size=MAX_FIELD, use_threads=False)
-        yield from pyarrow.csv.open_csv(
-            _Encoded(text), reading, parsing, pyarrow.csv.ConvertOptions(column_types=schema)
-        )
-
-
-class _Encoded:
-    """Text as the UTF-8 stream that Arrow reads."""
-
-    closed = False
-
-    def __init__(self, text: IO[str]) -> None:
-        self._text = text
-
-    def read(self, size: int) -> bytes:
-        return self._text.read(size // 4).encode()
+def _open_csv(path: str, layout: Layout, options: FileFormat, fields: Sequence[str]) -> pa.RecordBatchReader:
+    """Every field as text. `layout_of` has refused each ragged row that holds anything, so the rest are blank."""
+    return pyarrow.csv.open_csv(
+        pa.input_stream(path, compression="gzip" if path.lower().endswith(".gz") else None),
+        pyarrow.csv.ReadOptions(
+            column_names=fields, skip_rows=layout.skip, encoding=options.encoding, block_size=MAX_FIELD
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=lambda row: "skip"
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(fields, pa.string())),
+    )
 
 
 def _parquet_schema(path: str, rows: FileRows) -> pa.Schema:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 
+from airflow.sdk import conf
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_readiness_provider.errors import ReadinessError
@@ -39,16 +41,18 @@ class ReadinessTrigger(BaseTrigger):
         return "airflow_readiness_provider.triggers.ReadinessTrigger", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        remaining = (datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds()
+        # The worker that deferred can take a heartbeat to leave. Airflow fails a task that is queued again before then.
+        worker_gone = time.monotonic() + conf.getint("workers", "min_heartbeat_interval") + 1
+        event: dict[str, Any] = {"ready": False}
         try:
-            async with asyncio.timeout(remaining):
+            async with asyncio.timeout((datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds()):
                 await self._until_ready()
-            event = {"ready": True}
+            event["ready"] = True
         except TimeoutError:
-            event = {"ready": False}
+            pass
         except ReadinessError as error:
-            yield TriggerEvent({"ready": False, "error": str(error)})
-            return
+            event["error"] = str(error)
+        await asyncio.sleep(worker_gone - time.monotonic())
         yield TriggerEvent({**event, "awaited": self.awaited})
 
     async def _until_ready(self) -> None:

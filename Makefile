@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint servers install pins
+
+demo: $(INSTALLED)  ## Run the flights example through Airflow. Needs no server.
+	$(BIN)/python -m demo
+
+test: $(INSTALLED)  ## Run all tests. Those whose server is not installed skip; see `make servers`.
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+servers:  ## Install PostgreSQL, MariaDB, Chromium (Debian, as root), MinIO and Trino (conda-forge).
+	bash .ci/servers
+
+install: $(INSTALLED)
+
+# Airflow takes 7 s to import without bytecode and 2 s with it, so it is compiled here.
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	@# The MySQL provider's default driver needs a C library to build, and the tests use another.
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --no-deps apache-airflow-providers-mysql
+	$(BIN)/python -m compileall -q airflow_readiness_provider
+	touch $@
+
+pins:  ## Write constraints.txt from what .venv holds.
+	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable | grep -vE '^(pip|setuptools)==' > constraints.txt

@@ -1,0 +1,1 @@
+"""The flights demo: real data, laid out as producers would, and run through Airflow."""

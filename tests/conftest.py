@@ -1,0 +1,38 @@
+"""Settings that must be in place before Airflow or an AWS client is imported."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+from hypothesis import settings
+
+for name in [name for name in os.environ if name.startswith(("AIRFLOW", "AWS_"))]:
+    del os.environ[name]
+home = tempfile.mkdtemp(prefix="readiness-airflow-")
+atexit.register(shutil.rmtree, home, ignore_errors=True)
+os.environ.update(
+    AIRFLOW_HOME=home,
+    AIRFLOW__CORE__LOAD_EXAMPLES="false",
+    AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL="1",
+    AIRFLOW__OPENLINEAGE__DISABLED="true",
+    # A client that a test forgot to point at a server finds a closed loopback port, and nothing else.
+    AWS_ACCESS_KEY_ID="unused",
+    AWS_SECRET_ACCESS_KEY="unused",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+pytest_plugins = [
+    "tests.support.cluster",
+    "tests.support.inline",
+    "tests.support.minio",
+    "tests.support.postgres",
+    "tests.support.project",
+]

@@ -1,0 +1,1 @@
+"""Servers, Airflow harnesses and builders that the tests share."""

@@ -1,0 +1,72 @@
+"""Real Airflow in the test's own process, through `dag.test()`: quick, but with no scheduler or triggerer."""
+
+import os
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+MORNING = datetime(2025, 9, 14, 6, tzinfo=UTC)
+
+
+@dataclass
+class InlineRun:
+    run: object
+
+    @property
+    def states(self):
+        """By task id. A mapped task has a list."""
+        found = {}
+        for each in sorted(self.run.get_task_instances(), key=lambda each: each.map_index):
+            found[each.task_id] = each.state if each.map_index < 0 else [*found.get(each.task_id, []), each.state]
+        return found
+
+    def xcom(self, task_id, key="return_value"):
+        task = next(each for each in self.run.get_task_instances() if each.task_id == task_id)
+        return task.xcom_pull(task_ids=task_id, key=key)
+
+    @property
+    def events(self):
+        """The `extra` of each asset event that the run emitted."""
+        from airflow.models.asset import AssetEvent
+        from airflow.utils.session import create_session
+        from sqlalchemy import select
+
+        query = select(AssetEvent).filter_by(source_dag_id=self.run.dag_id, source_run_id=self.run.run_id)
+        with create_session() as session:
+            return [event.extra for event in session.scalars(query.order_by(AssetEvent.id))]
+
+
+class InlineAirflow:
+    def dag(self, schedule="0 6 * * *", **arguments):
+        from airflow.sdk import DAG
+
+        arguments.setdefault("start_date", datetime(2010, 1, 1, tzinfo=UTC))
+        return DAG(f"dag_{uuid.uuid4().hex[:8]}", schedule=schedule, **arguments)
+
+    def run(self, dag, logical_date=MORNING, **arguments):
+        """By default, the run whose daily partition is 2025-09-13."""
+        self.register(dag)
+        return InlineRun(dag.test(logical_date=logical_date, **arguments))
+
+    def register(self, dag):
+        from airflow.dag_processing.dagbag import DagBag, sync_bag_to_db
+
+        dag.relative_fileloc = "inline.py"
+        bag = DagBag(os.devnull, collect_dags=False)
+        bag.bag_dag(dag)
+        sync_bag_to_db(bag, "dags-folder", None)
+        assert not bag.import_errors
+
+
+@pytest.fixture(scope="session")
+def airflow():
+    from airflow.dag_processing.bundles.manager import DagBundlesManager
+    from airflow.utils.db import initdb
+
+    (Path(os.environ["AIRFLOW_HOME"]) / "dags").mkdir(exist_ok=True)
+    initdb()
+    DagBundlesManager().sync_bundles_to_db()
+    return InlineAirflow()
