@@ -102,8 +102,26 @@ class Store(Protocol):
     def read(self, entry: Entry, *, quarantined: bool = False) -> pyarrow.RecordBatchReader:
         """A version's rows, or those that it set aside: all of them, or an error."""
 
+    def versions(self, key: str) -> list[str]:
+        """Every version of the partition that has rows in the store, whatever the ledger says of it."""
+
     def delete(self, key: str, version: str) -> None:
         """Remove a version's rows. The ledger must already have given it up."""
+
+
+@runtime_checkable
+class Compacts(Protocol):
+    """A store with upkeep of its own, which `gc` runs last."""
+
+    def compact(self, key: str) -> None: ...
+
+
+@runtime_checkable
+class Cancels(Protocol):
+    """A store whose queries would outlive a killed task."""
+
+    def cancel(self) -> None:
+        """Stop the running query. It is called from a signal handler, so it must not wait for that query."""
 
 
 class Adapters(Protocol):

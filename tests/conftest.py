@@ -2,8 +2,10 @@
 
 import atexit
 import os
+import pkgutil
 import shutil
 import tempfile
+from pathlib import Path
 
 from hypothesis import settings
 
@@ -30,9 +32,5 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 pytest_plugins = [
-    "tests.support.cluster",
-    "tests.support.inline",
-    "tests.support.minio",
-    "tests.support.postgres",
-    "tests.support.project",
+    f"tests.support.{each.name}" for each in pkgutil.iter_modules([str(Path(__file__).with_name("support"))])
 ]

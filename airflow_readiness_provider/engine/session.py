@@ -21,6 +21,7 @@ from airflow_readiness_provider.engine.file_reader import FileReader, new_name
 from airflow_readiness_provider.errors import InputError, QueryError, StoreError
 from airflow_readiness_provider.gates.schema import family
 from airflow_readiness_provider.gates.syntax import parse_sql
+from airflow_readiness_provider.gates.terms import Measured, Term
 from airflow_readiness_provider.model.base import suggest
 from airflow_readiness_provider.model.rows import (
     BuiltRows,
@@ -172,6 +173,9 @@ class Session:
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
         except duckdb.Error as error:
             raise machine_fault(error) or QueryError(summary(error)) from None
+
+    def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        return {}
 
     def stream(self, query: str) -> pa.RecordBatchReader:
         with reading("the rows"):

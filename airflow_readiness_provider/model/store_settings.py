@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
 from airflow_readiness_provider.model.base import Spec, mistake
 from airflow_readiness_provider.model.paths import anchored, is_url
 
+StoreKind = Literal["folder", "s3", "postgres", "iceberg"]
+
+
+class Glue(Spec):
+    """The Glue table whose partitions point at the live versions."""
+
+    database: str
+    table: str
+
 
 class StoreSettings(Spec):
-    """A plain string stands for `{path: …}`."""
+    """A `path`, a PostgreSQL `table`, or an Iceberg `table` with its `ledger`. A plain string stands for a path."""
 
-    path: str = Field(min_length=1, description="A folder, relative to the contract.")
+    path: str | None = Field(
+        None, min_length=1, description="A folder, relative to the contract, or s3://bucket/prefix."
+    )
+    conn_id: str | None = Field(None, description="The connection to S3, PostgreSQL or Trino.")
+    glue: Glue | None = None
+    table: str | None = Field(None, min_length=1, description="What readers query.")
+    mode: Literal["view", "table"] | None = Field(None, description="On PostgreSQL, what `table` is. Default: a view.")
+    ledger: StoreSettings | None = Field(None, description="For Iceberg: the folder or S3 prefix of the ledger.")
 
     @model_validator(mode="before")
     @classmethod
@@ -22,18 +38,40 @@ class StoreSettings(Spec):
         return {"path": os.fspath(data)} if isinstance(data, str | os.PathLike) else data
 
     @model_validator(mode="after")
-    def _check_path(self) -> StoreSettings:
-        if is_url(self.path) and not self.path.startswith("file://"):
-            raise mistake(f"'{self.path}' is no kind of store that this release has. Give a folder.")
+    def _check_choices(self) -> StoreSettings:
+        if bool(self.path) == bool(self.table):
+            raise mistake("give a folder, an s3:// prefix, or {conn_id, table}.")
+        if self.path and is_url(self.path) and not self.path.startswith(("file://", "s3://")):
+            raise mistake(f"'{self.path}' is no kind of store. Give a folder, an s3:// prefix, or {{conn_id, table}}.")
+        if self.table and not self.conn_id:
+            raise mistake("a table needs its 'conn_id'.")
+        if self.ledger and (not self.ledger.path or self.ledger.glue):
+            raise mistake("give a folder, an s3:// prefix, or {path, conn_id}.", "ledger")
+        allowed = {
+            "folder": (),
+            "s3": ("conn_id", "glue"),
+            "postgres": ("conn_id", "mode"),
+            "iceberg": ("conn_id", "ledger"),
+        }
+        for key in ("conn_id", "glue", "mode", "ledger"):
+            if getattr(self, key) and key not in allowed[self.kind]:
+                raise mistake(f"'{key}' has no meaning for a store of the kind '{self.kind}'. Remove it.", key)
         return self
+
+    @property
+    def kind(self) -> StoreKind:
+        if self.path:
+            return "s3" if self.path.startswith("s3://") else "folder"
+        return "iceberg" if self.ledger else "postgres"
 
     @property
     def engine(self) -> str:
         """The sqlglot dialect of the engine that runs this store's gates."""
-        return "duckdb"
+        return {"postgres": "postgres", "iceberg": "trino"}.get(self.kind, "duckdb")
 
     def anchored(self, folder: str) -> StoreSettings:
-        return self.model_copy(update={"path": anchored(self.path, folder)})
+        path, ledger = self.path and anchored(self.path, folder), self.ledger and self.ledger.anchored(folder)
+        return self.model_copy(update={"path": path, "ledger": ledger})
 
     def __str__(self) -> str:
-        return self.path
+        return self.path or f"{self.table} at {self.conn_id}"

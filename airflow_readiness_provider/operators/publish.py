@@ -19,6 +19,7 @@ from airflow_readiness_provider.model.pins import Pins
 from airflow_readiness_provider.model.rows import Rows
 from airflow_readiness_provider.model.runs import WhenNoneEnded
 from airflow_readiness_provider.model.source import RowSource
+from airflow_readiness_provider.ports import Cancels
 from airflow_readiness_provider.runtime.events import airflow_asset, announce, withhold
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
@@ -79,6 +80,7 @@ class PublishOperator(BaseOperator):
         self.shadow = shadow
         self.force = force
         self.native_partitions = native_partitions
+        self._running: AssetContext | None = None
         if airflow_asset(self.contract.asset) not in self.outlets:
             self.outlets = [*self.outlets, airflow_asset(self.contract.asset)]
         self._check_rows()
@@ -97,7 +99,7 @@ class PublishOperator(BaseOperator):
         return source_rows(validated(RowSource, self.source, "source"), self.contract.asset, partition)
 
     def execute(self, context: Context) -> dict[str, Any]:
-        asset = asset_context(self.contract, context, self.on_alert)
+        asset = self._running = asset_context(self.contract, context, self.on_alert)
         with no_futile_retries():
             handed = from_xcoms(self.inputs)
             keys = [pins.partition for pins in handed] if handed and self.partition is None else self.partition
@@ -107,6 +109,10 @@ class PublishOperator(BaseOperator):
                 raise AirflowSkipException(f"The previous partition stays. {'; '.join(reasons)}")
             outcomes = [self._publish(context, asset, each, self._pins_for(each, handed)) for each in partitions]
         return self._conclude(context, outcomes)
+
+    def on_kill(self) -> None:
+        if self._running and isinstance(self._running.store, Cancels):
+            self._running.store.cancel()
 
     def _pins_for(self, partition: Partition, handed: Sequence[Pins]) -> Pins | None:
         pins = next((each for each in handed if each.partition == partition.key), None)

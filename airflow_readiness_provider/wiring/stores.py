@@ -1,14 +1,16 @@
-"""The store that an asset names."""
+"""The store that an asset names. Each kind's libraries are imported only when it is used."""
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.ports import Store
-from airflow_readiness_provider.stores.files.folder import Folder
-from airflow_readiness_provider.stores.files.store import FileStore
 
 
 def open_store(asset: AssetRef) -> Store:
-    return FileStore(asset, Folder(Path(asset.store.path)))
+    if asset.store.path:
+        from airflow_readiness_provider.wiring.file_stores import open_file_store
+
+        return open_file_store(asset)
+    from airflow_readiness_provider.wiring.table_stores import open_table_store
+
+    return open_table_store(asset)

@@ -153,5 +153,8 @@ def cluster(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """Tests that share a slow server run together on one worker, so that it starts once."""
     for item in items:
-        if shared := next((name for name in ("cluster", "trino") if name in item.fixturenames), None):
-            item.add_marker(pytest.mark.xdist_group(shared))
+        on_iceberg = hasattr(item, "callspec") and item.callspec.params.get("backend") == "iceberg"
+        if on_iceberg or "trino" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("trino"))
+        elif "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("cluster"))

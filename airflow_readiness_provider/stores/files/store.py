@@ -79,5 +79,8 @@ class FileStore:
             )
         return read_files(self.blobs.parquet(files))
 
+    def versions(self, key: str) -> list[str]:
+        return self.blobs.folders(f"data/{key}")
+
     def delete(self, key: str, version: str) -> None:
         self.blobs.delete_folder(f"data/{key}/{version}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.engine.staging import split_queries, staging_query, write_parquet
+from airflow_readiness_provider.gates.terms import Measured, Term
 from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.model.contract import STAGED
 from airflow_readiness_provider.model.ledger import Content, Entry, StoredFile
@@ -31,6 +32,9 @@ class FileWorkspace:
 
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
         return self._session.fetch(query)
+
+    def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        return self._session.shortcuts(table, terms)
 
     def stage(self, version: str, rows: Rows) -> Content:
         self._version = version
