@@ -30,6 +30,15 @@ Kind = Literal[
 Role = Literal["staged", "rejected", "shadow", "replaced", "failed"]
 MAKES_LIVE: tuple[Kind, ...] = ("published", "promoted", "rolled_back", "adopted")
 _ROLE_AFTER: dict[Kind, Role] = {"staged": "staged", "rejected": "rejected", "shadow": "shadow", "failed": "failed"}
+# The roles that a version may have when an entry of this kind is appended for it.
+_ROLES_BEFORE: dict[Kind, tuple[Role, ...]] = {
+    "published": ("staged",),
+    "adopted": ("staged",),
+    "rejected": ("staged",),
+    "shadow": ("staged",),
+    "promoted": ("shadow", "rejected"),
+    "rolled_back": ("replaced",),
+}
 
 
 class Author(Record):
@@ -62,11 +71,15 @@ class Content(Record):
 
 
 class Change(Record):
-    """What a writer wants to record. `base` is the version that was live when it started."""
+    """What a writer wants to record. `base` is the version that was live when it started.
+
+    `origin` is the number of the entry whose description of the version a rollback or a promotion repeats.
+    """
 
     kind: Kind
     version: str | None = None
     base: str | None = None
+    origin: int | None = None
     reason: str | None = None
     content: Content | None = None
     pins: tuple[Pin, ...] = ()
@@ -140,14 +153,8 @@ def advance(head: Entry | None, change: Change, *, asset: str, partition: str, a
     live, setback = (head.live, head.setback) if head else (None, None)
     kept = {each.version: each for each in head.kept} if head else {}
     version = change.version or ""
-    if change.kind in (*MAKES_LIVE, "rejected", "shadow") and version not in kept:
-        raise ConflictError(f"Version {version} of {partition} is gone: gc collected it. Publish the partition again.")
+    _check_applies(change, partition, live, kept.get(version))
     if change.kind in MAKES_LIVE:
-        if (live.version if live else None) != change.base:
-            raise ConflictError(
-                f"Another writer made {live.version if live else 'nothing'} live for {partition} after this one "
-                f"started from {change.base or 'nothing'}. That version stays; run again to replace it."
-            )
         del kept[version]
         if live:
             kept[live.version] = Kept(version=live.version, role="replaced", entry=live.entry, since=at)
@@ -156,7 +163,7 @@ def advance(head: Entry | None, change: Change, *, asset: str, partition: str, a
         if taken := [each for each in change.collected if each not in kept]:
             raise ConflictError(f"Version {taken[0]} of {partition} is live or already collected. Run gc again.")
         kept = {name: each for name, each in kept.items() if name not in change.collected}
-    elif change.kind == "staged" or version in kept:
+    elif change.kind == "staged" or (change.kind in _ROLE_AFTER and version in kept and kept[version].role == "staged"):
         kept[version] = Kept(version=version, role=_ROLE_AFTER[change.kind], entry=number, since=at)
     # A rejection stays the news until something goes live: a rerun that is merely late or broken does not undo it.
     if change.kind == "rejected" or (change.kind in ("failed", "not_ready") and not _rejected(setback)):
@@ -173,6 +180,27 @@ def advance(head: Entry | None, change: Change, *, asset: str, partition: str, a
         setback=setback,
         first_live_at=(head and head.first_live_at) or (at if live else None),
     )
+
+
+def _check_applies(change: Change, partition: str, live: Live | None, kept: Kept | None) -> None:
+    serving, version = live.version if live else None, change.version
+    if change.kind in MAKES_LIVE and serving != change.base:
+        raise ConflictError(
+            f"Another writer made {serving or 'nothing'} live for {partition} after this one started from "
+            f"{change.base or 'nothing'}. That version stays; run again to replace it."
+        )
+    role = "live" if live and version == serving else kept.role if kept else None
+    if change.kind == "staged" and role:
+        raise ConflictError(f"{partition} already has a version {version}. Run again to get a new one.")
+    if change.kind in _ROLES_BEFORE and role not in _ROLES_BEFORE[change.kind]:
+        if role is None:
+            raise ConflictError(
+                f"Version {version} of {partition} is gone: gc collected it. Publish the partition again."
+            )
+        raise ConflictError(
+            f"Version {version} of {partition} is {role}, and '{change.kind}' needs one that is "
+            f"{' or '.join(_ROLES_BEFORE[change.kind])}. `readiness history` lists the versions."
+        )
 
 
 def _rejected(attempt: Attempt | None) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
@@ -11,13 +12,14 @@ from airflow_readiness_provider.model.base import Spec, mistake
 from airflow_readiness_provider.model.paths import anchored, is_url
 
 StoreKind = Literal["folder", "s3", "postgres", "iceberg"]
+_S3_PLACE = re.compile(r"s3://[\w.-]+(/(?!\.\.?(/|$))[^/]+)*/?")
 
 
 class Glue(Spec):
     """The Glue table whose partitions point at the live versions."""
 
-    database: str
-    table: str
+    database: str = Field(min_length=1, description="It must exist.")
+    table: str = Field(min_length=1, description="It is created if it does not exist.")
 
 
 class StoreSettings(Spec):
@@ -43,6 +45,8 @@ class StoreSettings(Spec):
             raise mistake("give a folder, an s3:// prefix, or {conn_id, table}.")
         if self.path and is_url(self.path) and not self.path.startswith(("file://", "s3://")):
             raise mistake(f"'{self.path}' is no kind of store. Give a folder, an s3:// prefix, or {{conn_id, table}}.")
+        if self.path and self.path.startswith("s3://") and not _S3_PLACE.fullmatch(self.path):
+            raise mistake(f"'{self.path:.200}' is no S3 prefix. Write s3://bucket/prefix, with no empty or '..' part.")
         if self.table and not self.conn_id:
             raise mistake("a table needs its 'conn_id'.")
         if self.ledger and (not self.ledger.path or self.ledger.glue):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -48,7 +49,9 @@ class Aws:
         login = (
             {"access_key": keys.access_key, "secret_key": keys.secret_key, "session_token": keys.token} if keys else {}
         )
+        authority = self.hook.verify if self.conn_id else os.environ.get("AWS_CA_BUNDLE")
         return S3FileSystem(
+            tls_ca_file_path=authority if isinstance(authority, str) else None,
             region=self.s3.meta.region_name,
             endpoint_override=None if endpoint.endswith(".amazonaws.com") else endpoint,
             anonymous=keys is None,

@@ -68,7 +68,7 @@ class _Log(Generic[E]):
 
     def _write(self, entry: E) -> bool:
         """Whether the entry is in the log. A refusal or an error can hide our own write, so the entry is read back."""
-        text, failure, unsure = entry.model_dump_json(), None, False
+        text, failure = entry.model_dump_json(), None
         for attempt in range(MAX_FAULTS):
             time.sleep(0.05 * attempt)
             try:
@@ -77,14 +77,15 @@ class _Log(Generic[E]):
             except StoreError as error:
                 failure = error
             try:
-                stored, unsure = self.ledger.entry(self.name, entry.number), False
+                stored = self.ledger.entry(self.name, entry.number)
             except StoreError as error:
-                stored, unsure, failure = None, True, error
+                stored, failure = None, error
             if stored is not None:
                 return self._decode(stored).id == entry.id
+        # Even an entry that is absent now may be on its way, in a request that timed out.
         raise OutcomeUnknownError(
             f"{failure or 'The store refused the write.'} Entry {entry.number} of {self.asset} {self.name} "
-            + ("may or may not be recorded; `readiness history` tells." if unsure else "is not recorded.")
+            "may or may not be recorded; `readiness history` tells."
         )
 
 
@@ -95,11 +96,20 @@ class PartitionLog(_Log[Entry]):
 
     def append(self, change: Change, author: Author, at: datetime) -> Entry:
         """Raises ConflictError if the change no longer applies."""
-        entry = self._append(
-            lambda head: advance(head, change, asset=self.asset, partition=self.name, author=author, at=at)
-        )
+        entry = self.append_decided(lambda head: change, author, at)
         assert entry is not None
         return entry
+
+    def append_decided(
+        self, decide: Callable[[Entry | None], Change | None], author: Author, at: datetime
+    ) -> Entry | None:
+        """Record what `decide` makes of exactly the entry before it. If it gives None, nothing is recorded."""
+
+        def following(head: Entry | None) -> Entry | None:
+            change = decide(head)
+            return change and advance(head, change, asset=self.asset, partition=self.name, author=author, at=at)
+
+        return self._append(following)
 
     def live(self, head: Entry | None = None) -> Entry | None:
         """The entry that describes the live version."""
@@ -111,6 +121,12 @@ class PartitionLog(_Log[Entry]):
         head = self.head()
         found = head and (head.live if head.live and head.live.version == version else head.find_kept(version))
         return self.at(head, found.entry) if head and found else None
+
+    def before(self, live: Entry) -> str | None:
+        """The version that this one replaced when it first went live. A rollback does not change that."""
+        while live.kind == "rolled_back" and live.origin:
+            live = self.entry(live.origin)
+        return live.base
 
     def at(self, head: Entry, number: int) -> Entry:
         return head if number == head.number else self.entry(number)

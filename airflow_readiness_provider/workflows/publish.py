@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import logging
 import time
-import uuid
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from airflow_readiness_provider.errors import ConflictError, ReadinessError, StoreError
+from airflow_readiness_provider.errors import AccessError, StoreError, UsageError
 from airflow_readiness_provider.gates.outside import OutsideResults
 from airflow_readiness_provider.model.alerts import Cause
 from airflow_readiness_provider.model.ledger import Change, Entry
@@ -25,7 +23,8 @@ from airflow_readiness_provider.workflows.check import check
 from airflow_readiness_provider.workflows.context import AssetContext
 from airflow_readiness_provider.workflows.late import NotReady, settle
 from airflow_readiness_provider.workflows.pinned import verify_pins
-from airflow_readiness_provider.workflows.swap import expose
+from airflow_readiness_provider.workflows.swap import expose, mend
+from airflow_readiness_provider.workflows.versions import begin, commit, give_up, reason_of
 
 log = logging.getLogger(__name__)
 
@@ -57,18 +56,17 @@ def publish(context: AssetContext, partition: Partition, request: Request) -> Ou
     rows = request.rows or rows_of(context, partition)
     needs = _needs(context, partition, request)
     # Whatever comes of this run, it mends a pointer that an earlier one left behind.
-    context.store.expose(partition.key)
+    mend(context, partition)
     pins = request.pins or _pin_now(context, needs, partition, request)
     if isinstance(pins, NotReady):
         return keep_previous(context, partition, pins)
-    version = f"{context.now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
     if refusal := _refuse_degraded(context, partition, pins, request):
         return refusal
-    staged = context.record(partition, Change(kind="staged", version=version, pins=pins.inputs))
+    version, staged = begin(context, partition, pins)
     base = staged.live.version if staged.live else None
     try:
         if base and (refusal := _refuse_degraded(context, partition, pins, request, staged)):
-            _give_up(context, partition, version, refusal.message)
+            give_up(context, partition, version, refusal.message)
             return refusal
         built = build(context, needs, partition, pins, version, rows, request.results)
         verify_pins(needs, pins, context.adapters)
@@ -90,9 +88,10 @@ def publish(context: AssetContext, partition: Partition, request: Request) -> Ou
         seconds=built.seconds | {"total": time.perf_counter() - started},
     )
     try:
-        entry = context.record(partition, change)
-    except ConflictError as error:
-        _give_up(context, partition, version, str(error))
+        entry = commit(context, partition, change)
+    except (UsageError, AccessError) as error:
+        # A table store refuses a version whose columns do not fit what its readers query.
+        raise_alert(context, partition, "failed", str(error))
         raise
     return _conclude(context, partition, entry, built, request, started)
 
@@ -144,18 +143,9 @@ def _refuse_degraded(
     )
 
 
-def _give_up(context: AssetContext, partition: Partition, version: str, reason: str) -> None:
-    """No commit of this version is under way, so its rows can go. They go first, since the disk may be full."""
-    with suppress(ReadinessError):
-        context.store.delete(partition.key, version)
-    with suppress(ReadinessError):
-        context.record(partition, Change(kind="failed", version=version, reason=reason))
-
-
 def _fail(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
-    # The text of an error from a user's own function could hold anything, so only its type is recorded.
-    reason = str(error) if isinstance(error, ReadinessError) else f"The build raised {type(error).__name__}."
-    _give_up(context, partition, version, reason)
+    reason = reason_of(error)
+    give_up(context, partition, version, reason)
     raise_alert(context, partition, "failed", reason)
 
 
@@ -175,7 +165,7 @@ def _conclude(
             raise_alert(context, partition, cause, message)
         try:
             remember_types(context, partition, built.types)
-        except StoreError as error:
+        except (StoreError, AccessError) as error:
             log.warning("The inputs' column types are not recorded: %s", error)
     return _outcome(
         context,

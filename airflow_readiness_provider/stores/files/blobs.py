@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
-from airflow_readiness_provider.model.ledger import StoredFile
+from airflow_readiness_provider.model.ledger import Entry, StoredFile
 from airflow_readiness_provider.model.rows import FileRows
 
 Pointer = tuple[int, str]
@@ -37,3 +37,10 @@ class Blobs(Protocol):
 
     def point(self, key: str, latest: Callable[[], Pointer | None]) -> None:
         """Bring `current/KEY.json` to what `latest` gives, and never to something older than it holds."""
+
+
+class Catalog(Protocol):
+    """Tells query engines where each partition's files lie."""
+
+    def follow(self, live: Callable[[], Entry | None]) -> None:
+        """Bring one partition to the version that `live` describes, asking it again after each change."""

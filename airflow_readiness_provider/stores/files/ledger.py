@@ -6,7 +6,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from airflow_readiness_provider.errors import StoreError
+from airflow_readiness_provider.errors import AccessError, StoreError
 from airflow_readiness_provider.stores.files.blobs import Blobs
 
 
@@ -28,7 +28,7 @@ class FileLedger:
     def _hint(self, log: str) -> int:
         try:
             return int(json.loads(self.blobs.read(f"ledger/{log}/hint.json") or "0"))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             return 0
 
     def entry(self, log: str, number: int) -> str | None:
@@ -37,7 +37,8 @@ class FileLedger:
     def append(self, log: str, number: int, text: str) -> bool:
         if not self.blobs.create(_name(log, number), text):
             return False
-        with suppress(StoreError):
+        # The entry is committed, whatever becomes of the hint.
+        with suppress(StoreError, AccessError):
             self.blobs.replace(f"ledger/{log}/hint.json", str(number))
         return True
 

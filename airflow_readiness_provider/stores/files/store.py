@@ -14,7 +14,7 @@ from airflow_readiness_provider.model.ledger import FORMAT, Entry
 from airflow_readiness_provider.model.partitions import Partition
 from airflow_readiness_provider.model.rows import FileRows, Input
 from airflow_readiness_provider.ports import Workspace
-from airflow_readiness_provider.stores.files.blobs import Blobs, Pointer
+from airflow_readiness_provider.stores.files.blobs import Blobs, Catalog, Pointer
 from airflow_readiness_provider.stores.files.ledger import FileLedger
 from airflow_readiness_provider.workflows.logs import PartitionLog
 
@@ -28,6 +28,7 @@ class FileStore:
 
     asset: AssetRef
     blobs: Blobs
+    catalog: Catalog | None = None
 
     @property
     def ledger(self) -> FileLedger:
@@ -44,10 +45,12 @@ class FileStore:
             yield FileWorkspace(self.asset, partition, self.blobs, session)
 
     def expose(self, key: str) -> None:
-        self.blobs.point(key, lambda: self._pointer(key))
+        log = PartitionLog(self.ledger, self.asset.id, key)
+        self.blobs.point(key, lambda: self._pointer(key, log.live()))
+        if self.catalog:
+            self.catalog.follow(log.live)
 
-    def _pointer(self, key: str) -> Pointer | None:
-        live = PartitionLog(self.ledger, self.asset.id, key).live()
+    def _pointer(self, key: str, live: Entry | None) -> Pointer | None:
         if live is None or live.content is None:
             return None
         pointer = {

@@ -1,0 +1,80 @@
+"""`rollback` and `gc`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from airflow_readiness_provider.cli.output import Output
+from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
+from airflow_readiness_provider.errors import UsageError
+
+if TYPE_CHECKING:
+    from airflow_readiness_provider.model.partitions import Partition
+
+
+@command
+def rollback(
+    contract: ContractPath,
+    keys: Keys = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Default: the version that the live one replaced.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for the ledger.")] = None,
+    as_json: AsJson = False,
+) -> Exit:
+    """Make a replaced version live again."""
+    from airflow_readiness_provider.workflows.rollback import rollback
+
+    context, partitions = open_partitions(contract, keys)
+    if to and len(partitions) > 1:
+        raise UsageError("A version belongs to one partition. Give one key with --to.")
+    output = Output(as_json, "Partition", "Status", "Rows", "Live version", "In place of")
+
+    def one(partition: Partition) -> Exit:
+        done = rollback(context, partition, to, reason)
+        output.add(done.model_dump(mode="json"), (partition, done.status, done.rows, done.version, done.replaced))
+        return Exit.OK
+
+    return for_each(partitions, output, one, status="error")
+
+
+@command
+def gc(
+    contract: ContractPath,
+    keys: Keys = None,
+    retention: Annotated[
+        str, typer.Option(metavar="DURATION", help="Keep a version this long after it was replaced or rejected.")
+    ] = "7d",
+    abandoned_after: Annotated[
+        str, typer.Option(metavar="DURATION", help="A publish that began this long ago counts as dead.")
+    ] = "1d",
+    shadows: Annotated[bool, typer.Option("--shadows", help="Also delete shadows past the retention.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and change nothing.")] = False,
+    as_json: AsJson = False,
+) -> Exit:
+    """Delete old versions and abandoned staging data, of all partitions unless some are named. Never the live one."""
+    from airflow_readiness_provider.api import open_asset
+    from airflow_readiness_provider.model.base import validated
+    from airflow_readiness_provider.model.retention import Retention
+    from airflow_readiness_provider.workflows.gc import gc
+
+    policy = validated(Retention, {"retention": retention, "abandoned_after": abandoned_after, "shadows": shadows}, "")
+    context, partitions = open_partitions(contract, keys) if keys else (open_asset(contract), [])
+    output = Output(as_json, "Partition", "Would delete" if dry_run else "Deleted", "Was", "Since (UTC)")
+
+    def one(partition: Partition) -> Exit:
+        done = gc(context, partition, policy, dry_run=dry_run)
+        rows = [(partition, each.version, each.role, f"{each.since:%Y-%m-%d %H:%M:%S}") for each in done.collected]
+        output.add(done.model_dump(mode="json"), *rows)
+        counts.append(len(rows))
+        for version in done.unknown:
+            output.note(f"{partition}: the ledger does not know the stored version {version}, so it is left alone.")
+        if partition == partitions[-1]:
+            output.note(f"Versions {'to delete' if dry_run else 'deleted'}: {sum(counts):,}")
+        return Exit.OK
+
+    counts: list[int] = []
+    partitions = partitions or context.recorded_partitions()
+    return for_each(partitions, output, one)

@@ -1,0 +1,195 @@
+"""A Glue table whose partitions' locations follow the ledger, for Athena and Spark."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from botocore.exceptions import ClientError
+from sqlglot import exp
+
+from airflow_readiness_provider.errors import ContractError, StoreError
+from airflow_readiness_provider.gates.schema import family, fits, parse_type
+from airflow_readiness_provider.model.asset import AssetRef
+from airflow_readiness_provider.model.ledger import Content, Entry
+from airflow_readiness_provider.model.store_settings import Glue
+from airflow_readiness_provider.stores.files.aws_errors import aws_errors, code_of
+
+MAX_RACES = 20
+_LOST_RACE = ("AlreadyExistsException", "ConcurrentModificationException")
+_PARQUET = {
+    "InputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat",
+    "OutputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat",
+    "SerdeInfo": {"SerializationLibrary": "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe"},
+}
+# What get_table returns and update_table takes back.
+_TABLE_INPUT = (
+    "Name",
+    "Description",
+    "Owner",
+    "Retention",
+    "StorageDescriptor",
+    "PartitionKeys",
+    "TableType",
+    "Parameters",
+)
+_HIVE_TYPES = {
+    "UTINYINT": "smallint",
+    "USMALLINT": "int",
+    "UINT": "bigint",
+    "UBIGINT": "decimal(20,0)",
+    "TINYINT": "tinyint",
+    "SMALLINT": "smallint",
+    "INT": "int",
+    "BIGINT": "bigint",
+    "FLOAT": "float",
+    "DOUBLE": "double",
+    "BOOLEAN": "boolean",
+    "DATE": "date",
+    "TIME": "bigint",
+    "TIMETZ": "bigint",
+    **dict.fromkeys(("VARBINARY", "BLOB", "UUID", "INTERVAL"), "binary"),
+}
+Table = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class GlueCatalog:
+    """Creates the table if there is none, and adds the columns that a version brings."""
+
+    asset: AssetRef
+    names: Glue
+    url: str
+    connect: Callable[[], Any]
+
+    @cached_property
+    def _client(self) -> Any:
+        return self.connect()
+
+    @property
+    def _place(self) -> str:
+        return f"The Glue table {self.names.database}.{self.names.table}"
+
+    def follow(self, live: Callable[[], Entry | None]) -> None:
+        """Glue's updates have no condition, so this goes on until a round finds nothing to change."""
+        for _ in range(MAX_RACES):
+            entry = live()
+            if entry is None or entry.content is None:
+                return
+            with aws_errors(self._place):
+                try:
+                    if not self._step(entry.partition, entry.content):
+                        return
+                except ClientError as error:
+                    if code_of(error) not in _LOST_RACE:
+                        raise
+        raise StoreError(f"{self._place} was changed by others {MAX_RACES} times in a row. Run fewer writers at once.")
+
+    def _step(self, key: str, content: Content) -> bool:
+        """Whether something had to change."""
+        location = f"{self.url}/{content.files[0].path.rpartition('/')[0]}/"
+        partitioned, database = self.asset.partitioning.partitioned, self.names.database
+        table = self._find(self._client.get_table, "Table", Name=self.names.table)
+        if table is None:
+            self._client.create_table(DatabaseName=database, TableInput=self._new_table(content, location))
+            return True
+        self._check(table)
+        stored = table["StorageDescriptor"]
+        wanted = stored | {"Columns": self._columns(table, content)}
+        if not partitioned:
+            wanted |= _PARQUET | {"Location": location}
+        if any(stored.get(name) != wanted.get(name) for name in ("Columns", "Location")):
+            changed = {name: table[name] for name in _TABLE_INPUT if name in table} | {"StorageDescriptor": wanted}
+            guard = {"VersionId": table["VersionId"]} if "VersionId" in table else {}
+            self._client.update_table(DatabaseName=database, TableInput=changed, SkipArchive=True, **guard)
+            return True
+        return partitioned and self._move_partition(table, key, location)
+
+    def _move_partition(self, table: Table, key: str, location: str) -> bool:
+        numbered = table["PartitionKeys"][0].get("Type", "").lower() in ("int", "integer", "bigint")
+        values = [key.replace("-", "").replace("T", "") if numbered else key]
+        found = self._find(self._client.get_partition, "Partition", TableName=self.names.table, PartitionValues=values)
+        if found and found.get("StorageDescriptor", {}).get("Location") == location:
+            return False
+        described = {"Columns": table["StorageDescriptor"]["Columns"], "Location": location, **_PARQUET}
+        request = {"DatabaseName": self.names.database, "TableName": self.names.table}
+        partition = {"Values": values, "StorageDescriptor": described}
+        if found:
+            self._client.update_partition(**request, PartitionValueList=values, PartitionInput=partition)
+        else:
+            self._client.create_partition(**request, PartitionInput=partition)
+        return True
+
+    def _find(self, get: Callable[..., Table], what: str, **request: object) -> Table | None:
+        try:
+            found: Table = get(DatabaseName=self.names.database, **request)[what]
+        except ClientError as error:
+            if code_of(error) != "EntityNotFoundException":
+                raise
+            return None
+        return found
+
+    @property
+    def _keys(self) -> list[str]:
+        return [self.asset.partition_column.lower()] if self.asset.partitioning.partitioned else []
+
+    def _check(self, table: Table) -> None:
+        keys = [each["Name"].lower() for each in table.get("PartitionKeys", ())]
+        parameters = {name.lower(): value.lower() for name, value in table.get("Parameters", {}).items()}
+        if keys != self._keys:
+            problem = f"is partitioned by ({', '.join(keys)}), and the asset by ({', '.join(self._keys)})"
+        elif parameters.get("projection.enabled") == "true":
+            problem = "uses partition projection, so Athena would ignore its partitions' locations"
+        elif parameters.get("table_type") in ("iceberg", "delta") or table.get("TableType") == "VIRTUAL_VIEW":
+            problem = "is a view, or an Iceberg or Delta table"
+        else:
+            return
+        raise ContractError(f"{self._place} {problem}. Name a new table in store.glue; it will be created.")
+
+    def _columns(self, table: Table, content: Content) -> list[dict[str, str]]:
+        """The table's columns, widened where the version needs it, and then those that it lacks."""
+        columns = {each["Name"].lower(): each for each in table["StorageDescriptor"].get("Columns", ())}
+        for name, kind in content.columns.items():
+            if name.lower() not in self._keys:
+                known = columns.get(name.lower(), {"Name": name.lower(), "Type": hive_type(kind)})
+                columns[name.lower()] = known | ({"Type": hive_type(kind)} if _widens(known["Type"], kind) else {})
+        return list(columns.values())
+
+    def _new_table(self, content: Content, location: str) -> Table:
+        key_type = "date" if self.asset.partitioning.grain in ("day", "week") else "string"
+        # The partitions lie elsewhere. An engine that ignored them must not find all versions under the table's root.
+        root = f"{self.url}/glue/" if self._keys else location
+        columns = self._columns({"StorageDescriptor": {}}, content)
+        return {
+            "Name": self.names.table,
+            "TableType": "EXTERNAL_TABLE",
+            "Parameters": {"EXTERNAL": "TRUE", "classification": "parquet"},
+            "PartitionKeys": [{"Name": name, "Type": key_type} for name in self._keys],
+            "StorageDescriptor": {"Columns": columns, "Location": root, **_PARQUET},
+        }
+
+
+def _widens(known: str, kind: str) -> bool:
+    return family(kind) in ("integer", "decimal", "float") and not fits(kind, known) and fits(known, kind)
+
+
+def hive_type(kind: str) -> str:
+    """A DuckDB type as Glue spells what Parquet holds for it."""
+    try:
+        return _hive(parse_type(kind))
+    except ValueError:
+        return "string"
+
+
+def _hive(parsed: exp.DataType) -> str:
+    name, parts = parsed.this.name, parsed.expressions
+    if name == "STRUCT":
+        fields: Mapping[str, exp.DataType] = {each.name.lower(): each.kind for each in parts}
+        return f"struct<{','.join(f'{field}:{_hive(kind)}' for field, kind in fields.items())}>"
+    if name in ("ARRAY", "MAP"):
+        return f"{name.lower()}<{','.join(map(_hive, parts))}>"
+    if name == "DECIMAL":
+        return f"decimal({','.join(each.name for each in parts)})"
+    return "timestamp" if name.startswith("TIMESTAMP") else _HIVE_TYPES.get(name, "string")

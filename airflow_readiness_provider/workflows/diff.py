@@ -1,0 +1,122 @@
+"""How two stored versions of a partition differ: in schema, counts, gate values and rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from pydantic import JsonValue
+from sqlglot import exp
+
+from airflow_readiness_provider.errors import UnavailableError, UsageError
+from airflow_readiness_provider.gates.parse import Scope, parse_rule
+from airflow_readiness_provider.model.base import suggest
+from airflow_readiness_provider.model.contract import STAGED, Contract
+from airflow_readiness_provider.model.differences import Difference, Pair, RowCounts, RowDifference, Side
+from airflow_readiness_provider.model.ledger import Content, Entry
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.rows import Input
+from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.workflows.read import stored_version
+from airflow_readiness_provider.workflows.row_diff import AFTER, BEFORE, RowDiff, Shared, shared_columns
+
+
+def diff(
+    context: AssetContext,
+    partition: Partition,
+    before: str | None = None,
+    after: str | None = None,
+    key: Sequence[str] = (),
+) -> Difference:
+    """By default, the live version against a newer shadow or rejected one, or else against the one that it replaced.
+
+    A version that is given alone is compared with the live one. `key` defaults to that of a `duplicate_count` gate.
+    """
+    head = context.log(partition).head()
+    if head is None:
+        raise UnavailableError(f"{context.asset.id} {partition} has no versions to compare. Publish one first.")
+    before, after = _choose(head, before, after)
+    old = stored_version(context, partition, before) if before else None
+    new = stored_version(context, partition, after)
+    hidden = context.asset.hidden_columns
+    schemas = _paired(_content(old).columns, _content(new).columns)
+    return Difference(
+        **dict(_compare_rows(context, partition, old, new, key)),
+        partition=partition.key,
+        before=old and _side(head, old),
+        after=_side(head, new),
+        columns={name: pair for name, pair in schemas.items() if pair.before != pair.after},
+        metrics=_paired(_gate_values(old, hidden), _gate_values(new, hidden)),
+    )
+
+
+def _choose(head: Entry, before: str | None, after: str | None) -> tuple[str | None, str | None]:
+    live = head.live.version if head.live else None
+    if before or after:
+        return before or live, after or live
+    since = head.live.entry if head.live else 0
+    waiting = [each for each in head.kept if each.role in ("shadow", "rejected") and each.entry > since]
+    if waiting:
+        return live, max(waiting, key=lambda each: each.entry).version
+    replaced = [each for each in head.kept if each.role == "replaced"]
+    return max(replaced, key=lambda each: each.entry).version if replaced else None, live
+
+
+def _content(entry: Entry | None) -> Content:
+    return entry.content if entry and entry.content else Content(rows=0, columns={})
+
+
+def _side(head: Entry, entry: Entry) -> Side:
+    kept = head.find_kept(entry.version)
+    return Side(version=entry.version or "", role=kept.role if kept else "live", rows=_content(entry).rows)
+
+
+def _paired(before: Mapping[str, JsonValue], after: Mapping[str, JsonValue]) -> dict[str, Pair]:
+    return {name: Pair(before=before.get(name), after=after.get(name)) for name in {**before, **after}}
+
+
+def _gate_values(entry: Entry | None, hidden: frozenset[str]) -> dict[str, JsonValue]:
+    """A gate such as max(salary) measures a value of its column, so those on sensitive columns are left out."""
+    return {
+        each.name: each.value
+        for each in (entry.results if entry else ())
+        if each.value is not None and not _names_any(f"{each.expected} {' '.join(_bands(entry, each.value))}", hidden)
+    }
+
+
+def _bands(entry: Entry | None, value: JsonValue) -> list[str]:
+    """A band's result does not spell its term, but the metric that holds the same value does."""
+    return [name for name, each in entry.metrics.items() if each == value] if entry else []
+
+
+def _names_any(text: str, columns: frozenset[str]) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text.lower()) for name in columns)
+
+
+def _compare_rows(
+    context: AssetContext, partition: Partition, old: Entry | None, new: Entry, key: Sequence[str]
+) -> RowDifference:
+    was, now = _content(old), _content(new)
+    columns = shared_columns(was.columns, now.columns)
+    if old is None or not (was.rows and now.rows and columns):
+        return RowDifference(rows=RowCounts(added=now.rows, removed=was.rows))
+    comparison = RowDiff(columns, _key(context.contract, columns, key), context.asset.hidden_columns)
+    inputs = [Input(BEFORE, context.store.rows([old])), Input(AFTER, context.store.rows([new]))]
+    with context.store.workspace(partition, inputs, {}) as workspace:
+        return comparison.run(workspace, now.rows, context.contract.quality_gates.samples)
+
+
+def _key(contract: Contract, columns: Sequence[Shared], given: Sequence[str]) -> list[Shared]:
+    known = {each.name.lower(): each for each in columns}
+    for name in given:
+        if name.lower() not in known:
+            raise UsageError(f"The key '{name}' is no column of both versions. {suggest(name, known)}")
+    usable = (names for names in _unique_keys(contract) if all(name.lower() in known for name in names))
+    return [known[name] for name in dict.fromkeys(map(str.lower, given or next(usable, [])))]
+
+
+def _unique_keys(contract: Contract) -> list[list[str]]:
+    scope = Scope.of(contract)
+    rules = [parse_rule(gate.expression, scope) for gate in contract.quality_gates.all if gate.expression]
+    terms = [term for rule in rules for term in rule.terms if term.kind == "duplicate_count" and term.table == STAGED]
+    return [[arg.name for arg in term.args] for term in terms if all(isinstance(arg, exp.Column) for arg in term.args)]

@@ -1,0 +1,77 @@
+"""Delete the versions that nobody needs any more. The ledger gives them up first, so a racing writer is told."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from airflow_readiness_provider.model.base import Record
+from airflow_readiness_provider.model.ledger import Change, Entry, Kept
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.retention import Retention
+from airflow_readiness_provider.ports import Compacts
+from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.workflows.logs import PartitionLog
+
+
+class Garbage(Record):
+    """`role` is the version's in the ledger, or `leftover` for rows that outlasted an earlier gc."""
+
+    version: str
+    role: str
+    since: datetime
+
+
+class Collected(Record):
+    """`unknown` are stored versions of which the ledger knows nothing, as after its restore. They are left alone."""
+
+    partition: str
+    dry_run: bool
+    collected: tuple[Garbage, ...]
+    kept: tuple[str, ...]
+    unknown: tuple[str, ...]
+
+
+def gc(context: AssetContext, partition: Partition, retention: Retention, *, dry_run: bool = False) -> Collected:
+    store, log, now = context.store, context.log(partition), context.now()
+    # Rows are written after their `staged` entry, so a head that is read after this listing accounts for all of it.
+    stored = set(store.versions(partition.key))
+    expired: list[Kept] = []
+    kept: list[str] = []
+
+    def decide(head: Entry | None) -> Change | None:
+        """Asked again after a lost race, since a version may have been served in the meantime."""
+        expired[:] = retention.expired(head, now)
+        kept[:] = [each.version for each in (head.live, *head.kept) if each and each not in expired] if head else []
+        versions = tuple(each.version for each in expired)
+        return Change(kind="collected", collected=versions) if versions and not dry_run else None
+
+    log.append_decided(decide, context.author, now)
+    garbage = [Garbage(version=each.version, role=each.role, since=each.since) for each in expired]
+    garbage += _leftovers(log, stored - {*kept, *(each.version for each in expired)})
+    if not dry_run:
+        # After a crash, outside readers may still be on a version that the ledger has replaced.
+        store.expose(partition.key)
+        for each in garbage:
+            store.delete(partition.key, each.version)
+        if isinstance(store, Compacts):
+            store.compact(partition.key)
+    unknown = stored - {*kept, *(each.version for each in garbage)}
+    return Collected(
+        partition=partition.key,
+        dry_run=dry_run,
+        collected=tuple(garbage),
+        kept=tuple(kept),
+        unknown=tuple(sorted(unknown)),
+    )
+
+
+def _leftovers(log: PartitionLog, versions: set[str]) -> list[Garbage]:
+    """Those of `versions` that an entry has collected."""
+    found: list[Garbage] = []
+    for entry in log.backwards() if versions else ():
+        found += [
+            Garbage(version=each, role="leftover", since=entry.at) for each in entry.collected if each in versions
+        ]
+        if len(found) == len(versions):
+            break
+    return found
