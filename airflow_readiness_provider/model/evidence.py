@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,32 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Marker:
-    """The producer says only that it is done."""
+    """The producer says only that it is done. S3A's marker also names some of the files, and may admit a failure."""
 
     name: str
     written: datetime
+    some_files: tuple[str, ...] = ()
+    succeeded: bool = True
+
+
+@dataclass(frozen=True)
+class Condition:
+    """No producer speaks, and the user's condition on the rows stands in. `detail` says what was measured."""
+
+    held: bool
+    detail: str
+
+
+RunOutcome = Literal["allowed", "pending", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class UpstreamRun:
+    """How another DAG's run stands. With `final`, the user asked that this outcome end the wait."""
+
+    what: str
+    outcome: RunOutcome
+    final: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,7 +87,7 @@ class Data:
     versions: tuple[str, ...] = ()
 
 
-Claim = Manifest | Marker | Absent | Fault
+Claim = Manifest | Marker | Condition | UpstreamRun | Absent | Fault
 
 
 @dataclass(frozen=True)
@@ -74,3 +97,9 @@ class Evidence:
     claim: Claim
     data: Data | Fault
     fingerprint: str | None = None
+
+    @property
+    def fault(self) -> Fault | None:
+        """The first look-up that failed."""
+        parts = (self.claim, self.data, self.data.rows if isinstance(self.data, Data) else None)
+        return next((each for each in parts if isinstance(each, Fault)), None)

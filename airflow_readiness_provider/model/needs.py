@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from airflow_readiness_provider.model.base import Record
+from airflow_readiness_provider.model.clocks import utc
 from airflow_readiness_provider.model.contract import Contract
 from airflow_readiness_provider.model.dependency import Dependency
 from airflow_readiness_provider.model.evidence import Evidence
@@ -16,16 +17,26 @@ from airflow_readiness_provider.model.windows import Window, oldest_allowed, win
 
 
 class Needs(Record):
-    """The inputs that each partition of `partitioning` needs."""
+    """The inputs that each partition of `partitioning` needs.
+
+    :param span: for another DAG's runs, it stands in for the partition's span
+    :param logical_dates: names those runs outright
+    """
 
     partitioning: Partitioning
     dependencies: tuple[Dependency, ...]
+    span: tuple[datetime, datetime] | None = None
+    logical_dates: tuple[datetime, ...] = ()
 
     @classmethod
     def of(cls, contract: Contract) -> Needs:
         return cls(partitioning=contract.asset.partitioning, dependencies=contract.dependencies)
 
     def windows(self, partition: Partition) -> list[Window]:
+        if self.logical_dates:
+            return [Window.of_runs(each, self.partitioning, self.logical_dates) for each in self.dependencies]
+        if self.span:
+            partition = Partition(utc(self.span[0]), utc(self.span[1]), partition.key)
         return [window_for(dependency, partition, self.partitioning) for dependency in self.dependencies]
 
     def report(self, partition: Partition, window: Window, evidence: Sequence[Evidence], now: datetime) -> InputReport:

@@ -64,6 +64,12 @@ class Report:
         return any(finding.verdict is Verdict.UNKNOWN for each in self.inputs for finding in each.findings)
 
     @property
+    def final(self) -> set[str]:
+        """The codes of the reasons that end the wait."""
+        findings = (finding for each in self.inputs for finding in each.findings)
+        return {reason.code for finding in findings for reason in finding.reasons if reason.final}
+
+    @property
     def pins(self) -> Pins:
         """The snapshots that passed. They are the whole input only when the report is `ready`."""
         return Pins(

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from airflow_readiness_provider.model.evidence import Absent, Data, Evidence, Fault, Manifest, Marker
+from airflow_readiness_provider.model.evidence import (
+    Absent,
+    Condition,
+    Data,
+    Evidence,
+    Fault,
+    Manifest,
+    Marker,
+    UpstreamRun,
+)
 from airflow_readiness_provider.model.pins import Snapshot, spell_keys
 from airflow_readiness_provider.model.windows import Wanted
 
@@ -26,12 +35,20 @@ class Verdict(StrEnum):
 UNKNOWN_CODES = frozenset(
     {"manifest_unreadable", "data_unreadable", "no_version", "no_expected_rows", "unproven_empty"}
 )
+_RUN_REASONS = {
+    "pending": ("missing", "has not reached an allowed state"),
+    "failed": ("upstream_failed", "failed"),
+    "skipped": ("upstream_skipped", "was skipped"),
+}
 
 
 @dataclass(frozen=True)
 class Reason:
+    """A `final` reason ends the wait."""
+
     code: str
     message: str
+    final: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -84,6 +101,15 @@ def _reasons(wanted: Wanted, evidence: Evidence, not_before: datetime | None) ->
         count = len(seen.files or ())
         present = f"{count:,} data file{'s are' if count > 1 else ' is'} there, but " if count else ""
         yield Reason("missing", f"{present}{claim.what} does not exist")
+    elif isinstance(claim, UpstreamRun):
+        if claim.outcome != "allowed":
+            code, state = _RUN_REASONS[claim.outcome]
+            yield Reason(code, f"{claim.what} {state}", claim.final)
+    elif isinstance(claim, Condition):
+        if not claim.held:
+            yield Reason("condition_false", claim.detail)
+        elif seen.rows == 0:
+            yield Reason("unproven_empty", "the condition holds, but there are no rows; only a control can prove that")
     else:
         yield from (
             _against_manifest(wanted, claim, seen) if isinstance(claim, Manifest) else _against_marker(claim, seen)
@@ -133,7 +159,12 @@ def _against_manifest(wanted: Wanted, manifest: Manifest, data: Data) -> Iterato
 
 
 def _against_marker(marker: Marker, data: Data) -> Iterator[Reason]:
-    if newer := [file.path for file in data.files or () if file.modified > marker.written]:
+    present = {file.path for file in data.files or ()}
+    if not marker.succeeded:
+        yield Reason("incomplete", f"{marker.name} says that the job did not succeed")
+    elif data.files is not None and (absent := [path for path in marker.some_files if path not in present]):
+        yield Reason("version_mismatch", f"{marker.name} lists files that are absent: {spell_keys(absent)}")
+    elif newer := [file.path for file in data.files or () if file.modified > marker.written]:
         yield Reason("stale_marker", f"{spell_keys(newer)} changed after {marker.name} was written")
     elif data.rows is None:
         yield Reason("data_unreadable", "the rows were not counted")

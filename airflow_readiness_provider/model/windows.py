@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
@@ -11,6 +12,7 @@ from airflow_readiness_provider.errors import PartitionError
 from airflow_readiness_provider.model.dependency import Dependency
 from airflow_readiness_provider.model.partitions import ALL, Partition, Partitioning
 from airflow_readiness_provider.model.runs import Span
+from airflow_readiness_provider.model.upstream import Ticks, run_at
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,31 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Window:
-    """The input partitions for one output partition, and the span to which `time_column` clips their rows."""
+    """The input partitions for one output partition, and the span to which `time_column` clips their rows.
+
+    Another DAG's runs become the partitions through `over`, since only Airflow can compute its ticks.
+    """
 
     dependency: Dependency
     partitioning: Partitioning
     partitions: tuple[Partition, ...]
     span: Span
+    ticks: Ticks | None = None
+
+    @classmethod
+    def of_runs(cls, dependency: Dependency, partitioning: Partitioning, dates: Sequence[datetime]) -> Window:
+        """The runs with exactly these logical dates. It stays where it is when shifted."""
+        runs = tuple(sorted(set(map(run_at, dates))))
+        return cls(dependency, partitioning, runs, (runs[0].start, runs[-1].end))
+
+    def over(self, ticks: Ticks) -> Window:
+        """Every run that overlaps the span, after `offset`."""
+        if not (runs := ticks.overlapping(*self.span)):
+            raise PartitionError(
+                f"No run of {self.dependency.external_dag_id} covers {self.span[0].isoformat()} to "
+                f"{self.span[1].isoformat()}, so nothing could prove that span ready. Check external_schedule."
+            )
+        return replace(self, partitions=tuple(runs), ticks=ticks).shifted(self.dependency.offset)
 
     @cached_property
     def wanted(self) -> list[Wanted]:
@@ -53,6 +74,8 @@ class Window:
     def shifted(self, steps: int) -> Window:
         if not steps:
             return self
+        if self.dependency.kind == "runs":
+            return self._shifted_runs(self.ticks, steps) if self.ticks else self
         first, last = self.partitions[0], self.partitions[-1]
         new_first, new_last = self.partitioning.shift(first, steps), self.partitioning.shift(last, steps)
         start = new_first.start + (max(self.span[0], first.start) - first.start)
@@ -60,21 +83,33 @@ class Window:
         moved = tuple(self.partitioning.overlapping(new_first.start, new_last.end))
         return replace(self, partitions=moved, span=(start, end))
 
+    def _shifted_runs(self, ticks: Ticks, steps: int) -> Window:
+        runs, later = self.partitions, steps > 0
+        for _ in range(abs(steps)):
+            if (run := ticks.neighbour(runs[-1 if later else 0], later=later)) is None:
+                raise PartitionError(f"The schedule of {self.dependency.external_dag_id} has no run that far away.")
+            runs = (*runs[1:], run) if later else (run, *runs[:-1])
+        return replace(self, partitions=runs, span=(runs[0].start, runs[-1].end))
+
     def earlier(self) -> Iterator[tuple[int, Window]]:
         """The window moved back one input partition at a time, while it has moved no more than `max_age`."""
         if self.dependency.max_age is None:
             return
         limit = self.dependency.max_age.before(self.partitions[0].start, self.partitioning.zone)
-        steps, window = -1, self.shifted(-1)
-        while window.partitions[0].start >= limit:
-            yield steps, window
-            steps, window = steps - 1, window.shifted(-1)
+        # A schedule of listed events has a first run.
+        with suppress(PartitionError):
+            steps, window = -1, self.shifted(-1)
+            while limit <= window.partitions[0].start < self.partitions[0].start:
+                yield steps, window
+                steps, window = steps - 1, window.shifted(-1)
 
 
 def window_for(dependency: Dependency, output: Partition, partitioning: Partitioning) -> Window:
     """Every partition of the input that overlaps `output`, after `lookback` and `offset`."""
     own = dependency.partitioned_by(partitioning)
     start = dependency.lookback.before(output.start, partitioning.zone) if dependency.lookback else output.start
+    if dependency.kind == "runs":
+        return Window(dependency, own, (), (start, output.end))
     found = own.overlapping(start, output.end) if own.partitioned else [ALL]
     if not found:
         raise PartitionError(
@@ -91,12 +126,14 @@ def window_for(dependency: Dependency, output: Partition, partitioning: Partitio
     return window.shifted(dependency.offset)
 
 
-def check_windows(dependencies: Sequence[Dependency], partitioning: Partitioning) -> Iterator[tuple[int, str]]:
+def check_windows(
+    dependencies: Sequence[Dependency], partitioning: Partitioning, *, by_run: bool = False
+) -> Iterator[tuple[int, str]]:
     """The position and mistake of each dependency that cannot work, tried on a winter and a summer partition."""
     samples = [partitioning.last_ended(datetime(2025, month, 17, tzinfo=UTC)) for month in (1, 7)]
     for index, dependency in enumerate(dependencies):
         try:
-            dependency.check_fits(partitioning)
+            dependency.check_fits(partitioning, by_run=by_run)
             for sample in samples:
                 window_for(dependency, sample, partitioning)
         except (ValueError, PartitionError) as error:

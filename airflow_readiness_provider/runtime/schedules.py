@@ -1,18 +1,24 @@
-"""An Airflow timetable as the model's `Schedule`."""
+"""An Airflow timetable as the model's `Schedule`, and as the runs of another DAG."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import islice, pairwise
 from typing import Any
 
 import pendulum
 
+from airflow_readiness_provider.errors import ContractError, PartitionError
 from airflow_readiness_provider.model.clocks import utc
+from airflow_readiness_provider.model.dependency import Dependency
+from airflow_readiness_provider.model.partitions import Partition
 from airflow_readiness_provider.model.runs import Span
+from airflow_readiness_provider.model.upstream import MAX_RUNS, run_key
 
 _FURTHEST = timedelta(days=366 * 9)
+_INSTANT = timedelta(microseconds=1)
 
 
 class TimetableSchedule:
@@ -57,8 +63,103 @@ class TimetableSchedule:
             reach *= 4
         return None
 
+    @property
+    def timezone(self) -> str | None:
+        return getattr(getattr(self.timetable, "_timezone", None), "name", None)
+
+    @property
+    def daily(self) -> bool:
+        """Whether it ticks once on each of nine days that hold every weekday and the turn of a year."""
+        ticks = [utc(run.run_after) for run in islice(self.runs_from(datetime(2024, 12, 27, tzinfo=UTC)), 9)]
+        return len(ticks) == 9 and all(b - a == timedelta(days=1) for a, b in pairwise(ticks))
+
     def interval_at(self, logical_date: datetime) -> Span | None:
         run = next(self.runs_from(logical_date), None)
         if run is None or utc(run.data_interval.start) != utc(logical_date):
             return None
         return utc(run.data_interval.start), utc(run.data_interval.end)
+
+    def overlapping(self, start: datetime, end: datetime) -> list[Partition]:
+        """The runs that cover an instant of [start, end)."""
+        found: list[Partition] = []
+        for run in self._covering(start):
+            if run.start >= end:
+                break
+            if len(found) == MAX_RUNS:
+                raise PartitionError(f"The span needs more than {MAX_RUNS:,} upstream runs. Ask for a shorter one.")
+            found.append(run)
+        return found
+
+    def neighbour(self, run: Partition, *, later: bool) -> Partition | None:
+        if later:
+            return next(self._covering(run.end), None)
+        tick = self.previous_tick(run.end)
+        return next((each for each in self._covering(tick - _INSTANT) if each < run), None) if tick else None
+
+    def _covering(self, instant: datetime) -> Iterator[Partition]:
+        """The runs that end after `instant`. One without an interval covers the time since the tick before it."""
+        last = self.previous_tick(instant + _INSTANT)
+        # A run's logical date can be the start of its interval, which lies a tick earlier.
+        earliest = (last and self.previous_tick(last)) or last or instant - _FURTHEST
+        for run in self.runs_from(earliest):
+            start, end = utc(run.data_interval.start), utc(run.data_interval.end)
+            if end > instant:
+                yield Partition(start if start < end else last or end - _INSTANT, end, run_key(run.logical_date))
+                last = end
+
+
+def encode_timetable(timetable: Any) -> Any:
+    """As JSON, the way that Airflow stores it."""
+    from airflow.serialization import encoders
+
+    try:
+        encoded = encoders.encode_timetable(timetable)
+    except Exception as error:
+        raise ContractError(
+            f"external_schedule must be a cron string or a timetable that Airflow knows, not {timetable!r:.60} "
+            f"({type(error).__name__}). For a fixed delta, pass execution_delta."
+        ) from None
+    # Airflow would take its own keys, such as `__type`, for an object to rebuild.
+    return {key.value.strip("_"): value for key, value in encoded.items()}  # type: ignore[attr-defined]
+
+
+def upstream_schedule(dependency: Dependency) -> TimetableSchedule:
+    """The schedule of the DAG that `dependency` waits for. Raises ContractError if its ticks cannot be known."""
+    from airflow.serialization.decoders import decode_timetable
+
+    given = dependency.external_schedule
+    try:
+        if isinstance(given, str):
+            timetable = _cron(given, dependency)
+        else:
+            encoded = given if isinstance(given, dict) else encode_timetable(given)
+            timetable = decode_timetable({f"__{key}": value for key, value in encoded.items()})
+        timetable.validate()
+    except ContractError:
+        raise
+    except Exception as error:
+        raise ContractError(
+            f"external_schedule {given!r:.60} of '{dependency.name}' is no schedule with ticks ({error}). Give "
+            "that DAG's cron string or timetable."
+        ) from None
+    schedule = TimetableSchedule(timetable)
+    if hasattr(schedule.timetable, "_delta") or not schedule.timetable.periodic:
+        raise ContractError(
+            f"The ticks of {dependency.external_dag_id} cannot be known from a fixed delta or from assets. Give it "
+            "a cron schedule, or name its runs with execution_delta or execution_date_fn."
+        )
+    return schedule
+
+
+def _cron(expression: str, dependency: Dependency) -> Any:
+    """What `schedule=` makes of a string."""
+    from airflow.sdk import conf
+    from airflow.settings import TIMEZONE
+    from airflow.timetables.interval import CronDataIntervalTimetable
+    from airflow.timetables.trigger import CronTriggerTimetable
+
+    intervals = dependency.external_intervals
+    if intervals is None:
+        intervals = conf.getboolean("scheduler", "create_cron_data_intervals")
+    kind = CronDataIntervalTimetable if intervals else CronTriggerTimetable
+    return kind(expression, timezone=dependency.external_timezone or TIMEZONE)

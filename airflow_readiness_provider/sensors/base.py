@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from airflow.sdk import BaseOperator, BaseSensorOperator, Context
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context, XComArg
+from airflow.sdk.definitions.param import DagParam
 from airflow.sdk.exceptions import (
     AirflowFailException,
     AirflowRescheduleException,
@@ -27,6 +28,7 @@ from airflow_readiness_provider.model.reports import Report, describe_pending
 from airflow_readiness_provider.model.runs import WhenNoneEnded
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
+from airflow_readiness_provider.runtime.schedules import encode_timetable
 from airflow_readiness_provider.runtime.tasks import no_futile_retries
 from airflow_readiness_provider.triggers.readiness import ReadinessTrigger
 from airflow_readiness_provider.wiring import Wiring
@@ -36,6 +38,15 @@ from airflow_readiness_provider.workflows.late import NotReady, settle
 
 # The trigger watches the end of the wait itself. Airflow's own timeout covers a triggerer that is down.
 _GRACE = timedelta(minutes=1)
+
+
+def is_templated(value: object) -> bool:
+    """Whether an argument gets its real value only when the task runs."""
+    if isinstance(value, list | tuple):
+        return any(map(is_templated, value))
+    if isinstance(value, str):
+        return "{{" in value or "{%" in value or value.endswith(".sql")
+    return isinstance(value, XComArg | DagParam) or callable(value)
 
 
 class BaseReadinessSensor(BaseSensorOperator):
@@ -66,7 +77,7 @@ class BaseReadinessSensor(BaseSensorOperator):
         self.when_none_ended = when_none_ended
         self.on_alert = on_alert
         self.deferrable = deferrable
-        if isinstance(deadline, timedelta) or (isinstance(deadline, str | int | float) and "{" not in str(deadline)):
+        if not is_templated(deadline):
             self._deadline()
 
     def needs(self, context: Context) -> Needs:
@@ -74,6 +85,13 @@ class BaseReadinessSensor(BaseSensorOperator):
 
     def alert(self, context: Context, partition: Partition, cause: Cause, reason: str) -> None:
         raise NotImplementedError
+
+    def partitions(self, context: Context, needs: Needs) -> Sequence[Partition]:
+        return choose_partitions(context, needs.partitioning, self.partition, self.when_none_ended)
+
+    def handed_on(self, needs: Needs, pins: Pins) -> Pins:
+        """The pins as later tasks get them."""
+        return pins
 
     def execute(self, context: Context) -> dict[str, Any]:
         try:
@@ -98,16 +116,20 @@ class BaseReadinessSensor(BaseSensorOperator):
 
     def _wait(self, context: Context) -> dict[str, Any]:
         needs, adapters = self.needs(context), Wiring()
-        partitions = choose_partitions(context, needs.partitioning, self.partition, self.when_none_ended)
+        partitions = self.partitions(context, needs)
         backfill = run_of(context).kind == "backfill"
         ends_at = self._started(context) + timedelta(seconds=self.timeout)
         if (deadline := self._deadline()) and not backfill and needs.partitioning.partitioned:
-            ends_at = min(ends_at, deadline.after(partitions[-1].end, needs.partitioning.zone))
+            end = needs.span[1] if needs.span else partitions[-1].end
+            ends_at = min(ends_at, deadline.after(end, needs.partitioning.zone))
         awaited = None
         while True:
             now = utc_now()
             reports = [check(needs, each, adapters, now) for each in partitions]
-            if all(report.ready for report in reports) or now >= ends_at:
+            final = {code for report in reports for code in report.final}
+            if final == {"upstream_skipped"}:
+                raise AirflowSkipException(f"An upstream state is in skipped_states: {describe_pending(reports)}")
+            if final or all(report.ready for report in reports) or now >= ends_at:
                 return self._conclude(context, needs, partitions, reports, adapters, fall_back=not backfill)
             if awaited != (awaited := describe_pending(reports)):
                 self.log.info("Waiting until %s: %s", f"{ends_at:%Y-%m-%d %H:%M:%S %Z}", awaited)
@@ -117,7 +139,9 @@ class BaseReadinessSensor(BaseSensorOperator):
         remaining = max(ends_at - utc_now(), timedelta(0))
         if self.deferrable:
             trigger = ReadinessTrigger(
-                needs=needs.model_dump(mode="json", exclude_defaults=True),
+                needs=needs.model_dump(
+                    mode="json", exclude_defaults=True, context={"encode_timetable": encode_timetable}
+                ),
                 partitions=[each.key for each in partitions],
                 ends_at=ends_at.isoformat(),
                 poke_interval=self.poke_interval,
@@ -161,9 +185,11 @@ class BaseReadinessSensor(BaseSensorOperator):
         reason = "; ".join(f"{partition}: {why.reason}" for partition, why in failed.items())
         if any(why.broken for why in failed.values()):
             raise SourceError(f"The wait ended without a clear look at the inputs. {reason}")
+        if failed and any(report.final for report in reports):
+            raise (AirflowSkipException if self.soft_fail else AirflowFailException)(f"An upstream failed. {reason}")
         if failed:
             raise (AirflowSkipException if self.soft_fail else AirflowSensorTimeout)(f"The inputs are late. {reason}")
-        all_pins = [each for each in settled if isinstance(each, Pins)]
+        all_pins = [self.handed_on(needs, each) for each in settled if isinstance(each, Pins)]
         for partition, pins in zip(partitions, all_pins, strict=True):
             if any(pin.fallback for pin in pins.inputs):
                 self.alert(context, partition, "degraded", pins.describe_loss())

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 from urllib.parse import unquote
 
 from airflow_readiness_provider.errors import InputChangedError, InputError, SourceError
-from airflow_readiness_provider.model import paths
 from airflow_readiness_provider.model.dependency import Dependency
 from airflow_readiness_provider.model.evidence import Absent, Claim, Data, DataFile, Evidence, Fault, Manifest, Marker
-from airflow_readiness_provider.model.formats import FileFormat, has_known_ending, is_data
+from airflow_readiness_provider.model.formats import FileFormat, is_data
 from airflow_readiness_provider.model.pins import Snapshot, digest
 from airflow_readiness_provider.model.rows import FileRows, RowFile
 from airflow_readiness_provider.model.windows import Wanted
-from airflow_readiness_provider.sources import manifests
+from airflow_readiness_provider.sources.claims import ClaimSearch, Fetched, finish, says_done
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 class Files(Protocol):
@@ -54,17 +57,20 @@ class _Survey:
 
 
 class FileSource:
-    def __init__(self, dependency: Dependency, files: Files) -> None:
+    """:param threads: how many requests may be under way at once, which pays on a remote file system"""
+
+    def __init__(self, dependency: Dependency, files: Files, threads: int = 1) -> None:
+        self._threads = threads
         self._dependency = dependency
         self._files = files
         self._format = dependency.format or FileFormat()
         self._counted: dict[tuple[str, DataFile], int] = {}
 
     def look(self, wanted: Sequence[Wanted]) -> list[Evidence]:
-        return [self._look(each) for each in wanted]
+        return [self._look(*each) for each in zip(wanted, self._each(self._survey, wanted), strict=True)]
 
     def fingerprints(self, wanted: Sequence[Wanted]) -> list[str | None]:
-        return [self._sound_survey(each).fingerprint for each in wanted]
+        return [survey.fingerprint for survey in self._each(self._sound_survey, wanted)]
 
     def rows(self, pinned: Sequence[tuple[Wanted, Snapshot]]) -> FileRows:
         found = []
@@ -75,22 +81,30 @@ class FileSource:
             found += [row_file(survey.folder, file) for file in survey.files]
         return self._files.rows(found, self._format)
 
-    def _look(self, wanted: Wanted) -> Evidence:
-        survey = self._survey(wanted)
+    def _look(self, wanted: Wanted, survey: _Survey) -> Evidence:
         claim, files = survey.claim, survey.files
         if isinstance(files, Fault):
             return Evidence(claim, files)
-        done = isinstance(claim, Marker) or (isinstance(claim, Manifest) and claim.complete)
-        return Evidence(claim, Data(self._count(survey.folder, files) if done else None, files), survey.fingerprint)
+        # A job that is writing again may have files that are not whole yet.
+        stale = isinstance(claim, Marker) and any(file.modified > claim.written for file in files)
+        rows = self._count(survey.folder, files) if says_done(claim, wanted) and not stale else None
+        return Evidence(claim, Data(rows, files), survey.fingerprint)
 
     def _count(self, folder: str, files: Sequence[DataFile]) -> int | Fault:
+        def count(file: DataFile) -> None:
+            self._counted[folder, file] = self._files.count_rows(f"{folder}/{file.path}", file, self._format)
+
         try:
-            for file in files:
-                if (folder, file) not in self._counted:
-                    self._counted[folder, file] = self._files.count_rows(f"{folder}/{file.path}", file, self._format)
+            self._each(count, [file for file in files if (folder, file) not in self._counted])
         except (InputError, SourceError) as error:
             return Fault(str(error))
         return sum(self._counted[folder, file] for file in files)
+
+    def _each(self, work: Callable[[A], B], items: Sequence[A]) -> list[B]:
+        if len(items) < 2 or self._threads < 2:
+            return [work(item) for item in items]
+        with ThreadPoolExecutor(self._threads, "readiness-files") as pool:
+            return list(pool.map(work, items))
 
     def _sound_survey(self, wanted: Wanted) -> _Survey:
         survey = self._survey(wanted)
@@ -100,48 +114,42 @@ class FileSource:
 
     def _survey(self, wanted: Wanted) -> _Survey:
         """The claim is read before the files are listed. The other order could pair a marker with half the files."""
-        name = paths.render(self._dependency.manifest or self._dependency.marker or "", wanted.partition, wanted.zone)
-        claim: Claim
-        folder, single = wanted.location, None
+        search = ClaimSearch(self._dependency, wanted)
         try:
-            if has_known_ending(folder) and (single := self._files.stat(folder)):
-                folder = folder.rpartition("/")[0]
-            claim = self._claim(folder, name)
+            finish(search.run(_Blocking(self._files)))
+            claim = search.claim()
         except SourceError as error:
             claim = Fault(str(error))
         try:
-            listed = [single] if single else self._files.list(folder)
+            listed = [search.single] if search.single else self._files.list(search.folder)
         except SourceError as error:
-            return _Survey(claim, folder, Fault(str(error)))
+            return _Survey(claim, search.folder, Fault(str(error)))
         if isinstance(claim, Manifest) and claim.files is not None:
             named = dict(claim.files)
             files = [file for file in listed if file.path in named]
         else:
+            name = search.name
             files = [file for file in listed if is_data(file.path) and file.path != name]
-        return _Survey(claim, folder, tuple(sorted(files, key=lambda file: file.path)))
-
-    def _claim(self, folder: str, name: str) -> Claim:
-        path = paths.joined(folder, name)
-        if self._dependency.manifest:
-            if found := self._files.stat(path):
-                return manifests.parse_manifest(
-                    self._files.read(path, manifests.MAX_BYTES + 1), path, folder, found.modified
-                )
-            return Absent(f"the manifest {path}")
-        for place in marker_folders(folder, name):
-            if found := self._files.stat(paths.joined(place, name)):
-                return Marker(paths.joined(place, name), found.modified)
-        return Absent(f"the marker {path}")
+        if isinstance(claim, Marker) and search.at_root and not files:
+            claim = search.absent
+        return _Survey(claim, search.folder, tuple(sorted(files, key=lambda file: file.path)))
 
 
-def marker_folders(folder: str, name: str) -> Iterator[str]:
-    """The partition's folder and, for Hadoop's `_SUCCESS`, the root of a write that made `name=value` folders."""
-    yield folder
-    root = folder
-    while name == "_SUCCESS" and "=" in root.rpartition("/")[2]:
-        root = root.rpartition("/")[0]
-    if root != folder:
-        yield root
+@dataclass(frozen=True)
+class _Blocking:
+    """Files that answer at once, as the search for a claim wants them."""
+
+    files: Files
+
+    async def stat(self, path: str) -> DataFile | None:
+        return self.files.stat(path)
+
+    async def fetch(self, path: str, limit: int) -> Fetched | None:
+        found = self.files.stat(path)
+        return found and Fetched(self.files.read(path, limit) if found.size else b"", found.modified)
+
+    async def may_hold_files(self, folder: str) -> bool:
+        return True
 
 
 def row_file(folder: str, file: DataFile) -> RowFile:

@@ -4,33 +4,100 @@ from __future__ import annotations
 
 import json
 import posixpath
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
+from urllib.parse import unquote
 
-from airflow_readiness_provider.model.evidence import Fault, Manifest
+from airflow_readiness_provider.model.evidence import Fault, Manifest, Marker
+from airflow_readiness_provider.model.formats import is_data
+from airflow_readiness_provider.model.pins import digest
 
 MAX_BYTES = 16_000_000
 
 
-def parse_manifest(content: bytes, name: str, folder: str, written: datetime) -> Manifest | Fault:
-    """`folder` is where the data lies; the manifest may give its files relative to it, or in full."""
+def parse_manifest(
+    content: bytes, name: str, folder: str, written: datetime, key: str | None = None
+) -> Manifest | Fault:
+    """`folder` is where the data lies; the manifest may give its files relative to it, or in full.
+
+    :param key: the partition that the folder's name stands for, since Redshift's manifest names none
+    """
     if len(content) > MAX_BYTES:
         return Fault(f"{name} is larger than the limit of {MAX_BYTES:,} bytes; leave out 'files'")
     try:
         fields = _fields(json.loads(content), "the manifest")
-        return Manifest(
-            partition=_text(fields, "partition"),
-            state=_text(fields, "state"),
-            version=_text(fields, "version"),
-            rows=_count(fields, "rows"),
-            files=None if fields.get("files") is None else _files(fields["files"], folder),
-            written=written,
-        )
+        if "entries" in fields and "state" not in fields:
+            return _redshift(fields["entries"], name, folder, written, key)
+        return manifest_of(fields, written, None if fields.get("files") is None else _files(fields["files"], folder))
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
         return Fault(f"{name} is not whole JSON ({error}); the producer must write it again")
     except ValueError as error:
         return Fault(f"in {name}, {error}")
+
+
+def manifest_of(
+    fields: Mapping[str, Any], written: datetime | None, files: tuple[tuple[str, int | None], ...] | None = None
+) -> Manifest:
+    """Raises ValueError for a field of the wrong kind."""
+    partition, state, version = (_text(fields, key) for key in ("partition", "state", "version"))
+    return Manifest(partition, state, version, _count(fields, "rows"), files, written)
+
+
+def _redshift(entries: Any, name: str, folder: str, written: datetime, key: str | None) -> Manifest:
+    """UNLOAD writes its manifest last. With PARTITION BY, one above the folders lists the files of them all."""
+    if not isinstance(entries, list):
+        raise ValueError("'entries' must be a list of {url, meta}")
+    listed = {}
+    for each in entries:
+        entry = _fields(each, "each of 'entries'")
+        if not (url := _text(entry, "url")):
+            raise ValueError("each of 'entries' needs a 'url'")
+        meta = _fields(entry.get("meta", {}), "'meta'")
+        listed[_relative(url, folder)] = (_count(meta, "content_length"), _count(meta, "record_count"))
+    own = {path: facts for path, facts in listed.items() if "://" not in path}
+    inside = name.startswith(f"{folder}/")
+    if not own and (listed or not inside):
+        key = posixpath.dirname(next(iter(listed))) if listed else "no files"
+    files = listed if inside else own
+    counts = [rows for _, rows in files.values() if rows is not None]
+    return Manifest(
+        partition=key,
+        state="COMPLETE",
+        version=digest(files),
+        rows=sum(counts) if len(counts) == len(files) else None,
+        files=tuple((path, size) for path, (size, _) in files.items()),
+        written=written,
+    )
+
+
+def parse_marker(content: bytes, name: str, folder: str, written: datetime) -> Marker:
+    """S3A's committers write JSON that lists up to 100 of the job's files. Any other content says nothing."""
+    try:
+        fields = _fields(json.loads(content), "the marker")
+    except (ValueError, RecursionError):
+        return Marker(name, written)
+    listed = fields.get("filenames")
+    prefix = unquote(f"{_without_host(folder)}/")
+    named = [_without_host(each) for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
+    # Some committers escape names as in a URL, so a name with a percent sign could be either of two files.
+    own = (each.rpartition("/") for each in named)
+    files = (f"{unquote(above)}/{last}" for above, _, last in own if "%" not in last)
+    below = (each.removeprefix(prefix) for each in files if each.startswith(prefix))
+    some = tuple(each for each in below if "/" not in each and is_data(each))
+    return Marker(name, written, some, succeeded=fields.get("success") is not False)
+
+
+def _without_host(location: str) -> str:
+    return re.sub(r"^\w+://[^/]*", "", location)
+
+
+def _relative(path: str, folder: str) -> str:
+    """Hadoop spells S3 as s3a://, and AWS as s3://."""
+    path, folder = (re.sub(r"^s3[an]://", "s3://", each) for each in (path, folder))
+    path = path.removeprefix(f"{folder}/")
+    return path if "://" in path else posixpath.normpath(path)
 
 
 def _fields(value: Any, what: str) -> Mapping[str, Any]:
@@ -62,5 +129,5 @@ def _files(listed: Any, folder: str) -> tuple[tuple[str, int | None], ...]:
         fields = _fields({"path": each} if isinstance(each, str) else each, "each of 'files'")
         if not (path := _text(fields, "path")):
             raise ValueError("each of 'files' needs a 'path'")
-        files[posixpath.normpath(path.removeprefix(folder + "/"))] = _count(fields, "size")
+        files[_relative(path, folder)] = _count(fields, "size")
     return tuple(files.items())

@@ -1,44 +1,113 @@
-"""Rows of a database table, through a common-sql hook."""
+"""Rows of a database table, streamed through a common-sql hook."""
 
 from __future__ import annotations
 
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TYPE_CHECKING
+from importlib import import_module
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
-from airflow_readiness_provider.errors import ContractError, InputError
+from airflow_readiness_provider.errors import AccessError, InputError
+from airflow_readiness_provider.model.base import suggest
 from airflow_readiness_provider.model.rows import TableRows
+from airflow_readiness_provider.sources.column_types import arrow_type, declared_types, guessed_type, to_array
+from airflow_readiness_provider.sources.database import Database
+from airflow_readiness_provider.sources.sql_text import spell, table_named
 
 if TYPE_CHECKING:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
 
-_DIALECTS = {"postgres": "postgres", "mysql": "mysql", "sqlite": "sqlite", "trino": "trino"}
+BATCH_ROWS = 20_000
+_CATALOG_SECONDS = 60
 
 
 def partition_query(table: str, column: str | None, key: str) -> exp.Query:
     """All rows of `table` or, with a `column`, those of one partition."""
-    try:
-        query = exp.select("*").from_(exp.to_table(table, dialect="duckdb"))
-    except (SqlglotError, ValueError):
-        raise ContractError(
-            f"'{table}' is no table name. Write schema.table, with double quotes around odd parts."
-        ) from None
+    query = exp.select("*").from_(table_named(table))
     return query.where(exp.column(column).eq(exp.Literal.string(key))) if column else query
 
 
-def table_rows(conn_id: str, hook: DbApiHook, query: exp.Query) -> TableRows:
-    def fetch() -> pa.RecordBatchReader:
-        with closing(hook.get_conn()) as connection, closing(connection.cursor()) as cursor:
-            try:
-                cursor.execute(query.sql(_DIALECTS.get(getattr(hook, "conn_type", ""))))
-            except Exception as error:
-                raise InputError(
-                    f"Cannot read the source table: {error}. Check its name and partition column."
-                ) from None
-            names, rows = [column[0] for column in cursor.description], cursor.fetchall()
-        return pa.table({name: [row[index] for row in rows] for index, name in enumerate(names)}).to_reader()
+def column_in(columns: Mapping[str, str], name: str, table: str) -> exp.Column:
+    """The column as the table spells it. SQLite would take an unknown quoted name for a text."""
+    found = name if name in columns else next((each for each in columns if each.lower() == name.lower()), None)
+    if found is None:
+        raise AccessError(f"The table {table} has no column '{name}'. {suggest(name, columns)}")
+    return exp.column(found, quoted=True)
 
-    return TableRows(conn_id, query, fetch)
+
+def table_rows(conn_id: str, hook: DbApiHook, query: exp.Query) -> TableRows:
+    """`query` selects all columns of one table."""
+    return rows_in(Database(conn_id, hook), query)
+
+
+def rows_in(database: Database, query: exp.Query) -> TableRows:
+    def fetch() -> pa.RecordBatchReader:
+        try:
+            return _reader(database, query)
+        except AccessError as error:
+            raise InputError(f"Cannot read the source table. {error}") from None
+
+    return TableRows(database.conn_id, query, fetch)
+
+
+def _reader(database: Database, query: exp.Query) -> pa.RecordBatchReader:
+    table = next(query.find_all(exp.Table))
+    declared = declared_types(database, table, _CATALOG_SECONDS)
+    resolved = query.transform(
+        lambda node: column_in(declared, node.name, table.name) if isinstance(node, exp.Column) else node
+    )
+    chunks = _chunks(database, spell(resolved, database.dialect))
+    first = next(chunks, [])
+    schema = pa.schema(
+        (name, arrow_type(kind) or guessed_type([row[index] for row in first]))
+        for index, (name, kind) in enumerate(declared.items())
+    )
+    batches = (_batch(rows, schema, declared) for rows in chain([first], chunks) if rows)
+    return pa.RecordBatchReader.from_batches(schema, batches)
+
+
+def _chunks(database: Database, sql: str) -> Iterator[list[Any]]:
+    """An engine reads a stream from any of its threads, and some drivers refuse all but the one that connected."""
+    with database.errors(), ThreadPoolExecutor(1, "readiness-rows") as thread:
+        rows = _fetched(database, sql)
+        try:
+            while chunk := thread.submit(next, rows, []).result():
+                yield chunk
+        finally:
+            thread.submit(rows.close)
+
+
+def _fetched(database: Database, sql: str) -> Generator[list[Any]]:
+    with closing(database.connect()) as connection:
+        cursor = _streaming_cursor(connection, database.dialect)
+        cursor.execute(sql)
+        while rows := cursor.fetchmany(BATCH_ROWS):
+            yield [tuple(row.values()) for row in rows] if isinstance(rows[0], Mapping) else rows
+
+
+def _streaming_cursor(connection: Any, dialect: str) -> Any:
+    """The usual cursors of these drivers load the whole result."""
+    driver = type(connection).__module__.partition(".")[0]
+    if dialect == "postgres":
+        return connection.cursor("readiness_rows")
+    if driver in ("MySQLdb", "pymysql"):
+        return connection.cursor(import_module(f"{driver}.cursors").SSCursor)
+    return connection.cursor()
+
+
+def _batch(rows: Sequence[Any], schema: pa.Schema, declared: Mapping[str, str]) -> pa.RecordBatch:
+    arrays = []
+    for field, values in zip(schema, zip(*rows, strict=True), strict=True):
+        try:
+            arrays.append(to_array(values, field.type, declared[field.name]))
+        except (ValueError, TypeError, ArithmeticError, pa.ArrowException):
+            raise InputError(
+                f"Column '{field.name}' holds a value that does not fit {field.type}. Declare its exact type in the "
+                "table, or read it through a view that casts it."
+            ) from None
+    return pa.record_batch(arrays, schema=schema)

@@ -14,8 +14,8 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from airflow_readiness_provider.errors import ReadinessError
 from airflow_readiness_provider.model.needs import Needs
 from airflow_readiness_provider.model.reports import describe_pending
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.workflows.check import check
+from airflow_readiness_provider.triggers.hub import joined_hub
+from airflow_readiness_provider.triggers.watch import Watch
 from airflow_readiness_provider.workflows.context import utc_now
 
 
@@ -46,8 +46,7 @@ class ReadinessTrigger(BaseTrigger):
         event: dict[str, Any] = {"ready": False}
         try:
             async with asyncio.timeout((datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds()):
-                await self._until_ready()
-            event["ready"] = True
+                event["ready"] = await self._until_decided()
         except TimeoutError:
             pass
         except ReadinessError as error:
@@ -55,15 +54,16 @@ class ReadinessTrigger(BaseTrigger):
         await asyncio.sleep(worker_gone - time.monotonic())
         yield TriggerEvent({**event, "awaited": self.awaited})
 
-    async def _until_ready(self) -> None:
-        needs, adapters = Needs.model_validate(self.needs), Wiring()
+    async def _until_decided(self) -> bool:
+        """Whether the inputs are ready. They are not if an upstream state ends the wait."""
+        needs = Needs.model_validate(self.needs)
         partitions = [needs.partitioning.parse(key) for key in self.partitions]
-        while True:
-            # The task has only just looked.
-            await asyncio.sleep(self.poke_interval)
-            reports = [await asyncio.to_thread(check, needs, each, adapters, utc_now()) for each in partitions]
-            if self.awaited != (awaited := describe_pending(reports)):
-                self.awaited = awaited
-                self.log.info("Still waiting: %s" if awaited else "All inputs are ready.%s", awaited)
-            if not awaited:
-                return
+        async with joined_hub() as hub:
+            watch = Watch(hub, needs, partitions, self.poke_interval)
+            while True:
+                reports = await watch.next_round()
+                if self.awaited != (awaited := describe_pending(reports)):
+                    self.awaited = awaited
+                    self.log.info("Still waiting: %s" if awaited else "All inputs are ready.%s", awaited)
+                if not awaited or any(report.final for report in reports):
+                    return not awaited

@@ -6,7 +6,7 @@ from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.model.dependency import Dependency
 from airflow_readiness_provider.ports import Source, Store
 from airflow_readiness_provider.sources.published import PublishedSource
-from airflow_readiness_provider.wiring.sources import open_source
+from airflow_readiness_provider.wiring.sources import Clients, open_source
 from airflow_readiness_provider.wiring.stores import open_store
 
 
@@ -14,6 +14,7 @@ class Wiring:
     """Makes each adapter once, so that what it has counted or connected to is used again."""
 
     def __init__(self) -> None:
+        self._clients = Clients()
         self._sources: dict[str, Source] = {}
         self._stores: dict[str, Store] = {}
 
@@ -22,7 +23,7 @@ class Wiring:
             return PublishedSource(dependency.asset, self.store(dependency.asset))
         key = dependency.model_dump_json()
         if key not in self._sources:
-            self._sources[key] = open_source(dependency)
+            self._sources[key] = open_source(dependency, self._clients)
         return self._sources[key]
 
     def store(self, asset: AssetRef) -> Store:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import threading
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.errors import ContractError, SourceError
 from airflow_readiness_provider.model import paths
 from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.model.dependency import Dependency
@@ -17,15 +20,86 @@ from airflow_readiness_provider.sources.files import Files, FileSource
 from airflow_readiness_provider.sources.local import LocalFiles
 from airflow_readiness_provider.sources.outputs import files_at
 
+if TYPE_CHECKING:
+    from airflow_readiness_provider.sources.database import Database
 
-def open_source(dependency: Dependency) -> Source:
-    return FileSource(dependency, _files(dependency.path or ""))
+T = TypeVar("T")
+_REMOTE_THREADS = 8
 
 
-def _files(location: str) -> Files:
-    if paths.is_url(location):
-        raise ContractError(f"'{location}' is not on a file system that this release reads. Give a local path.")
-    return LocalFiles()
+class Clients:
+    """One client for each connection, whichever inputs and threads use it."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[str, str | None], Any] = {}
+        self._locks: dict[tuple[str, str | None], threading.Lock] = {}
+
+    def files(self, location: str, conn_id: str | None) -> Files:
+        if not paths.is_url(location):
+            return LocalFiles()
+        if is_s3(location):
+            return self._once(("s3", conn_id), lambda: _s3_files(location, conn_id))
+        root = "/".join(location.split("/")[:3])
+        return self._once((root, conn_id), lambda: _object_storage(root, conn_id))
+
+    def database(self, conn_id: str) -> Database:
+        from airflow_readiness_provider.sources.database import Database
+        from airflow_readiness_provider.wiring.connections import sql_hook
+
+        return self._once(("sql", conn_id), lambda: Database(conn_id, sql_hook(conn_id)))
+
+    def _once(self, key: tuple[str, str | None], make: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._made:
+                self._made[key] = make()
+        made: T = self._made[key]
+        return made
+
+
+def is_s3(location: str | None) -> bool:
+    return (location or "").startswith(("s3://", "s3a://", "s3n://"))
+
+
+def open_source(dependency: Dependency, clients: Clients | None = None) -> Source:
+    clients = clients or Clients()
+    if dependency.kind == "table":
+        from airflow_readiness_provider.sources.sql import SqlSource
+
+        return SqlSource(dependency, clients.database(dependency.conn_id or ""))
+    if dependency.kind == "runs":
+        from airflow_readiness_provider.runtime.schedules import upstream_schedule
+        from airflow_readiness_provider.sources.dag_runs import DagRunSource
+
+        return DagRunSource(dependency, lambda: upstream_schedule(dependency))
+    path = dependency.path or ""
+    return FileSource(dependency, clients.files(path, dependency.conn_id), _REMOTE_THREADS if paths.is_url(path) else 1)
+
+
+def _s3_files(location: str, conn_id: str | None) -> Files:
+    from airflow_readiness_provider.sources.s3 import S3Files, s3_errors
+    from airflow_readiness_provider.wiring.aws import Aws
+
+    aws = Aws(conn_id)
+    with s3_errors(location):
+        return S3Files(aws.s3, aws.arrow_filesystem)
+
+
+def _object_storage(root: str, conn_id: str | None) -> Files:
+    from airflow.sdk import ObjectStoragePath
+
+    from airflow_readiness_provider.sources.object_storage import ObjectStorageFiles
+    from airflow_readiness_provider.wiring.connections import connection
+
+    if conn_id:
+        connection(conn_id)
+    try:
+        return ObjectStorageFiles(ObjectStoragePath(f"{root}/", conn_id=conn_id).fs)
+    except (ValueError, ImportError) as error:
+        raise ContractError(
+            f"Airflow has no file system for {root} ({error}). Install the provider or fsspec package that serves it."
+        ) from None
+    except OSError as error:
+        raise SourceError(f"Cannot reach {root} ({type(error).__name__})") from None
 
 
 def source_rows(source: RowSource, asset: AssetRef, partition: Partition) -> StoredRows:
@@ -37,4 +111,4 @@ def source_rows(source: RowSource, asset: AssetRef, partition: Partition) -> Sto
         query = partition_query(name, None if tied else asset.partition_column, partition.key)
         return table_rows(source.conn_id, sql_hook(source.conn_id), query)
     location = paths.anchored(name, os.getcwd())
-    return replace(files_at(_files(location), location, source.format), tied=tied)
+    return replace(files_at(Clients().files(location, source.conn_id), location, source.format), tied=tied)

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
-from airflow_readiness_provider.errors import InputChangedError, UsageError
+from airflow_readiness_provider.errors import InputChangedError, SourceError, UsageError
 from airflow_readiness_provider.model.needs import Needs
 from airflow_readiness_provider.model.pins import Origin, Pin, Pins, Snapshot
 from airflow_readiness_provider.model.rows import Clip, Input
 from airflow_readiness_provider.model.windows import Wanted, Window, window_for
 from airflow_readiness_provider.ports import Adapters
+
+log = logging.getLogger(__name__)
+
+
+class OutOfReachError(SourceError):
+    """The input has no rows, and this process has no way to look at it."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +33,20 @@ class PinnedInput:
         wanted = {each.key: each for each in self.window.wanted}
         return [(wanted[snapshot.key], snapshot) for snapshot in self.pin.snapshots if snapshot.key in wanted]
 
+    @property
+    def covers_window(self) -> bool:
+        used, left_out = len(self.located), len(self.pin.missing) if self.pin.fallback == "partial" else 0
+        whole = len(self.window.wanted) == used + left_out or self.window.dependency.kind == "runs"
+        return whole and used == len(self.pin.snapshots)
+
     def changes(self, adapters: Adapters) -> Iterator[tuple[Snapshot, str | None]]:
         """Each snapshot whose fingerprint is now another, with that one: None if the partition is gone."""
         located = self.located
-        current = adapters.source(self.window.dependency).fingerprints([wanted for wanted, _ in located])
+        try:
+            current = adapters.source(self.window.dependency).fingerprints([wanted for wanted, _ in located])
+        except OutOfReachError as error:
+            log.info("Input '%s' is taken as it was pinned: %s", self.pin.input, error)
+            return
         for (_, snapshot), fingerprint in zip(located, current, strict=True):
             if fingerprint != snapshot.fingerprint:
                 yield snapshot, fingerprint
@@ -40,20 +58,24 @@ def pinned_inputs(needs: Needs, pins: Pins) -> list[PinnedInput]:
     found = []
     for pin in pins.inputs:
         if origin := origins.get(pin.input, pin.origin):
-            window = window_for(origin.dependency, origin.partitioning.parse(pins.partition), origin.partitioning)
-            found.append(PinnedInput(pin, window.shifted(pin.shift)))
+            found.append(PinnedInput(pin, _window(origin, pin, pins.partition)))
     return found
+
+
+def _window(origin: Origin, pin: Pin, key: str) -> Window:
+    if origin.dependency.kind != "runs":
+        return window_for(origin.dependency, origin.partitioning.parse(key), origin.partitioning).shifted(pin.shift)
+    # A run's key is its logical date, so no schedule is needed to find it again.
+    try:
+        dates = [datetime.fromisoformat(each) for each in (*(each.key for each in pin.snapshots), *pin.missing)]
+    except ValueError:
+        raise UsageError(f"The pin of '{pin.input}' is not one of DAG runs. Clear the sensor.") from None
+    return Window.of_runs(origin.dependency, origin.partitioning, dates)
 
 
 def open_inputs(needs: Needs, pins: Pins, adapters: Adapters) -> list[Input]:
     pinned = pinned_inputs(needs, pins)
-    covered = {
-        each.pin.input
-        for each in pinned
-        if len(each.located) == len(each.pin.snapshots)
-        and len(each.window.wanted)
-        == len(each.located) + (len(each.pin.missing) if each.pin.fallback == "partial" else 0)
-    }
+    covered = {each.pin.input for each in pinned if each.covers_window}
     if lacking := [each.name for each in needs.dependencies if each.name not in covered]:
         raise UsageError(
             f"The pins for {pins.partition} do not cover input '{lacking[0]}'. Pass the output of this contract's "

@@ -1,0 +1,57 @@
+"""The task that proves, after an outside job, that the inputs it read are still the pinned ones."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.model.handoff import from_xcoms
+from airflow_readiness_provider.model.needs import Needs
+from airflow_readiness_provider.model.partitions import Partitioning
+from airflow_readiness_provider.model.pins import Pins
+from airflow_readiness_provider.runtime.tasks import no_futile_retries
+from airflow_readiness_provider.wiring import Wiring
+from airflow_readiness_provider.workflows.pinned import verify_pins
+
+
+class VerifyPinsOperator(BaseOperator):
+    """Fails without retries, naming the input, if any pinned partition has changed.
+
+    :param inputs: the output of a sensor, or a list of outputs
+    :param contract: needed for the output of a `ReadinessSensor`, whose pins do not repeat the contract
+    """
+
+    template_fields: Sequence[str] = ("inputs",)
+
+    def __init__(self, *, inputs: Any, contract: Contract | str | os.PathLike[str] | None = None, **kwargs: Any):
+        super().__init__(**kwargs)
+        if inputs is None or (isinstance(inputs, list | tuple) and not inputs):
+            raise ContractError(f"{self.task_id} has nothing to verify. Pass inputs=sensor.output.")
+        self.inputs = inputs
+        self.contract = None if contract is None else Contract.of(contract)
+
+    def execute(self, context: Context) -> None:
+        outputs = self.inputs if isinstance(self.inputs, Sequence) else [self.inputs]
+        adapters = Wiring()
+        with no_futile_retries():
+            # Each is read alone, since sensors with different partitionings can feed one job.
+            handed = [from_xcoms(each) for each in outputs]
+            for pins in (pins for each in handed for pins in each or ()):
+                verify_pins(self._needs(pins), pins, adapters)
+                self.log.info("Unchanged for %s: %s", pins.partition, ", ".join(pin.input for pin in pins.inputs))
+        if not any(handed):
+            raise AirflowSkipException("No sensor left pins, so there is nothing to verify.")
+
+    def _needs(self, pins: Pins) -> Needs:
+        bare = {pin.input for pin in pins.inputs if pin.origin is None}
+        known = tuple(each for each in self.contract.dependencies if each.name in bare) if self.contract else ()
+        if unknown := sorted(bare - {each.name for each in known}):
+            raise ContractError(f"{self.task_id} cannot find input '{unknown[0]}'. Pass its sensor's contract=.")
+        partitioning = self.contract.asset.partitioning if self.contract else Partitioning(grain="none")
+        return Needs(partitioning=partitioning, dependencies=known)

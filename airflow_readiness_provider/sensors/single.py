@@ -1,0 +1,132 @@
+"""What the sensors for one input, and no contract, have in common."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import DAG, Context
+
+from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.model.alerts import Alert, Cause
+from airflow_readiness_provider.model.base import validated
+from airflow_readiness_provider.model.dependency import Dependency, OnLate
+from airflow_readiness_provider.model.needs import Needs
+from airflow_readiness_provider.model.partitions import Partition, Partitioning
+from airflow_readiness_provider.model.pins import Origin, Pins
+from airflow_readiness_provider.model.windows import check_windows
+from airflow_readiness_provider.runtime.notify import Notify
+from airflow_readiness_provider.runtime.schedules import TimetableSchedule
+from airflow_readiness_provider.sensors.base import BaseReadinessSensor, is_templated
+
+PartitioningArgument = Partitioning | Mapping[str, Any] | str | None
+# At parse time these take the place of templates, so that the other arguments can be checked.
+_STAND_INS: dict[str, Any] = {
+    "path": "s3://bucket/{partition}",
+    "condition": "row_count > 0",
+    **dict.fromkeys(("max_age", "lookback", "freshness"), "1d"),
+}
+
+
+class SingleInputSensor(BaseReadinessSensor):
+    """
+    :param partitioning: of the partitions that a run works on; it may be left out when the DAG runs daily
+    :param name: the input's name in pins and messages; default: from the task's id
+    :param lookback: widens the span into the past
+    :param offset: shifts the window by this many input partitions
+    :param on_late: `fail`; `previous`, back to `max_age`; or `partial`, with at least `min_share` of the window
+    """
+
+    template_fields: Sequence[str] = (*BaseReadinessSensor.template_fields, "lookback", "max_age")
+
+    def __init__(
+        self,
+        *,
+        partitioning: PartitioningArgument = None,
+        name: str | None = None,
+        lookback: str | timedelta | None = None,
+        offset: int = 0,
+        on_late: OnLate = "fail",
+        max_age: str | timedelta | None = None,
+        min_share: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.partitioning = partitioning and validated(Partitioning, partitioning, f"{self.task_id}: partitioning")
+        self.name = name
+        self.lookback = lookback
+        self.offset = offset
+        self.on_late = on_late
+        self.max_age = max_age
+        self.min_share = min_share
+
+    def input_fields(self) -> dict[str, Any]:
+        """The keys of a `Dependency` that say what the input is."""
+        raise NotImplementedError
+
+    @property
+    def by_run(self) -> bool:
+        """Whether the input is chosen anew for each run, by other means than the partition."""
+        return False
+
+    def check_arguments(self) -> None:
+        """Refuse at parse time whatever does not depend on a template. Each subclass ends its `__init__` with it."""
+        fields = {key: _STAND_INS.get(key, "x") if is_templated(each) else each for key, each in self._fields().items()}
+        dag = self.get_dag()
+        self._needs(fields, self.partitioning_in(dag) if dag else self.partitioning or Partitioning(grain="day"))
+
+    def partitioning_in(self, dag: DAG) -> Partitioning:
+        if found := self.partitioning or daily_partitioning(dag):
+            return found
+        raise ContractError(
+            f"{self.task_id} needs partitioning=, such as 'hour' or {{'grain': 'day', 'timezone': 'Europe/Paris'}}, "
+            "since its DAG does not run daily."
+        )
+
+    def needs(self, context: Context) -> Needs:
+        return self._needs(self._fields(), self.partitioning_in(context["dag"]))
+
+    def handed_on(self, needs: Needs, pins: Pins) -> Pins:
+        origin = Origin(partitioning=needs.partitioning, dependency=needs.dependencies[0])
+        return pins.model_copy(
+            update={"inputs": tuple(pin.model_copy(update={"origin": origin}) for pin in pins.inputs)}
+        )
+
+    def alert(self, context: Context, partition: Partition, cause: Cause, reason: str) -> None:
+        task: Any = context["ti"]
+        alert = Alert(
+            subject=f"{task.dag_id}.{task.task_id}",
+            partition=partition.key,
+            cause=cause,
+            severity="warning" if cause == "degraded" or (cause == "late" and self.soft_fail) else "critical",
+            reason=reason,
+            owner=self.owner,
+            consumers=tuple(sorted(self.downstream_task_ids)),
+            log_url=task.log_url,
+        )
+        Notify(context, self.on_alert)(alert)
+
+    def _fields(self) -> dict[str, Any]:
+        policy = {key: getattr(self, key) for key in ("lookback", "offset", "on_late", "max_age", "min_share")}
+        name = self.name or re.sub(r"[^A-Za-z0-9_]|^(?=\d)", "_", self.task_id)
+        return {"name": name, **policy, **self.input_fields()}
+
+    def _needs(self, fields: dict[str, Any], partitioning: Partitioning) -> Needs:
+        dependency = validated(Dependency, fields, self.task_id).anchored(os.getcwd())
+        for _, message in check_windows([dependency], partitioning, by_run=self.by_run):
+            raise ContractError(f"{self.task_id}: {message}")
+        return Needs(partitioning=partitioning, dependencies=(dependency,))
+
+
+def daily_partitioning(dag: DAG) -> Partitioning | None:
+    """Days in the schedule's zone, if the DAG runs once every day."""
+    schedule = TimetableSchedule(dag.timetable)
+    return in_zone_of(dag, "day", schedule) if schedule.daily else None
+
+
+def in_zone_of(dag: DAG, grain: str, schedule: TimetableSchedule) -> Partitioning:
+    fields = {"grain": grain, "timezone": schedule.timezone or dag.timezone.name}
+    return validated(Partitioning, fields, f"The zone of {dag.dag_id} names no partitions, so pass partitioning=")

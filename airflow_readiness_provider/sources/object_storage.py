@@ -1,0 +1,96 @@
+"""Any file system that Airflow's object storage paths reach, such as HDFS or GCS, as a place of input files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from airflow_readiness_provider.engine.counting import count_parquet
+from airflow_readiness_provider.errors import AccessError, ReadinessError, SourceError
+from airflow_readiness_provider.model.clocks import utc
+from airflow_readiness_provider.model.evidence import DataFile
+from airflow_readiness_provider.model.formats import FileFormat
+from airflow_readiness_provider.model.rows import FileRows, RowFile
+from airflow_readiness_provider.sources.copies import count_copy
+
+# Each fsspec file system has its own name for these.
+_TIMES = ("mtime", "updated", "LastModified", "last_modified", "modificationTime", "created")
+_TAGS = ("generation", "etag", "ETag")
+
+
+@dataclass(frozen=True)
+class ObjectStorageFiles:
+    """`fs` is an fsspec file system. It remembers listings, so each look makes it forget them first."""
+
+    fs: Any
+
+    def stat(self, path: str) -> DataFile | None:
+        with _errors(path), suppress(FileNotFoundError):
+            self.fs.invalidate_cache()
+            info = self.fs.info(self._own(path))
+            return self._file(path.rpartition("/")[2], info) if info["type"] == "file" else None
+        return None
+
+    def list(self, folder: str) -> Sequence[DataFile]:
+        prefix = self._own(folder).rstrip("/") + "/"
+        with _errors(folder):
+            self.fs.invalidate_cache()
+            # By default a folder that cannot be listed is passed over, which would hide its files.
+            found = self.fs.find(prefix, detail=True, **self._strict)
+            return [self._file(name[len(prefix) :], info) for name, info in found.items() if name.startswith(prefix)]
+
+    def read(self, path: str, limit: int) -> bytes:
+        with _errors(path), self.fs.open(self._own(path), "rb") as file:
+            return bytes(file.read(limit))
+
+    def count_rows(self, path: str, file: DataFile, options: FileFormat) -> int:
+        parquet = options.kind_of(path) == "parquet"
+        with _errors(path), self.fs.open(self._own(path), "rb") as stream:
+            return count_parquet(stream, path) if parquet else count_copy(stream, path, options)
+
+    def rows(self, files: Sequence[RowFile], options: FileFormat) -> FileRows:
+        from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+        own = tuple(replace(file, path=self._own(file.path)) for file in files)
+        return FileRows(own, options, PyFileSystem(FSSpecHandler(self.fs)))
+
+    @property
+    def _strict(self) -> dict[str, Any]:
+        """File systems with a `find` of their own list by prefix, and raise what they meet."""
+        from fsspec import AbstractFileSystem
+
+        return {"on_error": _unless_absent} if type(self.fs).find is AbstractFileSystem.find else {}
+
+    def _own(self, location: str) -> str:
+        return str(self.fs._strip_protocol(location))
+
+    def _file(self, name: str, info: dict[str, Any]) -> DataFile:
+        key = next((each for each in _TIMES if info.get(each) is not None), None)
+        time = info[key] if key else self.fs.modified(info["name"])
+        if isinstance(time, int | float):
+            time = datetime.fromtimestamp(time / 1000 if key == "modificationTime" else time, UTC)
+        modified = utc(datetime.fromisoformat(time) if isinstance(time, str) else time)
+        tag = next((info[each] for each in _TAGS if info.get(each)), modified.isoformat())
+        return DataFile(name, info["size"], modified, str(tag))
+
+
+def _unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+@contextmanager
+def _errors(location: str) -> Iterator[None]:
+    """Each file system raises errors of its own, whose text could hold a signed address."""
+    try:
+        yield
+    except ReadinessError:
+        raise
+    except Exception as error:
+        refused = getattr(error, "code", None) in (401, 403) or str(error).startswith("Forbidden")
+        if isinstance(error, PermissionError) or refused:
+            raise AccessError(f"Access to {location} is denied. Grant it to the connection's user.") from None
+        raise SourceError(f"The look at {location} failed ({type(error).__name__})") from None

@@ -1,0 +1,151 @@
+"""S3 as a place of input files: over a blocking client, and over an async one for the triggerer's probes."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    NoCredentialsError,
+    ParamValidationError,
+    PartialCredentialsError,
+)
+
+from airflow_readiness_provider.engine.counting import count_parquet, not_parquet
+from airflow_readiness_provider.errors import AccessError, ContractError, SourceError
+from airflow_readiness_provider.model.clocks import utc
+from airflow_readiness_provider.model.evidence import DataFile
+from airflow_readiness_provider.model.formats import FileFormat
+from airflow_readiness_provider.model.rows import FileRows, RowFile
+from airflow_readiness_provider.sources.claims import Fetched
+from airflow_readiness_provider.sources.copies import count_copy
+
+_FOOTER_GUESS = 64 * 1024
+_MAX_FOOTER = 256 * 1024 * 1024
+# S3 gives these the status of a refusal, but they pass without anyone's help.
+_PASSING = {"ExpiredToken", "RequestExpired", "RequestTimeout", "RequestTimeTooSkewed", "TokenRefreshRequired"}
+
+
+@dataclass(frozen=True)
+class S3Files:
+    client: Any
+    arrow_filesystem: Callable[[], Any]
+
+    def stat(self, path: str) -> DataFile | None:
+        """By a listing: HEAD rounds times to seconds, and cannot tell a missing bucket from a missing key."""
+        with s3_errors(path):
+            return _exact(path, self.client.list_objects_v2(**_first_under(path)))
+
+    def list(self, folder: str) -> Sequence[DataFile]:
+        bucket, prefix = _split(f"{folder}/")
+        with s3_errors(folder):
+            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+            return [_file(each["Key"][len(prefix) :], each) for page in pages for each in page.get("Contents", ())]
+
+    def read(self, path: str, limit: int) -> bytes:
+        with self._open(path) as body:
+            return bytes(body.read(limit))
+
+    def count_rows(self, path: str, file: DataFile, options: FileFormat) -> int:
+        if options.kind_of(path) != "parquet":
+            with self._open(path, IfMatch=file.tag) as body:
+                return count_copy(body, path, options)
+        tail = self._tail(path, file, _FOOTER_GUESS) if file.size else b""
+        needed = int.from_bytes(tail[-8:-4], "little") + 8
+        if not tail.endswith(b"PAR1") or needed > min(file.size, _MAX_FOOTER):
+            raise not_parquet(path)
+        return count_parquet(io.BytesIO(tail if needed <= len(tail) else self._tail(path, file, needed)), path)
+
+    def rows(self, files: Sequence[RowFile], options: FileFormat) -> FileRows:
+        plain = tuple(replace(file, path=file.path.partition("://")[2]) for file in files)
+        return FileRows(plain, options, self.arrow_filesystem())
+
+    def _tail(self, path: str, file: DataFile, size: int) -> bytes:
+        with self._open(path, IfMatch=file.tag, Range=f"bytes={max(file.size - size, 0)}-") as body:
+            return bytes(body.read())
+
+    @contextmanager
+    def _open(self, path: str, **conditions: str) -> Iterator[Any]:
+        bucket, key = _split(path)
+        with s3_errors(path), closing(self.client.get_object(Bucket=bucket, Key=key, **conditions)["Body"]) as body:
+            yield body
+
+
+@dataclass(frozen=True)
+class AsyncS3Files:
+    """Each method makes one request, whose answer is small."""
+
+    client: Any
+
+    async def stat(self, path: str) -> DataFile | None:
+        with s3_errors(path):
+            return _exact(path, await self.client.list_objects_v2(**_first_under(path)))
+
+    async def may_hold_files(self, folder: str) -> bool:
+        with s3_errors(folder):
+            page = await self.client.list_objects_v2(**_first_under(f"{folder}/"))
+        return bool(page.get("Contents") or page.get("IsTruncated"))
+
+    async def fetch(self, path: str, limit: int) -> Fetched | None:
+        bucket, key = _split(path)
+        with s3_errors(path):
+            try:
+                response = await self.client.get_object(Bucket=bucket, Key=key)
+            except ClientError as error:
+                if error.response["Error"].get("Code") == "NoSuchKey":
+                    return None
+                raise
+            content, body = bytearray(), response["Body"]
+            async with body:
+                while len(content) < limit and (chunk := await body.read(limit - len(content))):
+                    content += chunk
+        return Fetched(bytes(content), utc(response["LastModified"]))
+
+
+def _split(location: str) -> tuple[str, str]:
+    bucket, _, key = location.partition("://")[2].partition("/")
+    return bucket, key
+
+
+def _first_under(location: str) -> dict[str, Any]:
+    bucket, prefix = _split(location)
+    return {"Bucket": bucket, "Prefix": prefix, "MaxKeys": 1}
+
+
+def _exact(path: str, page: dict[str, Any]) -> DataFile | None:
+    """A key sorts before all that it is a prefix of."""
+    key = _split(path)[1]
+    found = (each for each in page.get("Contents", ()) if each["Key"] == key and not key.endswith("/"))
+    return next((_file(key.rpartition("/")[2], each) for each in found), None)
+
+
+def _file(name: str, listed: dict[str, Any]) -> DataFile:
+    return DataFile(name, listed["Size"], utc(listed["LastModified"]), listed["ETag"])
+
+
+@contextmanager
+def s3_errors(location: str) -> Iterator[None]:
+    """Only S3's error code is passed on, since its message can quote the access key."""
+    try:
+        yield
+    except ClientError as error:
+        code, status = error.response["Error"].get("Code"), error.response["ResponseMetadata"].get("HTTPStatusCode")
+        if code in ("NoSuchBucket", "InvalidBucketName"):
+            raise AccessError(f"The bucket of {location} does not exist. Check the path and the connection.") from None
+        if status in (301, 400, 401, 403) and code not in _PASSING:
+            raise AccessError(
+                f"Access to {location} is denied ({code}). Check the connection's keys and region, and grant them "
+                "s3:ListBucket and s3:GetObject."
+            ) from None
+        raise SourceError(f"S3 answered {code} for {location}") from None
+    except (NoCredentialsError, PartialCredentialsError):
+        raise AccessError(f"There are no AWS credentials for {location}. Name a connection that has some.") from None
+    except ParamValidationError:
+        raise ContractError(f"'{location}' is no S3 location. Write s3://bucket/prefix.") from None
+    except (BotoCoreError, OSError) as error:
+        raise SourceError(f"S3 did not answer for {location} ({type(error).__name__})") from None

@@ -1,0 +1,196 @@
+"""Evidence on partitions of a table, from a control query or a condition."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from typing import Any
+
+from sqlglot import exp
+
+from airflow_readiness_provider.errors import ContractError, InputChangedError, SourceError
+from airflow_readiness_provider.gates.conditions import parse_condition
+from airflow_readiness_provider.gates.judge import Judge
+from airflow_readiness_provider.gates.measure import Meter
+from airflow_readiness_provider.gates.terms import Measured, Term, Unmeasured
+from airflow_readiness_provider.model.clocks import utc
+from airflow_readiness_provider.model.dependency import Dependency
+from airflow_readiness_provider.model.durations import Duration
+from airflow_readiness_provider.model.evidence import Absent, Claim, Condition, Data, Evidence, Fault, Manifest
+from airflow_readiness_provider.model.partitions import ALL, Partitioning
+from airflow_readiness_provider.model.pins import Snapshot, digest
+from airflow_readiness_provider.model.rows import TableRows
+from airflow_readiness_provider.model.windows import Wanted
+from airflow_readiness_provider.sources.claims import says_done
+from airflow_readiness_provider.sources.column_types import arrow_type, declared_types
+from airflow_readiness_provider.sources.database import Database
+from airflow_readiness_provider.sources.manifests import manifest_of
+from airflow_readiness_provider.sources.sql_text import NAIVE_DIALECTS, spell, table_named
+from airflow_readiness_provider.sources.tables import column_in, rows_in
+
+# Some of a manifest's names are reserved words, so a control query may use these.
+_SYNONYMS = {"partition_key": "partition", "status": "state", "row_count": "rows"}
+_ROWS = Term("row_count")
+
+
+class SqlSource:
+    def __init__(self, dependency: Dependency, database: Database) -> None:
+        self._dependency = dependency
+        self._database = database
+        self._table = table_named(dependency.table or "")
+        timeout = dependency.query_timeout or Duration(seconds=60)
+        self._seconds = timeout.days * 86_400 + timeout.seconds
+
+    def look(self, wanted: Sequence[Wanted]) -> list[Evidence]:
+        return [self._look(each, sparing=False) for each in wanted]
+
+    def glance(self, wanted: Sequence[Wanted]) -> list[Evidence]:
+        """Passes exactly when `look` does, but leaves the table alone until the control says that it is done."""
+        return [self._look(each, sparing=True) for each in wanted]
+
+    def fingerprints(self, wanted: Sequence[Wanted]) -> list[str | None]:
+        found = self.look(wanted)
+        if fault := next(filter(None, (each.fault for each in found)), None):
+            raise SourceError(f"Cannot look at input '{self._dependency.name}': {fault.message}")
+        return [each.fingerprint for each in found]
+
+    def rows(self, pinned: Sequence[tuple[Wanted, Snapshot]]) -> TableRows:
+        wanted = [each for each, _ in pinned]
+        for (_, snapshot), fingerprint in zip(pinned, self.fingerprints(wanted), strict=True):
+            if fingerprint != snapshot.fingerprint:
+                raise InputChangedError.of(snapshot.input, snapshot.key)
+        query = exp.select("*").from_(self._table)
+        if wanted[0].partition == ALL:
+            return rows_in(self._database, query)
+        if name := self._dependency.partition_column:
+            return rows_in(self._database, query.where(self._column(name).isin(*(each.key for each in wanted))))
+        spans = [exp.replace_placeholders(self._selects(each), **self._literals(each)) for each in wanted]
+        return rows_in(self._database, query.where(_any_of(spans)))
+
+    @cached_property
+    def _columns(self) -> dict[str, str]:
+        return declared_types(self._database, self._table, self._seconds)
+
+    def _column(self, name: str) -> exp.Column:
+        return column_in(self._columns, name, self._table.sql())
+
+    def _values(self, wanted: Wanted) -> dict[str, str]:
+        """PostgreSQL heeds the offset for a column that has a zone, and drops it for one that has none."""
+        length = 19 if self._database.dialect in NAIVE_DIALECTS else None
+        start, end = (each.astimezone(wanted.zone) for each in (wanted.partition.start, wanted.partition.end))
+        return {"partition": wanted.key, "start": start.isoformat(" ")[:length], "end": end.isoformat(" ")[:length]}
+
+    def _literals(self, wanted: Wanted) -> dict[str, Any]:
+        return {name: exp.Literal.string(value) for name, value in self._values(wanted).items()}
+
+    def _selects(self, wanted: Wanted) -> exp.Expr:
+        """The condition for the partition's rows, with placeholders."""
+        if wanted.partition == ALL:
+            return exp.condition("1 = 1")
+        if name := self._dependency.partition_column:
+            return self._column(name).eq(exp.Placeholder(this="partition"))
+        column = self._column(self._dependency.time_column or "")
+        start, end = (exp.Placeholder(this=name) for name in ("start", "end"))
+        if self._database.dialect in ("trino", "presto"):
+            return exp.and_(column >= exp.cast(start, "timestamptz"), column < exp.cast(end, "timestamptz"))
+        return exp.and_(column >= start, column < end)
+
+    def ask(self, query: exp.Select, wanted: Wanted) -> list[dict[str, Any]]:
+        """Run the query over the partition's rows. Some databases change the case of an alias."""
+        whole = query.from_(self._table).where(self._selects(wanted))
+        # Each dialect has its own spelling of a placeholder, and `Database` wants one.
+        whole = whole.transform(lambda n: exp.paren(exp.var(f":{n.name}")) if isinstance(n, exp.Placeholder) else n)
+        answer = self._database.query(spell(whole, self._database.dialect), self._values(wanted), self._seconds)
+        return [{name.lower(): value for name, value in row.items()} for row in answer.records]
+
+    def _look(self, wanted: Wanted, *, sparing: bool) -> Evidence:
+        if self._dependency.condition:
+            try:
+                return self._by_condition(self._dependency.condition, wanted)
+            except SourceError as error:
+                return Evidence(Condition(True, "not measured"), Fault(str(error)))
+        claim = self._control(wanted)
+        if sparing and not says_done(claim, wanted):
+            return Evidence(claim, Data(None))
+        try:
+            data = self._count(wanted)
+        except SourceError as error:
+            return Evidence(claim, Fault(str(error)))
+        if not isinstance(claim, Manifest):
+            return Evidence(claim, data)
+        facts = (claim.partition, claim.complete, claim.version, claim.rows)
+        return Evidence(claim, data, digest(facts, data.rows, data.versions))
+
+    def _control(self, wanted: Wanted) -> Claim:
+        try:
+            answer = self._database.query(self._dependency.control or "", self._values(wanted), self._seconds)
+            found = [_manifest(record, wanted) for record in answer.records]
+        except SourceError as error:
+            return Fault(str(error))
+        except ValueError as error:
+            return Fault(f"in the control query's row, {error}")
+        own = [each for each in found if each.partition in wanted.keys]
+        if own[1:]:
+            return Fault(f"the control query returned {len(own)} rows for {wanted.key}; select only the latest load")
+        return next(iter(own or found), Absent(f"a control row for {wanted.key}"))
+
+    def _count(self, wanted: Wanted) -> Data:
+        query = exp.select("count(*) as n")
+        if name := self._dependency.version_column:
+            query = query.select(self._column(name).as_("v")).group_by(self._column(name))
+        groups = self.ask(query, wanted)
+        versions = sorted("NULL" if each["v"] is None else str(each["v"]).strip() for each in groups if name)
+        return Data(sum(int(each["n"]) for each in groups), versions=tuple(versions))
+
+    def _by_condition(self, condition: str, wanted: Wanted) -> Evidence:
+        rule, floats = parse_condition(condition), {k: str(arrow_type(v)) == "double" for k, v in self._columns.items()}
+        rows = _PartitionRows(self, wanted, {name: "DOUBLE" if each else "VARCHAR" for name, each in floats.items()})
+        meter = Meter(rows, wanted.partition, Partitioning(grain="day", timezone=str(wanted.zone)))
+        measured = meter.measure([_ROWS, *rule.terms])
+        if problem := next((each for each in measured.values() if isinstance(each, Unmeasured)), None):
+            raise ContractError(f"The condition does not fit {self._table.sql()}: {problem.reason}")
+        values = {term: each.value for term, each in measured.items() if isinstance(each, Measured)}
+        found, count = Judge(wanted.partition, wanted.zone).compare(rule, measured), int(values[_ROWS])
+        if not count and found.outcome == "unknown":
+            return Evidence(Absent(f"a row of {self._table.sql()} for {wanted.key}"), Data(0))
+        claim = Condition(found.outcome == "held", f"expected {found.expected}, and found {found.actual}")
+        # A database adds floats in no fixed order, so their last digits say nothing.
+        stable = [f"{each:.9g}" if isinstance(each, float) else each for each in values.values()]
+        return Evidence(claim, Data(count), digest(stable) if count else None)
+
+
+@dataclass(frozen=True)
+class _PartitionRows:
+    """One partition, as an engine that can measure a gate's terms."""
+
+    source: SqlSource
+    wanted: Wanted
+    types: Mapping[str, str]
+
+    def columns(self, table: str) -> Mapping[str, str]:
+        return self.types
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        return self.source.ask(exp.select(*query.selects), self.wanted)
+
+
+def _any_of(conditions: Sequence[exp.Expr]) -> exp.Expr:
+    """As a balanced tree, since a chain of a month's hours is deeper than a parser's stack."""
+    half = len(conditions) // 2
+    return exp.or_(_any_of(conditions[:half]), _any_of(conditions[half:])) if half else conditions[0]
+
+
+def _manifest(record: Mapping[str, Any], wanted: Wanted) -> Manifest:
+    fields = {_SYNONYMS.get(name.lower(), name.lower()): value for name, value in record.items()}
+    named = fields.get("partition")
+    if isinstance(named, date) and _instant(named, wanted) == wanted.partition.start:
+        fields["partition"] = wanted.key
+    written = fields.get("published_at")
+    return manifest_of(fields, None if written is None else _instant(written, wanted))
+
+
+def _instant(value: object, wanted: Wanted) -> datetime:
+    time = datetime.fromisoformat(str(value))
+    return utc(time if time.tzinfo else time.replace(tzinfo=wanted.zone))

@@ -1,0 +1,151 @@
+"""The looks that all waits of one event loop share: clients, connections, threads and recent evidence."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import time
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
+
+from airflow_readiness_provider.errors import ReadinessError, SourceError
+from airflow_readiness_provider.model.dependency import Dependency
+from airflow_readiness_provider.model.evidence import Data, Evidence, Fault
+from airflow_readiness_provider.model.windows import Wanted
+from airflow_readiness_provider.sources.claims import ClaimSearch, says_done
+from airflow_readiness_provider.wiring import Wiring
+from airflow_readiness_provider.wiring.async_s3 import CONNECTIONS, prepare_client
+from airflow_readiness_provider.wiring.sources import is_s3
+
+if TYPE_CHECKING:
+    from airflow_readiness_provider.sources.s3 import AsyncS3Files
+
+T = TypeVar("T")
+THREADS = 32
+THREADS_A_CONNECTION = 4
+_SMALL_CLAIM = 20_000
+
+
+@runtime_checkable
+class Glances(Protocol):
+    """A source with a cheaper look for waiting. It passes exactly when `look` does, but may give fewer reasons."""
+
+    def glance(self, wanted: Sequence[Wanted]) -> list[Evidence]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class _Probe:
+    began: float
+    batch: asyncio.Task[list[Evidence]]
+    index: int
+
+
+class Probes:
+    """It reads each connection once, so `Hub` replaces it from time to time."""
+
+    def __init__(self) -> None:
+        self.born = time.monotonic()
+        self.wiring = Wiring()
+        self._recent: dict[tuple[str, Wanted], _Probe] = {}
+        self._alike: dict[str, Dependency] = {}
+        self._running: set[asyncio.Task[Any]] = set()
+        self._clients: dict[str | None, asyncio.Task[AsyncS3Files]] = {}
+        self._exits = AsyncExitStack()
+        # The loop's own pool is small, and belongs to every other trigger too.
+        self._threads = ThreadPoolExecutor(THREADS, "readiness-probe")
+        self._turns: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(THREADS_A_CONNECTION))
+        self._requests: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(CONNECTIONS))
+
+    async def look(self, dependency: Dependency, wanted: Sequence[Wanted], max_age: float) -> list[Evidence]:
+        """Evidence from a probe that is under way or began within `max_age` seconds, or else from a new one."""
+        identity, now = dependency.identity, time.monotonic()
+
+        def serves(probe: _Probe | None) -> bool:
+            return probe is not None and (not probe.batch.done() or now - probe.began < max_age)
+
+        if new := [each for each in wanted if not serves(self._recent.get((identity, each)))]:
+            batch = self._start(self._probe(self._alike.setdefault(identity, dependency), new))
+            self._recent.update({(identity, each): _Probe(now, batch, index) for index, each in enumerate(new)})
+        probes = [self._recent[identity, each] for each in wanted]
+        # Unlike a plain await, this leaves a probe running for the others when one wait is cancelled.
+        if pending := {probe.batch for probe in probes if not probe.batch.done()}:
+            await asyncio.wait(pending)
+        return [probe.batch.result()[probe.index] for probe in probes]
+
+    async def in_thread(self, place: object, call: Callable[[], T]) -> T:
+        """One slow `place` holds only a few of the threads."""
+        async with self._turns[place]:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, call)
+
+    async def close(self, *, patiently: bool) -> None:
+        while self._running:
+            for task in () if patiently else self._running:
+                task.cancel()
+            await asyncio.wait(self._running)
+        await self._exits.aclose()
+        self._threads.shutdown(wait=False)
+
+    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """In a context of its own, since the triggerer routes log lines by that of the wait."""
+        task = asyncio.create_task(work, context=contextvars.Context())
+        self._running.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled():
+            # Every wait that wanted the outcome may have ended, and asyncio would report an unread error.
+            task.exception()
+
+    async def _probe(self, dependency: Dependency, wanted: Sequence[Wanted]) -> list[Evidence]:
+        if not is_s3(dependency.path):
+            return await self._look_in_thread(dependency, wanted)
+        return await asyncio.gather(*(self._start(self._probe_s3(dependency, each)) for each in wanted))
+
+    async def _look_in_thread(self, dependency: Dependency, wanted: Sequence[Wanted]) -> list[Evidence]:
+        def look() -> list[Evidence]:
+            try:
+                source = self.wiring.source(dependency)
+            except SourceError as error:
+                return [Evidence(Fault(str(error)), Data(None))] * len(wanted)
+            return source.glance(wanted) if isinstance(source, Glances) else source.look(wanted)
+
+        return await self.in_thread((dependency.kind, dependency.conn_id), look)
+
+    async def _probe_s3(self, dependency: Dependency, wanted: Wanted) -> Evidence:
+        """Until the producer claims to be done, only the claim is looked for."""
+        search = ClaimSearch(dependency, wanted)
+        try:
+            files = await self._s3(dependency.conn_id)
+            async with self._requests[dependency.conn_id]:
+                await search.run(files)
+        except SourceError as error:
+            return Evidence(Fault(str(error)), Data(None))
+        except ReadinessError:
+            raise
+        except Exception as error:
+            # aiohttp has errors of its own, and a connection's look-up or role can fail in many ways.
+            return Evidence(Fault(f"The look at {wanted.location} failed ({type(error).__name__})"), Data(None))
+        large = search.found is not None and len(search.found.content) > _SMALL_CLAIM
+        claim = await self.in_thread("claims", search.claim) if large else search.claim()
+        if not says_done(claim, wanted):
+            return Evidence(claim, Data(None))
+        # Parsing listings and footers takes CPU that the loop cannot spare.
+        return (await self._look_in_thread(dependency, [wanted]))[0]
+
+    async def _s3(self, conn_id: str | None) -> AsyncS3Files:
+        opening = self._clients.get(conn_id)
+        if opening is None or (opening.done() and opening.exception()):
+            opening = self._clients[conn_id] = self._start(self._open_s3(conn_id))
+        return await asyncio.shield(opening)
+
+    async def _open_s3(self, conn_id: str | None) -> AsyncS3Files:
+        client = await self.in_thread("clients", lambda: prepare_client(conn_id))
+        from airflow_readiness_provider.sources.s3 import AsyncS3Files
+
+        return AsyncS3Files(await self._exits.enter_async_context(client))
