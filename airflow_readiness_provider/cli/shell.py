@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
+from typing import TYPE_CHECKING, Annotated, Any, Literal, ParamSpec
 
 import typer
 
@@ -74,12 +74,16 @@ def command(function: Callable[P, Exit]) -> Callable[P, None]:
     return app.command()(run)
 
 
-def open_partitions(contract: Path, keys: Sequence[str] | None) -> tuple[AssetContext, list[Partition]]:
-    """The asset, and the partitions that `-p` names. Only an asset without a grain may leave it out."""
+def open_partitions(
+    contract: Path, keys: Sequence[str] | None, default: Literal["none", "recorded"] = "none"
+) -> tuple[AssetContext, list[Partition]]:
+    """The asset, and the partitions that `-p` names. Without it: the only one, or by `default` all with a log."""
     from airflow_readiness_provider.api import open_asset
 
     context = open_asset(contract)
     partitioning = context.asset.partitioning
+    if not keys and default == "recorded":
+        return context, context.recorded_partitions()
     if not keys and partitioning.partitioned:
         raise PartitionError(
             f"Name a partition, as in -p {partitioning.last_ended(context.now())}, or a range FIRST..LAST."

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -17,7 +18,7 @@ import pyarrow.parquet
 from airflow_readiness_provider.engine import quoting
 from airflow_readiness_provider.engine.counting import count_rows, not_parquet
 from airflow_readiness_provider.engine.csv_layout import MAX_FIELD, Layout, layout_of, open_text
-from airflow_readiness_provider.engine.text_types import ORIGIN, TextTable
+from airflow_readiness_provider.engine.text_types import ORIGIN, TextTable, declared_types
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.gates.schema import family, is_numeric
 from airflow_readiness_provider.model.formats import FileFormat
@@ -54,7 +55,7 @@ class FileReader:
             raise InputError(f"Cannot read an input file: {error}. Check the path and its permissions.") from None
         if table:
             return table.typed(known)
-        columns = known | rows.format.types
+        columns = known | declared_types(rows.format)
         nulls = ", ".join(f"null::{kind} as {quoting.name(name)}" for name, kind in columns.items())
         return f"select {nulls} where false" if columns else None
 
@@ -68,12 +69,14 @@ class FileReader:
         return RowFile(str(copy), file.columns)
 
     def _parquet(self, rows: FileRows) -> str:
-        schemas = {file: _parquet_schema(file.path, rows) for file in rows.files}
-        _check_columns((file.path, schema.names) for file, schema in schemas.items())
+        footers = {file.path: _footer(file.path, rows) for file in rows.files}
+        _check_columns((path, footer.schema.names) for path, footer in footers.items())
         parts = []
-        for (folders, schema), group in groupby(rows.files, lambda file: (file.columns, schemas[file])):
+        for (folders, schema), group in groupby(rows.files, lambda file: (file.columns, footers[file.path].schema)):
             paths = [file.path for file in group]
-            source = f"read_parquet({quoting.paths(paths)}, hive_partitioning = false)"
+            # Other writers leave NaN out of a column's bounds, by which DuckDB would then skip the rows that hold it.
+            nan = not all(footers[path].own for path in paths)
+            source = f"read_parquet({quoting.paths(paths)}, hive_partitioning = false, can_have_nan = {nan})"
             if rows.filesystem is not None:
                 from pyarrow.dataset import dataset
 
@@ -193,9 +196,16 @@ def _open_csv(path: str, layout: Layout, options: FileFormat, fields: Sequence[s
     )
 
 
-def _parquet_schema(path: str, rows: FileRows) -> pa.Schema:
+class _Footer(NamedTuple):
+    schema: pa.Schema
+    own: bool
+    """Whether DuckDB wrote the file."""
+
+
+def _footer(path: str, rows: FileRows) -> _Footer:
     try:
-        return pyarrow.parquet.read_schema(path, filesystem=rows.filesystem).remove_metadata()
+        found = pyarrow.parquet.read_metadata(path, filesystem=rows.filesystem)
+        return _Footer(found.schema.to_arrow_schema().remove_metadata(), found.created_by.startswith("DuckDB"))
     except pa.ArrowInvalid:
         raise not_parquet(path) from None
 

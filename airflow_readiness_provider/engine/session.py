@@ -18,12 +18,15 @@ from sqlglot import exp
 
 from airflow_readiness_provider.engine import quoting
 from airflow_readiness_provider.engine.file_reader import FileReader, new_name
+from airflow_readiness_provider.engine.footers import Footers
+from airflow_readiness_provider.engine.shortcuts import ParquetShortcuts
 from airflow_readiness_provider.errors import InputError, QueryError, StoreError
 from airflow_readiness_provider.gates.schema import family
 from airflow_readiness_provider.gates.syntax import parse_sql
 from airflow_readiness_provider.gates.terms import Measured, Term
 from airflow_readiness_provider.model.base import suggest
 from airflow_readiness_provider.model.rows import (
+    SOURCE,
     BuiltRows,
     Clip,
     FileRows,
@@ -34,7 +37,6 @@ from airflow_readiness_provider.model.rows import (
     TableRows,
 )
 
-SOURCE = "(source)"
 _MACHINE_FAULT = re.compile(r"No space left|File too large|Disk quota|Could not write|Read-only file system")
 
 
@@ -175,7 +177,11 @@ class Session:
             raise machine_fault(error) or QueryError(summary(error)) from None
 
     def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
-        return {}
+        rows = self.files.get(table.lower())
+        if not rows or rows.filesystem or any(rows.format.kind_of(file.path) != "parquet" for file in rows.files):
+            return {}
+        footers = Footers.read([file.path for file in rows.files], self.columns(table))
+        return ParquetShortcuts(self.connection, table, footers, self.scratch).answer(terms)
 
     def stream(self, query: str) -> pa.RecordBatchReader:
         with reading("the rows"):

@@ -65,10 +65,7 @@ class TextTable:
         present = {name.lower() for name in self.columns}
         if absent := next((name for name in self.options.types if name.lower() not in present), None):
             raise InputError(f"format.types names '{absent}', which the files lack. {suggest(absent, self.columns)}")
-        try:
-            return {name.lower(): parse_type(kind).sql("duckdb") for name, kind in self.options.types.items()}
-        except ValueError as error:
-            raise InputError(f"format.types: {error}") from None
+        return {name.lower(): kind for name, kind in declared_types(self.options).items()}
 
     def _value(self, name: str) -> str:
         """The trimmed text, or NULL for a word that stands for none in a column of numbers or dates."""
@@ -167,6 +164,13 @@ class TextTable:
         file, number, value = self.connection.execute(query).fetchall()[0]
         shown = "a value" if name.lower() in self.hidden else f"{value!r:.60}"
         return InputError(f"{file}, row {number}: column '{name}' holds {shown}, {problem}.")
+
+
+def declared_types(options: FileFormat) -> dict[str, str]:
+    try:
+        return {name: parse_type(kind).sql("duckdb") for name, kind in options.types.items()}
+    except ValueError as error:
+        raise InputError(f"format.types: {error}") from None
 
 
 def _infer(shapes: Counter[str]) -> str | None:

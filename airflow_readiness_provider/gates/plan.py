@@ -33,11 +33,12 @@ def count_rows() -> exp.Expr:
 
 
 def count_where(condition: exp.Expr) -> exp.Expr:
-    return where(count_rows(), condition)
+    return exp.Count(this=_only_if(condition, exp.Literal.number(1)))
 
 
-def where(aggregate: exp.Expr, condition: exp.Expr) -> exp.Expr:
-    return exp.Filter(this=aggregate, expression=exp.Where(this=condition.copy()))
+def _only_if(condition: exp.Expr, value: exp.Expr) -> exp.Expr:
+    """DuckDB copies every column of a scan for each FILTER clause, so CASE is several times faster."""
+    return exp.case().when(condition, value)
 
 
 def is_null(value: exp.Expr) -> exp.Expr:
@@ -111,11 +112,9 @@ def aggregates(term: Term, columns: Columns) -> tuple[exp.Expr, exp.Expr]:
         return count_where(bad_row(term, columns)), exp.Count(this=term.args[0].copy())
     if term.kind == "duplicate_count":
         keys = [arg.copy() for arg in term.args]
-        distinct = exp.Count(this=exp.Distinct(expressions=[exp.Tuple(expressions=keys) if keys[1:] else keys[0]]))
+        key = _only_if(_present(term.args), exp.Tuple(expressions=keys)) if keys[1:] else keys[0]
         keyed = count_where(_present(term.args))
-        return exp.Sub(
-            this=keyed.copy(), expression=where(distinct, _present(term.args)) if keys[1:] else distinct
-        ), keyed
+        return exp.Sub(this=keyed.copy(), expression=exp.Count(this=exp.Distinct(expressions=[key]))), keyed
     return _sql_aggregate(term.args[0])
 
 

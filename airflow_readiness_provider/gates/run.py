@@ -101,6 +101,8 @@ class GateRun:
     def _compare(self, gate: Gate, rule: Rule, found: Mapping[Term, Measurement]) -> GateResult:
         comparison = self._judge.compare(rule, found)
         self._metrics |= comparison.metrics
+        if self._sampler.would_reveal(rule.terms):
+            comparison = replace(comparison, expected=rule.text, actual="a sensitive value", value=None)
         samples = self._sampler.of_terms(rule.terms) if comparison.outcome == "failed" and self.content.rows else ()
         return self._result(gate, comparison, samples)
 

@@ -17,6 +17,7 @@ from airflow_readiness_provider.gates.values import to_json
 
 Sample = dict[str, JsonValue]
 MAX_COLUMNS = 30
+_PICKS = (exp.Min, exp.Max, exp.Median, exp.PercentileCont)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Sampler:
             if query is not None and (rows := self._fetch(query)):
                 return rows
         return ()
+
+    def would_reveal(self, terms: Sequence[Term]) -> bool:
+        """Whether a term picks out one value of a sensitive column."""
+        picks = (call for term in terms for arg in term.args for call in arg.find_all(*_PICKS))
+        return any(column.name.lower() in self.hidden for call in picks for column in call.find_all(exp.Column))
 
     def of_query(self, failing: exp.Query) -> tuple[Sample, ...]:
         if not self.limit or (self.hidden and self._could_disguise(failing)):

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     import pyarrow
     from sqlglot import exp
 
+# The name under which the ledger keeps the column types of `source=` files. No input can have it.
+SOURCE = "(source)"
+
 
 @dataclass(frozen=True)
 class RowFile:

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from airflow_readiness_provider.errors import UsageError
 from airflow_readiness_provider.gates.outside import OutsideResults
 from airflow_readiness_provider.gates.run import Gated, GateRun
+from airflow_readiness_provider.gates.schema import parse_type
 from airflow_readiness_provider.gates.syntax import bind_text
 from airflow_readiness_provider.model.asset_log import AssetState
-from airflow_readiness_provider.model.formats import FileFormat
 from airflow_readiness_provider.model.needs import Needs
 from airflow_readiness_provider.model.partitions import Partition
 from airflow_readiness_provider.model.pins import Pins
-from airflow_readiness_provider.model.rows import FileRows, QueryRows, Rows
+from airflow_readiness_provider.model.rows import SOURCE, FileRows, QueryRows, Rows
 from airflow_readiness_provider.workflows.baselines import history_of
 from airflow_readiness_provider.workflows.context import AssetContext
 from airflow_readiness_provider.workflows.pinned import open_inputs, proven_empty
@@ -55,12 +55,13 @@ def build(
     started = time.perf_counter()
     inputs, empty = open_inputs(needs, pins, context.adapters), proven_empty(needs, pins)
     earlier = context.asset_log.state().input_types
+    declared = {name: parse_type(column.type).sql("duckdb") for name, column in context.asset.columns.items()}
+    earlier[SOURCE] = earlier.get(SOURCE, {}) | declared
     types = copy.deepcopy(earlier)
     with context.store.workspace(partition, inputs, types) as workspace:
         if empty and isinstance(rows, QueryRows) and not all(workspace.columns(each.name) for each in inputs):
             # The query cannot run without the inputs' columns, and it has nothing to select.
-            declared = {name: column.type for name, column in context.asset.columns.items()}
-            rows = FileRows((), FileFormat(types=declared))
+            rows = FileRows(())
         content = workspace.stage(version, rows)
         staged = time.perf_counter()
         history = history_of(context, partition)

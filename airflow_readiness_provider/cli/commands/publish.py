@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,6 +23,12 @@ def publish(
     source: Annotated[
         str | None, typer.Option("--from", metavar="FILE", help="Files to publish in place of the sql.")
     ] = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format", metavar="OPTION=VALUE", help="How to read FILE, as in delimiter=; or types.zip=VARCHAR."
+        ),
+    ] = None,
     whole: Annotated[bool, typer.Option("--whole", help="In a range, take FILE for every partition.")] = False,
     results: Annotated[list[str] | None, typer.Option(metavar="FILE", help="Results of dbt, Deequ or others.")] = None,
     past_deadline: Annotated[bool, typer.Option("--past-deadline", help="Apply each late input's on_late.")] = False,
@@ -41,10 +47,11 @@ def publish(
     from airflow_readiness_provider.workflows.publish import Request, publish
 
     context, partitions = open_partitions(contract, keys)
-    if whole and not source:
-        raise UsageError("--whole applies to --from FILE. Add that, or leave it out.")
+    if (whole or options) and not source:
+        raise UsageError("--whole and --format apply to --from FILE. An input's format is set in the contract.")
     # Naming one file and one key ties them together.
-    files = source and validated(RowSource, {"path": source, "whole": whole or len(partitions) == 1}, "--from")
+    fields = {"path": source, "whole": whole or len(partitions) == 1, "format": _format(options or [])}
+    files = source and validated(RowSource, fields, "--from")
     output = Output(as_json, "Partition", "Status", "Rows", "Version", "Why")
 
     def one(partition: Partition) -> Exit:
@@ -60,6 +67,19 @@ def publish(
         return show_outcome(output, outcome, all_checks=len(partitions) == 1)
 
     return for_each(partitions, output, one, asset_id=context.asset.id, status="error")
+
+
+def _format(options: list[str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"types": {}}
+    for option in options:
+        name, equals, value = option.partition("=")
+        if not equals:
+            raise UsageError(f"--format {option} has no value. Write OPTION=VALUE, as in encoding=cp1252.")
+        if name.startswith("types."):
+            fields["types"][name.removeprefix("types.")] = value
+        else:
+            fields[name] = value.split(",") if name in ("null_values", "header") else value.replace("\\t", "\t")
+    return fields
 
 
 def show_outcome(output: Output, outcome: Outcome, *, all_checks: bool = False) -> Exit:

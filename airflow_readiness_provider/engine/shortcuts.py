@@ -1,0 +1,111 @@
+"""Exact answers to terms over Parquet files, by ways that are faster than the plain scan."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+from sqlglot import exp
+
+from airflow_readiness_provider.engine import quoting, uniqueness
+from airflow_readiness_provider.engine.footers import ColumnFacts, Footers
+from airflow_readiness_provider.gates.terms import Measured, Term
+
+# Below this, one plain scan is quicker than thinking about it.
+MIN_ROWS = 200_000
+_ORDERINGS: dict[type[exp.Expr], Callable[[int, int], bool]] = {
+    exp.GT: operator.gt,
+    exp.GTE: operator.ge,
+    exp.LT: operator.lt,
+    exp.LTE: operator.le,
+}
+
+
+@dataclass(frozen=True)
+class ParquetShortcuts:
+    """Whatever gets no answer here is left to the plain scan."""
+
+    connection: duckdb.DuckDBPyConnection
+    table: str
+    footers: Footers
+    scratch: Path
+
+    def answer(self, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        if self.footers.rows < MIN_ROWS:
+            return {}
+        answers = {}
+        for term in terms:
+            # The plain scan meets the same fault, and reports it for the gate.
+            with suppress(duckdb.Error, OSError):
+                if found := self._answer(term):
+                    answers[term] = found
+        return answers
+
+    def _answer(self, term: Term) -> Measured | None:
+        rows = self.footers.rows
+        if term.kind == "row_count":
+            return Measured(rows, rows)
+        if term.kind.startswith("null_"):
+            return self._nulls(term)
+        if term.kind.startswith("violation_"):
+            return self._violations(term.args[0])
+        if term.kind == "duplicate_count":
+            return self._duplicates(term)
+        if (
+            term.kind == "aggregate"
+            and isinstance(term.args[0], exp.Count)
+            and (facts := self._facts(term.args[0].this))
+        ):
+            return Measured(rows - facts.nulls, rows)
+        return None
+
+    def _facts(self, node: exp.Expr) -> ColumnFacts | None:
+        return self.footers.columns.get(node.name) if isinstance(node, exp.Column) else None
+
+    def _nulls(self, term: Term) -> Measured | None:
+        """Footers cannot tell whether the NULLs of two columns lie in the same rows."""
+        facts = [each for each in map(self._facts, term.args) if each]
+        if len(facts) < len(term.args) or sum(each.nulls > 0 for each in facts) > 1:
+            return None
+        return Measured(sum(each.nulls for each in facts), self.footers.rows)
+
+    def _violations(self, condition: exp.Expr) -> Measured | None:
+        names = {column.name for column in condition.find_all(exp.Column)}
+        facts = self.footers.columns.get(name := names.pop()) if len(names) == 1 else None
+        # A range that holds at both bounds holds for all values between them.
+        if facts and facts.bounds and all(_in_range(condition, value) for value in facts.bounds):
+            return Measured(0, self.footers.rows - facts.nulls)
+        if not (facts and facts.few_values):
+            return None
+        # A pattern or a list is tested once for each value, and not for each row.
+        values = f"select {quoting.name(name)}, count(*) as _readiness_n from {quoting.name(self.table)} group by 1"
+        verdicts = f"select ({condition.sql('duckdb')})::boolean, sum(_readiness_n) from ({values}) group by 1"
+        rows = dict(self.connection.execute(verdicts).fetchall())
+        return Measured(rows.get(False, 0), rows.get(False, 0) + rows.get(True, 0))
+
+    def _duplicates(self, term: Term) -> Measured | None:
+        table, keys = quoting.name(self.table), [f"({arg.sql('duckdb')})" for arg in term.args]
+        facts = self._facts(term.args[0]) if len(keys) == 1 else None
+        if facts and facts.bounds and uniqueness.fits_bitmap(facts.bounds, self.footers.rows):
+            return uniqueness.by_bitmap(self.connection, table, keys[0], facts.bounds)
+        return uniqueness.by_hashes(self.connection, table, keys, self.scratch)
+
+
+def _in_range(condition: exp.Expr, value: int) -> bool:
+    """Whether the condition is a range with whole numbers as its ends, and holds `value`."""
+    condition = condition.unnest()
+    if isinstance(condition, exp.And):
+        return all(_in_range(part, value) for part in condition.flatten())
+    if isinstance(condition, exp.Between) and not condition.args.get("symmetric"):
+        ends = [(operator.ge, condition.args["low"]), (operator.le, condition.args["high"])]
+    elif type(condition) in _ORDERINGS:
+        ends = [(_ORDERINGS[type(condition)], condition.expression)]
+    else:
+        return False
+    return isinstance(condition.this, exp.Column) and all(
+        end.is_int and holds(value, end.to_py()) for holds, end in ends
+    )

@@ -1,0 +1,91 @@
+"""Exact counts of duplicate keys that are faster, and need less memory, than a hash table of all keys."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from airflow_readiness_provider.gates.terms import Measured
+
+# A bitmap of this many bits takes 125 MB in each thread.
+MAX_BITS = 1_000_000_000
+# So many hashes are sorted in memory at once: 128 MB.
+RUN = 16_000_000
+# With more repeated hashes than this, the plain query is the cheaper way to count them.
+MAX_SUSPECTS = 1_000_000
+_BATCH = 500_000
+_SPILL_BITS = 6
+Hashes = NDArray[np.uint64]
+
+
+def fits_bitmap(bounds: tuple[int, int], rows: int) -> bool:
+    """A bitmap pays off while it is no larger than the keys themselves."""
+    return bounds[1] - bounds[0] < min(MAX_BITS, 64 * rows)
+
+
+def by_bitmap(connection: duckdb.DuckDBPyConnection, table: str, key: str, bounds: tuple[int, int]) -> Measured:
+    """One bit for each possible value of an integer key."""
+    low, high = (f"({each})::bigint" for each in bounds)
+    query = f"select count({key}), bit_count(bitstring_agg({key}::bigint, {low}, {high})) from {table}"
+    keyed, distinct = connection.execute(query).fetchall()[0]
+    return Measured(keyed - distinct, keyed)
+
+
+def by_hashes(connection: duckdb.DuckDBPyConnection, table: str, keys: list[str], scratch: Path) -> Measured | None:
+    """Equal keys have equal hashes, so only rows whose hash repeats are compared by their keys."""
+    listed = ", ".join(keys)
+    keyed_rows = f"from {table} where " + " and ".join(f"{key} is not null" for key in keys)
+    batches = connection.sql(f"select {hash_of(listed)} {keyed_rows}").to_arrow_reader(_BATCH)
+    keyed, repeated = 0, [np.empty(0, np.uint64)]
+    for hashes in _sorted_parts((np.from_dlpack(batch.column(0)) for batch in batches), scratch):
+        keyed += len(hashes)
+        repeated.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
+        if sum(map(len, repeated)) > MAX_SUSPECTS:
+            return None
+    suspects = np.concatenate(repeated)
+    if not len(suspects):
+        return Measured(0, keyed)
+    connection.register("_readiness_suspects", pa.table({"hash": suspects}))
+    among = f"{keyed_rows} and {hash_of(listed)} in (from _readiness_suspects)"
+    query = f"select sum(n - 1) from (select count(*) as n {among} group by {listed})"
+    return Measured(connection.execute(query).fetchall()[0][0], keyed)
+
+
+def hash_of(keys: str) -> str:
+    return f"hash({keys})"
+
+
+def _sorted_parts(batches: Iterable[Hashes], scratch: Path) -> Iterator[Hashes]:
+    """All hashes, in sorted arrays of which no two share a value. Past one run, they go to disk by their first bits."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        files = [Path(folder, str(index)) for index in range(2**_SPILL_BITS)]
+        edges = np.arange(1, len(files), dtype=np.uint64) << np.uint64(64 - _SPILL_BITS)
+        for run, only in _sorted_runs(batches):
+            if only:
+                yield run
+                return
+            for file, part in zip(files, np.split(run, np.searchsorted(run, edges)), strict=True):
+                with file.open("ab") as output:
+                    output.write(part.data)
+        for file in files:
+            yield np.sort(np.fromfile(file, np.uint64))
+
+
+def _sorted_runs(batches: Iterable[Hashes]) -> Iterator[tuple[Hashes, bool]]:
+    """Each run is valid until the next is asked for, and comes with whether it is the only one."""
+    buffer, filled, only = np.empty(RUN + _BATCH, np.uint64), 0, True
+    for batch in batches:
+        if filled >= RUN:
+            buffer[:filled].sort()
+            yield buffer[:filled], (only := False)
+            filled = 0
+        buffer[filled : filled + len(batch)] = batch
+        filled += len(batch)
+    buffer[:filled].sort()
+    yield buffer[:filled], only
