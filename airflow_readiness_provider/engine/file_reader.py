@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Sequence
@@ -144,7 +146,7 @@ class FileReader:
             raise InputError(f"{file.path} gave {loaded:,} rows after {layout.rows:,} were counted. Check its quotes.")
 
     def _json(self, files: Sequence[RowFile], options: FileFormat) -> TextTable | None:
-        files = [self._without_mark(file) for file in files if count_rows(file.path, options)]
+        files = [self._plain_lines(file) for file in files if count_rows(file.path, options)]
         if not files:
             return None
         common = f"format = 'newline_delimited', hive_partitioning = false, maximum_object_size = {MAX_FIELD}"
@@ -171,14 +173,15 @@ class FileReader:
         untyped = tuple(name for name in names if name in text or name not in found)
         return TextTable(self.connection, table, names, untyped, options, strings, hidden=self.hidden)
 
-    def _without_mark(self, file: RowFile) -> RowFile:
-        """DuckDB's JSON reader refuses the byte order mark that Windows programs write."""
+    def _plain_lines(self, file: RowFile) -> RowFile:
+        """DuckDB's JSON reader refuses a byte order mark, and lines that end in a bare carriage return."""
         with open(file.path, "rb") as raw:
-            if raw.read(1) != b"\xef":
-                return file
+            start = raw.read(65_536)
+        if not start.startswith(codecs.BOM_UTF8) and not (start.startswith(b"{") and re.search(rb"\r[^\n]", start)):
+            return file
         copy = self.scratch / f"{new_name()}-{Path(file.path).name}"
         with open_text(file.path) as source, copy.open("w", encoding="utf-8") as target:
-            shutil.copyfileobj(source, target)
+            target.writelines(line.rstrip() + "\n" for line in source)
         return RowFile(str(copy), file.columns)
 
 

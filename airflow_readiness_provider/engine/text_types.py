@@ -30,7 +30,7 @@ _TIME_FAMILIES = ("date", "timestamp", "timestamptz")
 
 @dataclass(frozen=True)
 class TextTable:
-    """A table whose `text` columns await types. The other columns have theirs, and `strings` default to text."""
+    """A table whose `text` columns await types. The other columns have theirs, and `strings` hold no numbers."""
 
     connection: duckdb.DuckDBPyConnection
     table: str
@@ -52,6 +52,10 @@ class TextTable:
             for name in self.text
         }
         mark = self._decimal_mark({name: shapes[name] for name, kind in kinds.items() if kind and is_numeric(kind)})
+        for name, kind in kinds.items():
+            settled = name.lower() in declared or earlier.get(name.lower(), ("", ""))[1] == "DOUBLE"
+            if kind == "DOUBLE" and not settled and self._only_groups(name, shapes[name], mark):
+                kinds[name] = "BIGINT"
         values = {name: self._convert(name, kind, shapes[name], mark) for name, kind in kinds.items()}
         self._refuse_losses(
             {name: (kind, values[name]) for name, kind in kinds.items() if kind and family(kind) != "text"}
@@ -70,7 +74,7 @@ class TextTable:
     def _value(self, name: str) -> str:
         """The trimmed text, or NULL for a word that stands for none in a column of numbers or dates."""
         words = NULL_WORDS if self.options.null_values is None else self.options.null_values
-        trimmed = f"trim({quoting.name(name)})"
+        trimmed = f"replace(trim({quoting.name(name)}), '\N{MINUS SIGN}', '-')"
         return f"(case when {trimmed} not in ({', '.join(map(quoting.literal, ('', *words)))}) then {trimmed} end)"
 
     def _shapes(self) -> dict[str, Counter[str]]:
@@ -85,7 +89,9 @@ class TextTable:
 
     def _choose(self, name: str, shapes: Counter[str], earlier: str | None) -> str | None:
         """The earlier type holds, except that whole numbers widen, for good, when a fraction arrives."""
-        found = "VARCHAR" if name in self.strings else _infer(shapes)
+        found = _infer(shapes)
+        if name in self.strings and found not in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
+            found = "VARCHAR"
         return "DOUBLE" if (earlier, found) == ("BIGINT", "DOUBLE") else earlier or found
 
     def _decimal_mark(self, numbers: Mapping[str, Counter[str]]) -> str:
@@ -104,12 +110,22 @@ class TextTable:
             "'.', or declare the column as VARCHAR in format.types",
         )
 
+    def _only_groups(self, name: str, shapes: Counter[str], mark: str) -> bool:
+        """Whether the column's marks all group thousands, so that its numbers are whole."""
+        if mark == "." and "point" in shapes:
+            return False
+        fraction = f"regexp_matches({self._value(name)}, '[{mark}a-zA-Z]')"
+        return not self.connection.execute(f"select bool_or({fraction}) from {self.table}").fetchall()[0][0]
+
     def _convert(self, name: str, kind: str | None, shapes: Counter[str], mark: str) -> str:
         if kind is None:
             return "null"
         if family(kind) == "text":
-            words = ", ".join(map(quoting.literal, ("", *(self.options.null_values or ()))))
-            return f"case when {quoting.name(name)} not in ({words}) then {quoting.name(name)} end"
+            # JSON can say both null and the empty text. CSV cannot, and means NULL.
+            words = quoting.literals([*(self.options.null_values or ()), *([] if name in self.strings else [""])])
+            return (
+                f"case when not list_contains({words}::varchar[], {quoting.name(name)}) then {quoting.name(name)} end"
+            )
         value = self._value(name)
         if is_numeric(kind):
             declared = name.lower() in map(str.lower, self.options.types)

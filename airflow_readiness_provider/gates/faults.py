@@ -39,7 +39,7 @@ class Fault:
 
 
 def faults(columns: Mapping[str, str], partition_column: str, partition: Partition) -> Iterator[Fault]:
-    """A fault of values is tried in each column that it could befall, since a gate on one says nothing of the others."""
+    """A fault of values is tried in each column that it could befall, since a gate on one does not guard another."""
     # One row in a hundred stands twice and its neighbour is gone, so that no count gives the fault away.
     yield Fault("duplicates", None, f"{_rows(f'{_ROW} % 100 <> 1')} union all {_rows(f'{_ROW} % 100 = 0')}")
     yield Fault("lost_rows", None, _rows(f"{_ROW} % 10 >= 3"))

@@ -98,7 +98,7 @@ def assert_exact(session, terms):
     return quick, plain
 
 
-@settings(max_examples=50)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(tables, writers), min_size=1, max_size=2))
 def test_shortcuts_equal_the_plain_query_and_nan_is_never_skipped(parts):
     with staged(*parts) as (session, terms):

@@ -103,6 +103,16 @@ def test_codes_stay_text_and_na_is_null_only_among_numbers(project):
     }
 
 
+@pytest.mark.parametrize("content", ['n,x\n"1,500",0.5\n\N{MINUS SIGN}2,1\n', "n;x\n1.500;0,5\n-2;1\n"])
+def test_thousands_marks_leave_whole_numbers_whole(project, content):
+    assert published(project, content)["n"] == pa.chunked_array([[1500, -2]])
+
+
+def test_json_lines_keep_an_empty_text_and_read_spelled_dates(project):
+    rows = published(project, '{"s": "", "d": "13.09.2025"}\r{"s": "7", "d": null}\r', "a.jsonl").to_pylist()
+    assert rows == [{"s": "", "d": date(2025, 9, 13)}, {"s": "7", "d": None}]
+
+
 def test_a_type_holds_from_one_partition_to_the_next(project):
     first = published(project, "zip,price,note\n01234,1.5,3\n", key="2025-09-11")
     second = published(project, "ZIP,Price,Note\n99999,2,\n", key="2025-09-12")

@@ -73,7 +73,8 @@ def test_keys_are_spelled_by_grain_and_zone(grain, zone, key):
 @pytest.mark.parametrize(
     ("grain", "key"),
     [("day", "2025-09-1"), ("day", "20250913"), ("day", "2025-02-30"), ("day", "2025-09-13T00"), ("day", "../../etc"),
-     ("week", "2025-09-13"), ("hour", "2025-09-13"), ("6h", "2025-09-13T05"), ("none", "2025-09-13"), ("day", "9999-12-31")],
+     ("week", "2025-09-13"), ("hour", "2025-09-13"), ("6h", "2025-09-13T05"), ("none", "2025-09-13"),
+     ("day", "9999-12-31")],
 )  # fmt: skip
 def test_a_key_in_another_format_is_an_error_with_an_example(grain, key):
     with pytest.raises(PartitionError, match="Write it like"):
