@@ -51,11 +51,18 @@ SCALARS: dict[type[exp.Expr], str] = {
     exp.Year: "year",
     exp.Month: "month",
     exp.Day: "day",
+    exp.DayOfWeek: "dayofweek",
+    exp.Hour: "hour",
+    exp.Minute: "minute",
     exp.TimestampTrunc: "date_trunc",
     exp.DateTrunc: "date_trunc",
 }
 # By engine, the functions above that it cannot compute exactly as DuckDB does.
-UNSUPPORTED: dict[str, frozenset[type[exp.Expr]]] = {"duckdb": frozenset()}
+UNSUPPORTED: dict[str, frozenset[type[exp.Expr]]] = {
+    "duckdb": frozenset(),
+    "postgres": frozenset(),
+    "trino": frozenset(),
+}
 
 
 def name_of(function: exp.Func) -> str:

@@ -1,0 +1,1 @@
+"""The Iceberg store, with all work done by Trino."""

@@ -1,0 +1,25 @@
+"""A store in PostgreSQL: `NAME` for readers, and `NAME__versions`, `NAME__ledger` and `NAME__current` behind it."""
+
+from __future__ import annotations
+
+from airflow_readiness_provider.model.asset import AssetRef
+from airflow_readiness_provider.stores.postgres.database import Database
+from airflow_readiness_provider.stores.postgres.ledger import PostgresLedger
+from airflow_readiness_provider.stores.postgres.table import RealTable
+from airflow_readiness_provider.stores.postgres.view import View
+from airflow_readiness_provider.stores.postgres.warehouse import PostgresWarehouse
+from airflow_readiness_provider.stores.tables.names import TableName
+from airflow_readiness_provider.stores.tables.store import VersionStore
+from airflow_readiness_provider.workflows.logs import PartitionLog
+
+
+class PostgresStore(VersionStore):
+    def __init__(self, asset: AssetRef, database: Database) -> None:
+        name = TableName.parse(asset.store.table or "")
+        super().__init__(asset, name, PostgresWarehouse(database), lambda: PostgresWarehouse(database.another()))
+        front = RealTable if asset.store.mode == "table" else View
+        self.ledger = PostgresLedger(name, database, front(asset, name, self._versions))
+
+    def expose(self, key: str) -> None:
+        if (live := PartitionLog(self.ledger, self._asset.id, key).live()) and live.content:
+            self.ledger.mend(live)

@@ -1,0 +1,1 @@
+"""What the stores that keep rows in a database share."""

@@ -1,0 +1,63 @@
+"""The names of a table store's objects. They are part of the stored format."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from airflow_readiness_provider.engine import quoting
+from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.model.pins import digest
+
+MAX_BYTES = 63
+"""PostgreSQL cuts a longer name without a word."""
+MAX_TABLE_BYTES = MAX_BYTES - len("__versions")
+
+
+@dataclass(frozen=True)
+class TableName:
+    """`place` holds the catalog and the schema, as far as they are given. As text, the name is quoted SQL."""
+
+    place: tuple[str, ...]
+    name: str
+
+    @classmethod
+    def parse(cls, text: str) -> TableName:
+        try:
+            parts = exp.to_table(text, dialect="duckdb").parts
+        except (SqlglotError, ValueError):
+            parts = []
+        if not parts or ";" in text or not all(isinstance(each, exp.Identifier) for each in parts):
+            raise ContractError(f"'{text}' is no table name. Write schema.table, with double quotes around odd parts.")
+        *place, name = (each.name if each.args.get("quoted") else each.name.lower() for each in parts)
+        if len(name.encode()) > MAX_TABLE_BYTES:
+            raise ContractError(f"The table name '{name}' is longer than {MAX_TABLE_BYTES} bytes. Shorten it.")
+        return cls(tuple(place), name)
+
+    def beside(self, role: str) -> TableName:
+        """`NAME__ROLE`, in the same schema."""
+        return replace(self, name=_within(f"{self.name}__{role}", MAX_BYTES))
+
+    @property
+    def plain(self) -> str:
+        return ".".join((*self.place, self.name))
+
+    def __str__(self) -> str:
+        return ".".join(map(quoting.name, (*self.place, self.name)))
+
+
+def stored_name(column: str, kind: str) -> str:
+    """`NAME__TYPE`: each type of a column is kept apart, so that no version is bent to fit another."""
+    slug = re.sub(r"\W+", "_", kind.lower().replace(" with time zone", "tz").replace("[]", "_list")).strip("_")
+    if not re.fullmatch(r"[a-z]+(_\d+)*(_list)?", slug) or len(slug) > 20:
+        slug = "t" + digest(kind)[:8]
+    return f"{_within(column.lower(), 40)}__{slug}"
+
+
+def _within(name: str, size: int) -> str:
+    if len(name.encode()) <= size:
+        return name
+    return f"{name.encode()[: size - 11].decode(errors='ignore')}_{digest(name)[:10]}"

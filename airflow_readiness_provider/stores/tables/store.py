@@ -1,0 +1,103 @@
+"""What every table store does alike: staging, reading and deleting versions. The ledger and the swap are its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from weakref import WeakSet
+
+from sqlglot import exp
+
+from airflow_readiness_provider.errors import StoreError, UnavailableError
+from airflow_readiness_provider.model.asset import AssetRef
+from airflow_readiness_provider.model.ledger import Entry
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.rows import Input, TableRows
+from airflow_readiness_provider.ports import Workspace
+from airflow_readiness_provider.stores.tables.names import TableName
+from airflow_readiness_provider.stores.tables.versions import Versions, rows_in
+from airflow_readiness_provider.stores.tables.warehouse import Relation, Warehouse, blaming
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+@dataclass(frozen=True)
+class VersionRows(TableRows):
+    """Rows that bring their recorded names and types, of which the database knows less."""
+
+    relation: Relation
+
+
+class VersionStore:
+    """`connect` gives further sessions like `own`. DuckDB is imported only when rows are touched."""
+
+    def __init__(self, asset: AssetRef, name: TableName, own: Warehouse, connect: Callable[[], Warehouse]) -> None:
+        self._asset, self._name, self._connect = asset, name, connect
+        self._sessions: WeakSet[Warehouse] = WeakSet([own])
+        self._versions = Versions(name.beside("versions"), own)
+
+    def _open(self) -> Versions:
+        self._sessions.add(warehouse := self._connect())
+        return Versions(self._versions.table, warehouse)
+
+    @contextmanager
+    def workspace(
+        self, partition: Partition, inputs: Sequence[Input], known_types: dict[str, dict[str, str]]
+    ) -> Iterator[Workspace]:
+        from airflow_readiness_provider.engine.session import Session
+        from airflow_readiness_provider.stores.tables.tables import Tables
+        from airflow_readiness_provider.stores.tables.workspace import TableWorkspace
+
+        asset, versions = self._asset, self._open()
+        with (
+            closing(versions.warehouse),
+            Session(asset.partitioning.timezone, inputs, known_types, asset.hidden_columns) as session,
+            closing(Tables(asset, self._name, versions.warehouse, session, inputs)) as tables,
+        ):
+            yield TableWorkspace(asset, partition, versions, session, tables)
+
+    def rows(self, entries: Sequence[Entry]) -> VersionRows:
+        self._versions.check_whole(entries)
+        relation = self._versions.union(entries)
+
+        def recount(count: int) -> None:
+            if count != sum(map(rows_in, entries)):
+                raise StoreError(f"A version in {self._versions.table.plain} was removed as it was read. Run again.")
+
+        query = exp.select("*").from_(exp.Var(this=relation.named()))
+        return VersionRows(self._asset.store.conn_id or "", query, lambda: self._stream(relation, recount), relation)
+
+    def read(self, entry: Entry, *, quarantined: bool = False) -> pyarrow.RecordBatchReader:
+        if entry.content is None or (quarantined and not entry.content.quarantined):
+            raise UnavailableError(
+                f"Version {entry.version} of {entry.partition} has no {'quarantined ' * quarantined}rows."
+            )
+        versions = self._versions
+        versions.check_whole([entry], quarantined)
+        return self._stream(versions.of(entry, quarantined), lambda n: versions.check_count(entry, n, quarantined))
+
+    def _stream(self, rows: Relation, recount: Callable[[int], None]) -> pyarrow.RecordBatchReader:
+        from airflow_readiness_provider.stores.tables.texts import typed
+
+        def batches() -> Iterator[pyarrow.RecordBatch]:
+            count = 0
+            with closing(self._open().warehouse) as warehouse, blaming(StoreError, f"Cannot read {self._name.plain}"):
+                for batch in warehouse.unload(rows):
+                    count += batch.num_rows
+                    yield batch
+            recount(count)
+
+        return typed(batches(), rows.columns)
+
+    def versions(self, key: str) -> list[str]:
+        return self._versions.names(key)
+
+    def delete(self, key: str, version: str) -> None:
+        self._versions.delete(key, version)
+
+    def cancel(self) -> None:
+        for each in list(self._sessions):
+            each.cancel()

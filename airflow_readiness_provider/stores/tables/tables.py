@@ -1,0 +1,146 @@
+"""The tables that `sql` and gates can name, and where a query over them runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import duckdb
+from sqlglot import exp, parse_one
+
+from airflow_readiness_provider.engine import quoting
+from airflow_readiness_provider.engine.session import Session, summary
+from airflow_readiness_provider.errors import InputError, QueryError
+from airflow_readiness_provider.gates.schema import family
+from airflow_readiness_provider.model.asset import AssetRef
+from airflow_readiness_provider.model.contract import STAGED
+from airflow_readiness_provider.model.rows import Input, Rows, TableRows
+from airflow_readiness_provider.stores.tables.clipping import clipped
+from airflow_readiness_provider.stores.tables.names import TableName
+from airflow_readiness_provider.stores.tables.store import VersionRows
+from airflow_readiness_provider.stores.tables.types import Columns, storable
+from airflow_readiness_provider.stores.tables.warehouse import Relation, Warehouse, blaming
+
+
+class Tables:
+    """A query runs in the database if any of its tables is there, and else in DuckDB.
+
+    DuckDB also binds each query against empty tables first. So the names and types of a result, and what counts as
+    a mistake, are the same on every store.
+    """
+
+    def __init__(
+        self, asset: AssetRef, name: TableName, warehouse: Warehouse, session: Session, inputs: Sequence[Input]
+    ) -> None:
+        self._asset, self._name, self._warehouse, self._session = asset, name, warehouse, session
+        self._inputs = {each.name.lower(): each for each in inputs}
+        self._there: dict[str, Relation] = {}
+        self._copies: dict[str, Relation] = {}
+        self._shapes = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+
+    def close(self) -> None:
+        self._shapes.close()
+
+    def define(self, table: str, rows: Relation) -> None:
+        self._there[table.lower()] = rows
+
+    def holds(self, rows: Rows) -> bool:
+        return isinstance(rows, TableRows) and rows.conn_id == self._asset.store.conn_id
+
+    def in_place(self, rows: Rows) -> Relation:
+        assert isinstance(rows, TableRows)
+        return rows.relation if isinstance(rows, VersionRows) else self._warehouse.pinned(rows.query)
+
+    def columns(self, table: str) -> Columns:
+        return self._relation(table.lower()).columns if self._is_there(table.lower()) else self._session.columns(table)
+
+    def runs_there(self, query: exp.Expr) -> bool:
+        return any(map(self._is_there, self._named(query)))
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        if not self.runs_there(query):
+            return self._session.fetch(query)
+        found = self.translated(query.sql("duckdb"))
+        try:
+            rows = self._warehouse.execute(found.sql).rows
+        except QueryError as error:
+            raise self.redacted(error) from None
+        return [
+            {
+                name: _as_duckdb_gives(value, kind)
+                for (name, kind), value in zip(found.columns.items(), row, strict=True)
+            }
+            for row in rows
+        ]
+
+    def redacted(self, error: QueryError) -> QueryError:
+        """A database's message quotes the value that it stumbled on."""
+        return (
+            QueryError(re.sub(r"""(['"]).*\1""", "…", str(error), flags=re.S)) if self._asset.hidden_columns else error
+        )
+
+    def translated(self, sql: str) -> Relation:
+        """`sql`, which has DuckDB's dialect and meaning, for the database."""
+        query = parse_one(sql, "duckdb")
+        names = self._named(query)
+        columns = self._describe(sql, names)
+        tables = {name: self._relation(name) if self._is_there(name) else self._copy(name, query) for name in names}
+        sources = {name: (each.named(), each.columns) for name, each in tables.items()}
+        return Relation(self._warehouse.translator.translate(query, sources, columns), columns)
+
+    def _describe(self, sql: str, tables: Sequence[str]) -> dict[str, str]:
+        try:
+            for table in tables:
+                if not (columns := self.columns(table)):
+                    raise QueryError(
+                        f"Input '{table}' is empty and has no file that names its columns. List them in format.types."
+                    )
+                items = ", ".join(f"{quoting.name(name)} {kind}" for name, kind in columns.items())
+                self._shapes.execute(f"create or replace table {quoting.name(table)} ({items})")
+            return {row[0]: row[1] for row in self._shapes.execute(f"describe from ({sql}\n)").fetchall()}
+        except duckdb.Error as error:
+            raise QueryError(summary(error)) from None
+
+    def _named(self, query: exp.Expr) -> list[str]:
+        return sorted({table.name.lower() for table in query.find_all(exp.Table)} & {STAGED, *self._inputs})
+
+    def _is_there(self, table: str) -> bool:
+        return table in self._there or (table in self._inputs and self.holds(self._inputs[table].rows))
+
+    def _relation(self, table: str) -> Relation:
+        if table not in self._there:
+            pinned = self._inputs[table]
+            with blaming(InputError, f"Cannot read input '{pinned.name}'"):
+                rows = self.in_place(pinned.rows)
+                self._there[table] = clipped(self._warehouse, pinned.name, rows, pinned.clip) if pinned.clip else rows
+        return self._there[table]
+
+    def _copy(self, table: str, query: exp.Expr) -> Relation:
+        """An input from elsewhere in a scratch table, with only the columns that the query could mean."""
+        columns = {name: storable(kind) for name, kind in self._session.columns(table).items()}
+        if not _takes_all_columns(query, table):
+            words = {each.name.lower() for each in query.find_all(exp.Identifier)}
+            columns = {name: kind for name, kind in columns.items() if name.lower() in words} or columns
+        copy = self._copies.get(table)
+        if copy is None or not columns.keys() <= copy.columns.keys():
+            numbered = {f"c{index}": kind for index, kind in enumerate(columns.values())}
+            scratch = self._warehouse.scratch(self._name, numbered)
+            rows = f"select {', '.join(map(quoting.name, columns))} from {quoting.name(table)}"
+            self._warehouse.load(scratch, {}, numbered, self._session, rows)
+            copy = self._copies[table] = Relation(f"select * from {scratch}", columns)
+        return copy
+
+
+def _takes_all_columns(query: exp.Expr, table: str) -> bool:
+    selects = (each.parent_select for each in query.find_all(exp.Table) if each.name.lower() == table)
+    by_place = any(alias.columns for alias in query.find_all(exp.TableAlias))
+    natural = any(join.method for join in query.find_all(exp.Join))
+    return by_place or natural or any(select is None or select.is_star for select in selects)
+
+
+def _as_duckdb_gives(value: Any, kind: str) -> Any:
+    if isinstance(value, int | float | Decimal) and family(kind) in ("integer", "float"):
+        return int(value) if family(kind) == "integer" else float(value)
+    return value

@@ -1,0 +1,67 @@
+"""Fitting a version into a real table that readers query, whose columns keep their types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from airflow_readiness_provider.engine import quoting
+from airflow_readiness_provider.errors import InputError, QueryError
+from airflow_readiness_provider.gates.schema import family, fits
+from airflow_readiness_provider.model.asset import Asset, AssetRef
+from airflow_readiness_provider.model.ledger import Entry
+from airflow_readiness_provider.stores.tables.names import TableName
+from airflow_readiness_provider.stores.tables.types import find, roomy, storable
+from airflow_readiness_provider.stores.tables.versions import Versions, columns_of, rows_in
+
+
+def shown_columns(asset: AssetRef, entry: Entry) -> dict[str, str]:
+    """The types in which readers first see a version's columns: as declared, or else as staged and with room."""
+    declared = {name.lower(): each.type for name, each in asset.columns.items()} if isinstance(asset, Asset) else {}
+    columns = dict(columns_of(entry))
+    if not rows_in(entry):
+        # Without a value, the type of a column is a guess, which must not bind the versions that follow.
+        known = {*declared, asset.partition_column.lower()}
+        columns = {name: kind for name, kind in columns.items() if name.lower() in known} or columns
+    return {
+        name: storable(own) if (own := declared.get(name.lower())) and fits(kind, own) else roomy(kind)
+        for name, kind in columns.items()
+    }
+
+
+@dataclass(frozen=True)
+class Target:
+    """`columns` has the engine's own types, and `to_duckdb` translates one."""
+
+    table: TableName
+    columns: Mapping[str, str]
+    to_duckdb: Callable[[str], str]
+
+    def values(self, entry: Entry) -> dict[str, str]:
+        """By column of the table, SQL for its value in a row of the version's `Relation.named`."""
+        places = enumerate(columns_of(entry))
+        found = ((index, find(name, self.columns)) for index, name in places)
+        return {quoting.name(name): f"cast(c{index} as {self.columns[name]})" for index, name in found if name}
+
+    def check_takes(self, versions: Versions, entry: Entry) -> None:
+        """Raise InputError if a value would not come back from its column as it went in."""
+        rows, translator = versions.of(entry), versions.warehouse.translator
+        for index, (name, kind) in enumerate(rows.columns.items() if rows_in(entry) else ()):
+            own = self.columns.get(find(name, self.columns) or "")
+            if own is None or own == translator.type(kind) or _surely_fits(kind, self.to_duckdb(own)):
+                continue
+            changed = f"{translator.cast(f'cast(c{index} as {own})', kind)} is distinct from c{index}"
+            try:
+                if not versions.warehouse.execute(f"select 1 from {rows.named()} where {changed} limit 1").rows:
+                    continue
+            except QueryError:
+                pass
+            raise InputError(
+                f"Column '{name}' is {kind} in this version, with values that {self.table.plain} cannot hold in its "
+                f"column of the type {own}. Cast it in the contract's sql, or change the table's column."
+            )
+
+
+def _surely_fits(kind: str, own: str) -> bool:
+    """Text can have a limit of length, and a float rounds large integers."""
+    return family(kind) in ("integer", "decimal") and family(own) != "float" and fits(kind, own)

@@ -1,0 +1,64 @@
+"""Column types in a table store. They are spelled as DuckDB spells them, until an engine needs its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from airflow_readiness_provider.gates.schema import family, fits, is_numeric, parse_type
+
+Columns = Mapping[str, str]
+TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"
+_STORED_AS = {"text": "VARCHAR", "timestamp": "TIMESTAMP", "timestamptz": TIMESTAMPTZ}
+
+
+def storable(kind: str) -> str:
+    """The type that a version holds for `kind`. Neither engine keeps nanoseconds or a list of allowed texts."""
+    if kind in ("HUGEINT", "UHUGEINT"):
+        return "BIGINT"
+    return "INTEGER" if kind.strip('"') == "NULL" else _STORED_AS.get(family(kind), kind)
+
+
+def is_nested(kind: str) -> bool:
+    return kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION"))
+
+
+def digits(kind: str) -> tuple[int, int]:
+    """The precision and the scale of a DECIMAL."""
+    given = [int(each.name) for each in parse_type(kind).expressions]
+    return (given[0], sum(given[1:])) if given else (18, 3)
+
+
+def roomy(kind: str) -> str:
+    """The type for a column that readers see, with room for the later versions of that column."""
+    if family(kind) == "integer" and fits(kind, "BIGINT"):
+        return "BIGINT"
+    return f"DECIMAL(38,{digits(kind)[1]})" if family(kind) == "decimal" else kind
+
+
+def common(first: str, second: str) -> str:
+    """A type for the values of both, as DuckDB would choose it for files that differ."""
+    if fits(second, first):
+        return first
+    if fits(first, second):
+        return second
+    kinds = {family(first), family(second)}
+    if is_numeric(first) and is_numeric(second):
+        scales = [digits(each)[1] for each in (first, second) if family(each) == "decimal"]
+        return "DOUBLE" if "float" in kinds else f"DECIMAL(38,{max(scales, default=0)})"
+    if kinds <= {"date", "timestamp", "timestamptz"}:
+        return TIMESTAMPTZ if "timestamptz" in kinds else "TIMESTAMP"
+    return "VARCHAR"
+
+
+def merged(columns: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """One type for each name. A name keeps its first place and its first spelling."""
+    found: dict[str, tuple[str, str]] = {}
+    for name, kind in columns:
+        spelled, before = found.get(name.lower(), (name, kind))
+        found[name.lower()] = spelled, common(before, kind)
+    return dict(found.values())
+
+
+def find(name: str, columns: Iterable[str]) -> str | None:
+    """The column of this name, in any letter case."""
+    return next((each for each in columns if each.lower() == name.lower()), None)
