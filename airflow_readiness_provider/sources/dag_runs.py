@@ -129,7 +129,7 @@ class DagRunSource:
         try:
             return getattr(runner.RuntimeTaskInstance, method)(dag_id=dag_id, **filters)
         except Exception as error:
-            if "not_found" in str(error).lower() or "not found" in str(error).lower():
+            if _status(error) == 404:
                 what = f"DAG '{dag_id}'" if method == "get_dag" else f"task group '{group}' in DAG '{dag_id}'"
                 raise AccessError(f"Airflow has no {what}. Check the id, and that the DAG's file parses.") from None
             raise SourceError(f"Airflow's API failed on the runs of {dag_id} ({type(error).__name__})") from None
@@ -137,3 +137,10 @@ class DagRunSource:
 
 def _fingerprint(wanted: Wanted, outcome: RunOutcome) -> str | None:
     return digest(wanted.location) if outcome == "allowed" else None
+
+
+def _status(error: Any) -> object:
+    """A task gets the API's answer from its supervisor, and `dag.test()` gets it directly."""
+    if hasattr(error, "response"):
+        return error.response.status_code
+    return (getattr(getattr(error, "error", None), "detail", None) or {}).get("status_code")

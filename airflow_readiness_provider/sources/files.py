@@ -145,8 +145,9 @@ class _Blocking:
         return self.files.stat(path)
 
     async def fetch(self, path: str, limit: int) -> Fetched | None:
-        found = self.files.stat(path)
-        return found and Fetched(self.files.read(path, limit) if found.size else b"", found.modified)
+        if (found := self.files.stat(path)) is None:
+            return None
+        return Fetched(self.files.read(path, limit) if found.size else b"", found.modified)
 
     async def may_hold_files(self, folder: str) -> bool:
         return True

@@ -101,8 +101,8 @@ class SqlSource:
         """Run the query over the partition's rows. Some databases change the case of an alias."""
         whole = query.from_(self._table).where(self._selects(wanted))
         # Each dialect has its own spelling of a placeholder, and `Database` wants one.
-        whole = whole.transform(lambda n: exp.paren(exp.var(f":{n.name}")) if isinstance(n, exp.Placeholder) else n)
-        answer = self._database.query(spell(whole, self._database.dialect), self._values(wanted), self._seconds)
+        named = whole.transform(lambda n: exp.paren(exp.var(f":{n.name}")) if isinstance(n, exp.Placeholder) else n)
+        answer = self._database.query(spell(named, self._database.dialect), self._values(wanted), self._seconds)
         return [{name.lower(): value for name, value in row.items()} for row in answer.records]
 
     def _look(self, wanted: Wanted, *, sparing: bool) -> Evidence:

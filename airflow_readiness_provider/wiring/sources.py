@@ -85,7 +85,9 @@ def _s3_files(location: str, conn_id: str | None) -> Files:
 
 
 def _object_storage(root: str, conn_id: str | None) -> Files:
+    import fsspec
     from airflow.sdk import ObjectStoragePath
+    from airflow.sdk.io import has_fs
 
     from airflow_readiness_provider.sources.object_storage import ObjectStorageFiles
     from airflow_readiness_provider.wiring.connections import connection
@@ -93,6 +95,9 @@ def _object_storage(root: str, conn_id: str | None) -> Files:
     if conn_id:
         connection(conn_id)
     try:
+        if conn_id is None and not has_fs(root.partition(":")[0]):
+            # No provider serves some schemes that fsspec does, among them hdfs.
+            return ObjectStorageFiles(fsspec.url_to_fs(f"{root}/")[0])
         return ObjectStorageFiles(ObjectStoragePath(f"{root}/", conn_id=conn_id).fs)
     except (ValueError, ImportError) as error:
         raise ContractError(
