@@ -6,7 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import date, datetime
 from functools import partial
@@ -21,58 +21,66 @@ from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.model.base import suggest
 from airflow_readiness_provider.model.clocks import start_of
 from airflow_readiness_provider.model.partitions import Partition, Partitioning
-from airflow_readiness_provider.model.rows import FileRows, FrameRows, RowFile, Rows, TableRows
+from airflow_readiness_provider.model.rows import FileRows, FrameRows, RowFile, Rows
 from airflow_readiness_provider.model.source import RowSource
-from airflow_readiness_provider.wiring.sources import source_rows
+from airflow_readiness_provider.sources.column_types import declared_types
+from airflow_readiness_provider.sources.database import Database
+from airflow_readiness_provider.sources.outputs import files_at
+from airflow_readiness_provider.sources.sql_text import spell, table_named
+from airflow_readiness_provider.sources.tables import column_in, rows_in
+from airflow_readiness_provider.wiring.sources import Clients, source_rows
 from airflow_readiness_provider.workflows.adopt import Existing
 
 Found = dict[Partition, Existing]
 _WHOLE = "existing"
+_CATALOG_SECONDS = 60
 
 
 @contextmanager
 def existing_partitions(source: RowSource, asset: AssetRef, wanted: Sequence[Partition]) -> Iterator[Found]:
     """With nothing `wanted`, all of the source must belong to some partition, so that none of it is left behind."""
-    partitioning, name = asset.partitioning, source.path or source.table or ""
-    used = paths.placeholders(name)
+    partitioning, name, clients = asset.partitioning, source.path or source.table or "", Clients()
+    used, every = paths.placeholders(name), not wanted
     if not partitioning.partitioned or (used and wanted):
-        yield dict(_by_name(source, asset, wanted or [partitioning.parse("all")]))
+        yield dict(_by_name(source, asset, wanted or [partitioning.parse("all")], clients))
     elif used == {"partition"} and source.path:
-        yield dict(_by_name(source, asset, _keys_in_paths(source, asset)))
+        yield dict(_by_name(source, asset, _keys_in_paths(source, asset, clients), clients))
     elif used:
         raise UsageError(f"The partitions of '{name}' cannot be listed. Name them, as in -p FIRST..LAST.")
+    elif source.table:
+        yield _in_table(clients.database(source.conn_id or ""), name.format(), asset, every=every)
     else:
-        rows = _whole(source, asset)
+        rows = _files(source, name.format(), clients)
         with Session(partitioning.timezone, hidden=asset.hidden_columns) as session:
-            if isinstance(rows, TableRows):
-                yield _in_table(rows, asset, every=not wanted)
-            else:
-                yield _in_folders(rows, asset, every=not wanted) or _in_rows(session, rows, asset, every=not wanted)
+            yield _in_folders(rows, asset, every=every) or _in_rows(session, rows, asset, every=every)
 
 
-def _whole(source: RowSource, asset: AssetRef) -> FileRows | TableRows:
-    any_partition = asset.partitioning.last_ended(datetime.now().astimezone())
-    return source_rows(source.model_copy(update={"whole": True}), asset, any_partition)
+def _files(source: RowSource, name: str, clients: Clients) -> FileRows:
+    location = paths.anchored(name, os.getcwd())
+    return files_at(clients.files(location, source.conn_id), location, source.format)
 
 
 def _by_name(
-    source: RowSource, asset: AssetRef, partitions: Iterable[Partition]
+    source: RowSource, asset: AssetRef, partitions: Iterable[Partition], clients: Clients
 ) -> Iterator[tuple[Partition, Existing]]:
     for partition in partitions:
-        # Nothing is read yet, so the one thing that can be wrong with files is that there are none.
-        with suppress(InputError):
-            source_rows(source, asset, partition)
+        if source.table:
             yield partition, Existing(partial(source_rows, source, asset, partition))
+            continue
+        rows = partial(_files, source, source.name(partition, asset.partitioning), clients)
+        # Nothing is read yet, so the one thing that can be wrong with the files is that there are none.
+        with suppress(InputError):
+            rows()
+            yield partition, Existing(rows)
 
 
-def _keys_in_paths(source: RowSource, asset: AssetRef) -> list[Partition]:
+def _keys_in_paths(source: RowSource, asset: AssetRef, clients: Clients) -> list[Partition]:
     template = source.path or ""
-    rows = _whole(source.model_copy(update={"path": template.replace("{partition}", "*")}), asset)
-    assert isinstance(rows, FileRows)
+    files = _files(source, template.format(partition="*"), clients).files
     # The paths of files on S3 have no scheme.
-    spelled = paths.anchored(template.format(partition="\0"), os.getcwd()).rpartition("://")[2].rstrip("/")
-    pattern = re.escape(spelled).replace("\0", "([^/]+)").replace(r"\*", ".*") + "(?:/|$)"
-    keys = {match[1] for file in rows.files if (match := re.search(pattern, file.path))}
+    spelled = paths.anchored(template, os.getcwd(), template=True).rpartition("://")[2].rstrip("/")
+    pattern = re.escape(spelled.format(partition="\0")).replace("\0", "([^/]+)").replace(r"\*", ".*") + "(?:/|$)"
+    keys = {match[1] for file in files if (match := re.search(pattern, file.path))}
     return sorted(_group(keys, asset, every=True))
 
 
@@ -105,14 +113,14 @@ def _in_rows(session: Session, rows: FileRows, asset: AssetRef, *, every: bool) 
     return _by_column(whole, column, session.fetch(_census(whole, column)), read, asset, every)
 
 
-def _in_table(rows: TableRows, asset: AssetRef, *, every: bool) -> Found:
-    from airflow_readiness_provider.sources.tables import table_rows
-    from airflow_readiness_provider.wiring.connections import sql_hook
-
-    assert isinstance(rows.query, exp.Select)
-    read, column = partial(table_rows, rows.conn_id, sql_hook(rows.conn_id)), exp.column(asset.partition_column)
-    census = read(_census(rows.query, column)).fetch().read_all().to_pylist()
-    return _by_column(rows.query, column, census, read, asset, every)
+def _in_table(database: Database, name: str, asset: AssetRef, *, every: bool) -> Found:
+    table = table_named(name)
+    columns = declared_types(database, table, _CATALOG_SECONDS)
+    whole, column = exp.select("*").from_(table), column_in(columns, asset.partition_column, name)
+    with database.errors(), closing(database.connect()) as connection, closing(connection.cursor()) as cursor:
+        cursor.execute(spell(_census(whole, column), database.dialect))
+        census = [row if isinstance(row, dict) else {"label": row[0], "n": row[1]} for row in cursor.fetchall()]
+    return _by_column(whole, column, census, partial(rows_in, database), asset, every)
 
 
 def _census(whole: exp.Select, column: exp.Column) -> exp.Query:

@@ -45,6 +45,20 @@ class Minio:
             return False
 
 
+def remember_aws_descriptions():
+    """Each AWS session parses the services' descriptions anew, which takes longer than a small publish."""
+    from botocore.loaders import JSONFileLoader
+
+    load, loaded = JSONFileLoader.load_file, {}
+
+    def load_once(loader, path):
+        if path not in loaded:
+            loaded[path] = load(loader, path)
+        return loaded[path]
+
+    JSONFileLoader.load_file = load_once
+
+
 @contextmanager
 def minio_server():
     binary, port = program("minio", package="conda-forge's minio-server"), free_port()
@@ -59,6 +73,7 @@ def minio_server():
 
 @pytest.fixture(scope="session")
 def minio():
+    remember_aws_descriptions()
     with minio_server() as server:
         yield server
 

@@ -48,4 +48,5 @@ def _ours(place: str, error: BaseException) -> AccessError | StoreError:
         return AccessError(f"{place} denies {operation} ({code}). Check the connection's credentials and privileges.")
     if code in _MISPLACED:
         return AccessError(f"{place} does not exist ({code}). Create its bucket or database, or correct the store.")
-    return StoreError(f"{place} failed in {operation} ({code}: {error.response['Error'].get('Message')}). Run again.")
+    # Only the code is passed on, since the server's message can quote the access key.
+    return StoreError(f"{place} failed in {operation} ({code}). Run again.")

@@ -80,15 +80,15 @@ class GlueCatalog:
                 return
             with aws_errors(self._place):
                 try:
-                    if not self._step(entry.partition, entry.content):
+                    if not self._step(entry, entry.content, live):
                         return
                 except ClientError as error:
                     if code_of(error) not in _LOST_RACE:
                         raise
         raise StoreError(f"{self._place} was changed by others {MAX_RACES} times in a row. Run fewer writers at once.")
 
-    def _step(self, key: str, content: Content) -> bool:
-        """Whether something had to change."""
+    def _step(self, entry: Entry, content: Content, live: Callable[[], Entry | None]) -> bool:
+        """Whether another round is needed."""
         location = f"{self.url}/{content.files[0].path.rpartition('/')[0]}/"
         partitioned, database = self.asset.partitioning.partitioned, self.names.database
         table = self._find(self._client.get_table, "Table", Name=self.names.table)
@@ -105,14 +105,17 @@ class GlueCatalog:
             guard = {"VersionId": table["VersionId"]} if "VersionId" in table else {}
             self._client.update_table(DatabaseName=database, TableInput=changed, SkipArchive=True, **guard)
             return True
-        return partitioned and self._move_partition(table, key, location)
+        return partitioned and self._move_partition(table, entry.partition, location, lambda: live() != entry)
 
-    def _move_partition(self, table: Table, key: str, location: str) -> bool:
+    def _move_partition(self, table: Table, key: str, location: str, overtaken: Callable[[], bool]) -> bool:
         numbered = table["PartitionKeys"][0].get("Type", "").lower() in ("int", "integer", "bigint")
         values = [key.replace("-", "").replace("T", "") if numbered else key]
         found = self._find(self._client.get_partition, "Partition", TableName=self.names.table, PartitionValues=values)
         if found and found.get("StorageDescriptor", {}).get("Location") == location:
             return False
+        # This narrows the moment in which a slow writer can move the partition back. The next round mends the rest.
+        if overtaken():
+            return True
         described = {"Columns": table["StorageDescriptor"]["Columns"], "Location": location, **_PARQUET}
         request = {"DatabaseName": self.names.database, "TableName": self.names.table}
         partition = {"Values": values, "StorageDescriptor": described}

@@ -1,0 +1,1 @@
+"""The stores under load: `soak` and `scaling`."""

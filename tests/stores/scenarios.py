@@ -1,0 +1,142 @@
+"""Operations to interrupt, and what must hold of a partition whatever became of them."""
+
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from functools import partial
+from itertools import count
+
+import pyarrow as pa
+
+from airflow_readiness_provider.model.ledger import MAKES_LIVE
+from airflow_readiness_provider.model.retention import Retention
+from airflow_readiness_provider.model.rows import FrameRows
+from airflow_readiness_provider.workflows.gc import gc
+from airflow_readiness_provider.workflows.publish import Request, publish
+from airflow_readiness_provider.workflows.rollback import rollback
+from tests.stores.faults import Fault, attempt
+from tests.support.project import DAY
+
+GATE = "violation_count(id >= 0) = 0"
+EVERYTHING = Retention(retention="0s", abandoned_after="0s", shadows=True)
+
+
+def ids_of(batch):
+    """A negative batch fails the gate."""
+    return [10 * batch + offset for offset in range(3)]
+
+
+def publish_batch(context, *, key, batch, shadow="never"):
+    request = Request(FrameRows(pa.table({"id": ids_of(batch)})), reason=str(batch), shadow=shadow)
+    return publish(context, context.asset.partitioning.parse(key), request)
+
+
+def roll_back(context, *, key, version=None):
+    return rollback(context, context.asset.partitioning.parse(key), version)
+
+
+def collect(context, *, key, retention=EVERYTHING):
+    return gc(context, context.asset.partitioning.parse(key), retention)
+
+
+@dataclass
+class Witness:
+    """Watches one partition. `served` has the version of each entry that made one live, after None for the start."""
+
+    asset: object
+    context: object
+    key: str = DAY
+    served: list = field(default_factory=lambda: [None])
+    ids: dict = field(default_factory=lambda: {None: []})
+    read_up_to: int = 0
+    checked_up_to: int = 0
+    outside_at: int = 0
+
+    @property
+    def log(self):
+        return self.context.log(self.context.asset.partitioning.parse(self.key))
+
+    def check(self, *results):
+        """`results` are those of the operations since the last check, with None for each that did not finish."""
+        head = self.log.head()
+        for number in range(self.read_up_to + 1, (head.number if head else 0) + 1):
+            self._follow(self.log.at(head, number))
+        for result in results:
+            if getattr(result, "status", None) in ("published", "rolled_back"):
+                assert result.version in self.served[self.checked_up_to + 1 :], "an acknowledged commit is lost"
+                self.outside_at = max(self.outside_at, self.served.index(result.version, self.checked_up_to + 1))
+        self.checked_up_to = len(self.served) - 1
+        assert (head.live.version if head and head.live else None) == self.served[-1]
+        restorable = [each for each in head.kept if each.role == "replaced"][-1:] if head else []
+        for each in [head.live, *restorable] if head and head.live else []:
+            rows = self.context.store.read(self.log.at(head, each.entry)).read_all()
+            assert sorted(rows["id"].to_pylist()) == self.ids[each.version]
+        outside = sorted(row["id"] for row in self.asset.backend.outside(self.asset.contract, self.key))
+        allowed = [self.ids[each] for each in self.served[self.outside_at :]]
+        assert outside in allowed, "outside readers see a torn, failed or outdated version"
+        self.outside_at += allowed.index(outside)
+        return outside
+
+    def _follow(self, entry):
+        self.read_up_to = entry.number
+        if entry.kind == "published":
+            assert int(entry.reason) >= 0, "a version that fails its gate is live"
+            self.ids[entry.version] = ids_of(int(entry.reason))
+        if entry.kind in MAKES_LIVE:
+            assert entry.base == self.served[-1], "a commit replaced a version that it had not seen"
+            self.served.append(entry.version)
+
+    def check_settled(self, result):
+        assert self.check(result) == self.ids[self.served[-1]]
+
+    def check_nothing_is_left_behind(self):
+        self.check_settled(collect(self.context, key=self.key))
+        assert self.context.store.versions(self.key) == list(filter(None, self.served[-1:]))
+
+
+def first_publish(witness, batches):
+    """A new partition each time."""
+    for day in count():
+        fresh = Witness(witness.asset, witness.context, str(date(2020, 1, 1) + timedelta(day)))
+        yield fresh, partial(publish_batch, key=fresh.key, batch=next(batches))
+
+
+def republish(witness, batches):
+    publish_batch(witness.context, key=DAY, batch=next(batches))
+    while True:
+        yield witness, partial(publish_batch, key=DAY, batch=next(batches))
+
+
+def rolling_back(witness, batches):
+    versions = [publish_batch(witness.context, key=DAY, batch=next(batches)).version for _ in range(2)]
+    for turn in count():
+        yield witness, partial(roll_back, key=DAY, version=versions[turn % 2])
+
+
+def collecting(witness, batches):
+    publish_batch(witness.context, key=DAY, batch=next(batches))
+    while True:
+        publish_batch(witness.context, key=DAY, batch=next(batches))
+        yield witness, partial(collect, key=DAY)
+
+
+SCENARIOS = {"first_publish": first_publish, "publish": republish, "rollback": rolling_back, "gc": collecting}
+
+
+def sweep(asset, tap, scenario, mode):
+    """Stop the scenario's operation at each call in turn, and run it again. Returns the number of faults."""
+    context, _ = asset.open()
+    cases = SCENARIOS[scenario](Witness(asset, context), count(1))
+    for at, (witness, operation) in enumerate(cases, 1):
+        fault = Fault(mode, at)
+        result = attempt(context, tap, operation, fault)
+        witness.check(result)
+        if not fault.fired:
+            assert result is not None
+            witness.check_nothing_is_left_behind()
+            return at - 1
+        # An operation that rode the fault out has nothing to recover from.
+        if result is None:
+            witness.check_settled(operation(context))
+        if scenario in ("gc", "first_publish"):
+            witness.check_nothing_is_left_behind()
+    raise AssertionError("A scenario never runs out of cases.")
