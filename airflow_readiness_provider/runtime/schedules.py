@@ -30,9 +30,7 @@ class TimetableSchedule:
     @cached_property
     def timetable(self) -> Any:
         """A task holds the SDK's timetable, which cannot compute ticks. An asset-or-time schedule holds another."""
-        from airflow.serialization.encoders import coerce_to_core_timetable
-
-        core = coerce_to_core_timetable(self._given)
+        core = self._given if hasattr(self._given, "next_dagrun_info") else _decoded(encode_timetable(self._given))
         return getattr(core, "timetable", core)
 
     def runs_from(self, earliest: datetime) -> Iterator[Any]:
@@ -123,17 +121,22 @@ def encode_timetable(timetable: Any) -> Any:
     return {key.value.strip("_"): value for key, value in encoded.items()}  # type: ignore[attr-defined]
 
 
-def upstream_schedule(dependency: Dependency) -> TimetableSchedule:
-    """The schedule of the DAG that `dependency` waits for. Raises ContractError if its ticks cannot be known."""
+def _decoded(encoded: dict[str, Any]) -> Any:
     from airflow.serialization.decoders import decode_timetable
 
+    # Airflow's decoder for this timetable needs a key that its encoder leaves out.
+    extra = {"_summary": "events"} if encoded["type"].endswith(".EventsTimetable") else {}
+    return decode_timetable({"__type": encoded["type"], "__var": extra | encoded["var"]})
+
+
+def upstream_schedule(dependency: Dependency) -> TimetableSchedule:
+    """The schedule of the DAG that `dependency` waits for. Raises ContractError if its ticks cannot be known."""
     given = dependency.external_schedule
     try:
         if isinstance(given, str):
             timetable = _cron(given, dependency)
         else:
-            encoded = given if isinstance(given, dict) else encode_timetable(given)
-            timetable = decode_timetable({f"__{key}": value for key, value in encoded.items()})
+            timetable = _decoded(given if isinstance(given, dict) else encode_timetable(given))
         timetable.validate()
     except ContractError:
         raise

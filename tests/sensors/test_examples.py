@@ -64,7 +64,7 @@ def test_the_naive_summary_goes_green_without_settlements_and_ours_holds(airflow
 
     naive = airflow.run(example("settlements_summary.py")["naive"])
     assert naive.states == {"summary": "success"}
-    assert [list(row) for row in naive.xcom("summary")] == [[20, 0]]
+    assert [row["__data__"] for row in naive.xcom("summary")] == [[20, 0]]
 
     held = airflow.run(example("settlements_summary.py")["held"])
     assert (held.states["wait"], held.events, status(contract, DAY).state) == (["failed"], [], "unavailable")

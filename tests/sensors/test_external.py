@@ -55,6 +55,11 @@ def test_every_run_that_overlaps_the_window_is_needed(key, schedule, fields, fir
     assert (found[0], found[-1], len(found)) == (first, last, count)
 
 
+def test_listed_events_each_cover_the_time_since_the_last():
+    events = EventsTimetable([pendulum.datetime(2025, 6, day) for day in (1, 5, 9)])
+    assert needed("2025-06-06", events) == ["06-09T00:00"]
+
+
 def test_a_window_that_no_run_covers_is_an_error():
     with pytest.raises(PartitionError, match="No run of up covers"):
         needed("2025-06-01", EventsTimetable([pendulum.datetime(2024, 1, 1), pendulum.datetime(2024, 2, 1)]))
