@@ -11,7 +11,7 @@ from airflow_readiness_provider.engine import quoting
 from airflow_readiness_provider.errors import QueryError
 from airflow_readiness_provider.gates.schema import family
 from airflow_readiness_provider.stores.postgres.types import to_postgres
-from airflow_readiness_provider.stores.tables.translate import NUMBERS, Call, Translator, argument, kind_of
+from airflow_readiness_provider.stores.tables.translate import NUMBERS, TIMES, Call, Translator, argument, kind_of
 
 _NAN = "cast('NaN' as double precision)"
 _WORD_EDGES = {r"\b": r"\y", r"\B": r"\Y", r"\z": r"\Z"}
@@ -56,7 +56,7 @@ class PostgresTranslator(Translator):
 
     def quantile(self, value: exp.Expr, share: str, call: Call) -> str:
         kind, text = kind_of(value), self.sql(value)
-        timed = kind in ("date", "timestamp", "timestamptz")
+        timed = kind in TIMES
         origin = self.cast("'2000-01-01'", "TIMESTAMPTZ" if kind == "timestamptz" else "TIMESTAMP")
         order = f"extract(epoch from {text} - {origin}) * interval '1 second'" if timed else text
         found = call(f"percentile_cont({share}) within group (order by {order})")

@@ -19,6 +19,7 @@ from airflow_readiness_provider.stores.tables.types import Columns
 Call = Callable[[str], str]
 """Gives an aggregate call the FILTER and OVER clauses of the one that it stands in for."""
 NUMBERS = ("integer", "decimal", "float")
+TIMES = ("date", "timestamp", "timestamptz")
 _SPREADS = {"stddev": "stddev_samp", "stddevsamp": "stddev_samp", "stddevpop": "stddev_pop"}
 _SPREADS |= {"variance": "var_samp", "variancepop": "var_pop"}
 
