@@ -107,7 +107,9 @@ class PartitionLog(_Log[Entry]):
 
         def following(head: Entry | None) -> Entry | None:
             change = decide(head)
-            return change and advance(head, change, asset=self.asset, partition=self.name, author=author, at=at)
+            if change is None:
+                return None
+            return advance(head, change, asset=self.asset, partition=self.name, author=author, at=at)
 
         return self._append(following)
 

@@ -1,8 +1,10 @@
 """What the folder and S3 have in common: the race to append, the pointer, and versions that are no longer whole."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
+from pathlib import Path
 from threading import Barrier
 
 import pytest
@@ -102,3 +104,15 @@ def test_two_assets_cannot_share_a_store(stored_asset, backend):
     stored_asset().publish(orders(1))
     with pytest.raises(ContractError, match=r"belongs to mart\.daily"):
         stored_asset(name="other", asset={"store": backend.store("daily")}).publish(orders(2))
+
+
+def test_the_documented_reader_gets_the_live_version(stored_asset, minio, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", minio.user)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", minio.password)
+    page, names, asset = (Path(__file__).parents[2] / "docs/stores.md").read_text(), {}, stored_asset()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    for rows in (orders(1), orders(2)):
+        asset.publish(rows)
+    store = asset.contract.asset.store
+    server = f"?region=us-east-1&scheme=http&endpoint_override={minio.endpoint.removeprefix('http://')}"
+    assert names["read_partition"](store.path + server * (store.kind == "s3"), DAY)["id"].to_pylist() == [0, 1]

@@ -1,9 +1,11 @@
 """What is particular to S3, on a real MinIO. The faults are put between the SDK and the wire."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from io import BytesIO
+from pathlib import Path
 
 import pytest
 from botocore.awsrequest import AWSResponse
@@ -145,6 +147,27 @@ def test_adopt_lists_a_prefix_with_the_stores_connection(stored_asset, backend, 
     asset = stored_asset()
     assert asset.cli("adopt", "--from", f"s3://{backend.bucket}/old/{{partition}}").code == 0
     assert asset.ids() == [4]
+
+
+def test_the_documented_privileges_suffice_and_protect_the_ledger(stored_asset, backend, minio, monkeypatch):
+    import boto3
+
+    page = (Path(__file__).parents[2] / "docs/stores.md").read_text()
+    policy = json.loads(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1].replace(":::lake", f":::{backend.bucket}"))
+    policy["Statement"] = [each for each in policy["Statement"] if "glue" not in str(each["Action"])]
+    sts = boto3.Session(minio.user, minio.password).client("sts", endpoint_url=minio.endpoint)
+    role = {"RoleArn": "arn:minio:iam:::role/writer", "RoleSessionName": "writer", "Policy": json.dumps(policy)}
+    keys = sts.assume_role(**role)["Credentials"]
+    extra = {"endpoint_url": minio.endpoint, "region_name": "us-east-1", "aws_session_token": keys["SessionToken"]}
+    limited = minio.connection(login=keys["AccessKeyId"], password=keys["SecretAccessKey"], extra=extra)
+    monkeypatch.setenv("AIRFLOW_CONN_LAKE", limited)
+    asset = stored_asset(asset={"store": {"path": f"s3://{backend.bucket}/mart/orders", "conn_id": "lake"}})
+    first, _ = asset.publish(orders(1)), asset.publish(orders(2))
+    for command in (["diff", "-p", DAY], ["rollback", "-p", DAY], ["gc", "--retention", "0s"]):
+        assert asset.cli(*command).code == 0
+    assert (asset.ids(), asset.stored()) == ([0], {first.version})
+    with pytest.raises(AccessError, match="denies DeleteObject"):
+        open_blobs(asset.contract.asset.store).delete_folder("ledger")
 
 
 @pytest.mark.parametrize("path", ["s3://", "s3://lake//a", "s3://lake/a/../b"])
