@@ -30,7 +30,7 @@ from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
 from airflow_readiness_provider.runtime.schedules import encode_timetable
 from airflow_readiness_provider.runtime.tasks import no_futile_retries
-from airflow_readiness_provider.triggers.readiness import ReadinessTrigger
+from airflow_readiness_provider.triggers.readiness import ReadinessTrigger, seconds_to_leave
 from airflow_readiness_provider.wiring import Wiring
 from airflow_readiness_provider.workflows.check import check
 from airflow_readiness_provider.workflows.context import utc_now
@@ -150,7 +150,7 @@ class BaseReadinessSensor(BaseSensorOperator):
             self.defer(trigger=trigger, method_name="execute_complete", timeout=remaining + _GRACE)
         pause = min(remaining, timedelta(seconds=self.poke_interval))
         if self.reschedule:
-            raise AirflowRescheduleException(utc_now() + pause)
+            raise AirflowRescheduleException(utc_now() + max(pause, timedelta(seconds=seconds_to_leave())))
         time.sleep(pause.total_seconds())
 
     def _deadline(self) -> Duration | None:

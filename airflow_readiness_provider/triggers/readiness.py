@@ -19,6 +19,11 @@ from airflow_readiness_provider.triggers.watch import Watch
 from airflow_readiness_provider.workflows.context import utc_now
 
 
+def seconds_to_leave() -> int:
+    """The worker that paused a task can take a heartbeat to leave. Airflow fails a task queued again before then."""
+    return conf.getint("workers", "min_heartbeat_interval") + 1
+
+
 class ReadinessTrigger(BaseTrigger):
     """Its arguments are stored with the waiting task and outlive an upgrade, so later releases must accept them.
 
@@ -41,8 +46,7 @@ class ReadinessTrigger(BaseTrigger):
         return "airflow_readiness_provider.triggers.ReadinessTrigger", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        # The worker that deferred can take a heartbeat to leave. Airflow fails a task that is queued again before then.
-        worker_gone = time.monotonic() + conf.getint("workers", "min_heartbeat_interval") + 1
+        worker_gone = time.monotonic() + seconds_to_leave()
         event: dict[str, Any] = {"ready": False}
         try:
             async with asyncio.timeout((datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds()):

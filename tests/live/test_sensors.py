@@ -32,11 +32,12 @@ def test_poke_reschedule_and_deferred_modes_agree(cluster, minio, lake):
         with DAG("live_modes"):
             for name in {MODES!r}:
                 mode = {{}} if name == "deferred" else dict(deferrable=False, mode=name)
-                events(f"fallback_{{name}}", {lake.path!r}, timeout=4, on_late="previous", max_age="1d", **mode)
-                events(f"soft_{{name}}", {lake.path!r}, timeout=4, soft_fail=True, **mode)
+                slow = mode | dict(poke_interval=10)
+                events(f"fallback_{{name}}", {lake.path!r}, timeout=10, on_late="previous", max_age="1d", **slow)
+                events(f"soft_{{name}}", {lake.path!r}, timeout=10, soft_fail=True, **slow)
                 ExternalIntervalSensor(
                     task_id=f"upstream_{{name}}", external_dag_id="live_upstream", external_schedule="@daily",
-                    partitioning="day", failed_states=["success"], allowed_states=["failed"], poke_interval=5,
+                    partitioning="day", failed_states=["success"], allowed_states=["failed"], poke_interval=10,
                     retries=3, **mode,
                 )
             events("late", {lake.path!r}, timeout=4, retries=3)
@@ -47,7 +48,7 @@ def test_poke_reschedule_and_deferred_modes_agree(cluster, minio, lake):
     run = cluster.trigger("live_modes", AT)
     cluster.wait_for("live_modes", run, "upstream_deferred", "deferred")
     for mode in MODES:
-        until(lambda mode=mode: "Waiting until" in cluster.log("live_modes", f"upstream_{mode}"), f"{mode} to wait")
+        until(lambda mode=mode: "Waiting" in cluster.log("live_modes", f"upstream_{mode}"), f"{mode} to wait", 240)
     cluster.trigger("live_upstream", "2025-09-14T00:00:00Z")
 
     for mode in MODES:
