@@ -97,6 +97,7 @@ class Evidence:
     claim: Claim
     data: Data | Fault
     fingerprint: str | None = None
+    snapshot_id: str | None = None
 
     @property
     def fault(self) -> Fault | None:

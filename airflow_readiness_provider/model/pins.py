@@ -16,7 +16,10 @@ def digest(*parts: object) -> str:
 
 
 class Snapshot(Record):
-    """One proven input partition. `verified` is false when no producer vouched for the row count."""
+    """One proven input partition. `verified` is false when no producer vouched for the row count.
+
+    `snapshot_id` names the state of the table that was looked at, where the table keeps its past, as Iceberg does.
+    """
 
     input: str
     key: str
@@ -26,6 +29,7 @@ class Snapshot(Record):
     location: str
     verified: bool = True
     degraded: bool = False
+    snapshot_id: str | None = None
 
 
 class Origin(Record):

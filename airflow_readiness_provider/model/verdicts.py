@@ -84,6 +84,7 @@ def judge(name: str, wanted: Wanted, evidence: Evidence, not_before: datetime | 
         location=wanted.location,
         verified=manifest is not None,
         degraded=manifest is not None and manifest.degraded,
+        snapshot_id=evidence.snapshot_id,
     )
     return Finding(wanted.key, (), snapshot)
 

@@ -34,10 +34,12 @@ def declared_types(database: Database, table: exp.Table, seconds: float) -> dict
     name = table.sql(database.dialect)
     # This also fails in the database's own words if the table is absent or closed to us.
     names = database.query(f"select * from {name} where 1 = 0", {}, seconds).names
+    # DESCRIBE refuses a table that is named with a version.
+    plain = exp.table_(table.this, table.args.get("db"), table.args.get("catalog"))
     lookups: dict[str, tuple[str, dict[str, str]]] = {
         "postgres": (_POSTGRES, {"name": name}),
         "mysql": (f"show columns from {name}", {}),
-        "trino": (f"describe {name}", {}),
+        "trino": (f"describe {plain.sql('trino')}", {}),
         "sqlite": ("select name, type from pragma_table_info(:name)", {"name": table.name}),
     }
     rows = database.query(*lookups[database.dialect], seconds).rows if database.dialect in lookups else []

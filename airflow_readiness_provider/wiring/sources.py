@@ -65,7 +65,12 @@ def open_source(dependency: Dependency, clients: Clients | None = None) -> Sourc
     if dependency.kind == "table":
         from airflow_readiness_provider.sources.sql import SqlSource
 
-        return SqlSource(dependency, clients.database(dependency.conn_id or ""))
+        database = clients.database(dependency.conn_id or "")
+        if database.dialect == "trino":
+            from airflow_readiness_provider.sources.iceberg import IcebergSource
+
+            return IcebergSource(dependency, database)
+        return SqlSource(dependency, database)
     if dependency.kind == "runs":
         from airflow_readiness_provider.runtime.schedules import upstream_schedule
         from airflow_readiness_provider.sources.dag_runs import DagRunSource
