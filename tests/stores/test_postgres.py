@@ -232,6 +232,14 @@ def test_a_real_table_is_created_and_an_empty_version_empties_its_partition(stor
     assert (asset.ids(), asset.ids(NEXT_DAY)) == ([], [0])
 
 
+def test_after_a_change_of_mode_gc_puts_every_partition_back(stored_asset, database):
+    for key, start in [(DAY, 1), (NEXT_DAY, 2)]:
+        stored_asset().publish(orders(1, start=start), key)
+    database.run("drop view daily")
+    assert stored_asset(asset=AS_TABLE).cli("gc").code == 0
+    assert database.run("select id from only daily order by id") == [(1,), (2,)]
+
+
 def test_a_table_that_is_in_the_views_place_is_left_alone(stored_asset, database):
     database.run("create table daily as select 1 as id")
     with pytest.raises(ContractError, match="mode: table"):

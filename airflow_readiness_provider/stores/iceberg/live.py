@@ -74,10 +74,11 @@ class LiveTable:
         added = f"select -1 - random({_GROUPS}), {', '.join(values.values())}"
         added += f" from {self._versions.of(entry).named()}" if rows_in(entry) else ""
         removed = f"select n{', null' * len(values)} from unnest(sequence(0, {_GROUPS - 1})) as groups(n)"
+        group = f'crc32(to_utf8(live."$path")) % {_GROUPS}'
         self._trino.execute(
             f"merge into {self._table} as live using (select * from ({added} union all {removed}) as both_kinds"
             f"(old_group, {', '.join(names)}) where ({self._highest(entry.partition)}) < {entry.number}) as change "
-            f'on {self._holds(entry.partition, "live.")} and change.old_group = crc32(to_utf8(live."$path")) % {_GROUPS} '
+            f"on {self._holds(entry.partition, 'live.')} and change.old_group = {group} "
             "when matched then delete when not matched and change.old_group < 0 "
             f"then insert ({', '.join(values)}) values ({', '.join(f'change.{each}' for each in names)})"
         )

@@ -64,6 +64,7 @@ class Trino:
 
     def cancel(self) -> None:
         for cursor in list(self._running):
+            self._running.discard(cursor)
             with suppress(exceptions.Error, exceptions.HttpError):
                 cursor.cancel()
 
@@ -79,6 +80,9 @@ class Trino:
             self._running.add(cursor := self._opened().cursor())
             try:
                 yield cursor
+                # The client may end a cancelled query as if it had no more rows.
+                if cursor not in self._running:
+                    raise StoreError(f"Trino's query {cursor.query_id} was cancelled.")
             finally:
                 self._running.discard(cursor)
                 with suppress(exceptions.Error, exceptions.HttpError):

@@ -76,4 +76,7 @@ def for_duckdb(value: str, kind: str) -> str:
         return f"json_format(cast(cast({value} as {to_trino(kind, as_json=True)}) as json))"
     if family(kind) == "timestamptz":
         return f"to_iso8601(at_timezone({value}, 'UTC'))"
+    if family(kind) == "float":
+        # As text, a REAL has too few digits to be read back.
+        value = f"cast({value} as double)"
     return f"to_hex({value})" if kind == "BLOB" else f"cast({value} as varchar)"

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from airflow_readiness_provider.engine.quoting import literal
 from airflow_readiness_provider.errors import InputError, QueryError, StoreError
 from airflow_readiness_provider.model.ledger import Entry
-from airflow_readiness_provider.stores.postgres.changes import change, oid
+from airflow_readiness_provider.stores.postgres.changes import change
 from airflow_readiness_provider.stores.postgres.database import Database
 from airflow_readiness_provider.stores.tables.names import MAX_BYTES, TableName
 from airflow_readiness_provider.stores.tables.versions import columns_of, going_live, rows_in
@@ -21,6 +21,9 @@ class Front(Protocol):
 
     def is_ready(self, database: Database, entry: Entry) -> bool:
         """Whether it exists, and has the columns of this version."""
+
+    def is_intact(self, database: Database, entry: Entry) -> bool:
+        """Whether it still shows this live version, given that the pointer is right."""
 
     def make_ready(self, database: Database, entry: Entry) -> None: ...
 
@@ -69,22 +72,22 @@ class PostgresLedger:
                 return self.database.execute(f"{insert} on conflict do nothing").count == 1
 
     def mend(self, live: Entry) -> None:
-        """Only a person can part the readers from the ledger, by dropping the view or deleting a pointer."""
+        """Only a person can part the readers from the ledger, as by dropping the view or changing the mode."""
         current, key = self.name.beside("current"), literal(live.partition)
         pointer = f"select from {current} where partition = {key} and entry >= {live.number}"
-        if self._read(f"select {oid(self.name)} is not null and exists ({pointer})") == [True]:
-            return
         later = f"select from {current} where partition = {key} and entry > {live.number}"
 
         def steps(own: Database) -> None:
             self._create(own)
             own.execute(f"lock table {current} in exclusive mode")
             if not own.execute(later).count:
-                self.front.make_ready(own, live)
+                if not self.front.is_ready(own, live):
+                    self.front.make_ready(own, live)
                 own.execute("; ".join([self._point(live), *self.front.swap(own, live)]))
 
         with blaming(StoreError, f"Cannot mend {self.name.plain}"):
-            change(self.database, self.name, steps)
+            if self._read(f"select exists ({pointer})") != [True] or not self.front.is_intact(self.database, live):
+                change(self.database, self.name, steps)
 
     def _show(self, live: Entry, insert: str) -> None:
         """Mostly one round trip, so that a writer who is paused or killed holds no lock."""

@@ -30,13 +30,18 @@ class RealTable:
     def is_ready(self, database: Database, entry: Entry) -> bool:
         return not self._lacking(self._columns(database), entry)
 
+    def is_intact(self, database: Database, entry: Entry) -> bool:
+        return bool(self._columns(database))
+
     def make_ready(self, database: Database, entry: Entry) -> None:
         columns = self._columns(database)
         lacking = self._lacking(columns, entry)
         if columns:
-            database.execute("; ".join(f"alter table {self.name} add column {each}" for each in lacking))
+            for each in lacking:
+                database.execute(f"alter table {self.name} add column {each}")
             return
-        database.execute(f"create table {self.name} ({', '.join(lacking)})")
+        # A new table shows no version. Without their pointers, the live partitions are put back as they are visited.
+        database.execute(f"create table {self.name} ({', '.join(lacking)}); delete from {self.name.beside('current')}")
         if key := find(self.asset.partition_column, shown_columns(self.asset, entry)):
             database.execute(f"create index on {self.name} ({quoting.name(key)})")
 

@@ -33,6 +33,8 @@ class View:
     def is_ready(self, database: Database, entry: Entry) -> bool:
         return self._exists(database) and not self._news(database, self._listed(database), entry)
 
+    is_intact = is_ready
+
     def make_ready(self, database: Database, entry: Entry) -> None:
         exists, listed = self._exists(database), self._listed(database)
         for shown in (news := self._news(database, listed, entry)):
