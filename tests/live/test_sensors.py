@@ -49,7 +49,13 @@ def test_poke_reschedule_and_deferred_modes_agree(cluster, minio, lake):
     cluster.wait_for("live_modes", run, "upstream_deferred", "deferred")
     for mode in MODES:
         until(lambda mode=mode: "Waiting" in cluster.log("live_modes", f"upstream_{mode}"), f"{mode} to wait", 240)
-    cluster.trigger("live_upstream", "2025-09-14T00:00:00Z")
+
+    def upstream_started():
+        # While many tasks write to SQLite, the API can give up on its lock.
+        body = {"logical_date": "2025-09-14T00:00:00Z"}
+        return cluster.client.post("/api/v2/dags/live_upstream/dagRuns", json=body).status_code in (200, 409)
+
+    until(upstream_started, "the upstream run to start")
 
     for mode in MODES:
         cluster.wait_for("live_modes", run, f"fallback_{mode}", "success")
