@@ -18,7 +18,18 @@ from airflow_readiness_provider.sources.sql import SqlSource, _any_of
 from airflow_readiness_provider.sources.tables import rows_in
 
 
-class IcebergSource(SqlSource):
+class _OnTrino(SqlSource):
+    def _selects(self, wanted: Wanted) -> exp.Expr:
+        """Trino compares no date with a text. Casting the key, and not the column, lets it skip partitions."""
+        condition = super()._selects(wanted)
+        if isinstance(condition, exp.EQ) and isinstance(key := condition.expression, exp.Placeholder):
+            kind = self._columns[condition.this.name]
+            if "char" not in kind:
+                key.replace(exp.cast(key, exp.DataType.build(kind, dialect="trino")))
+        return condition
+
+
+class IcebergSource(_OnTrino):
     """A fingerprint covers the files of one partition and not the snapshot, so other commits leave it as it is."""
 
     def look(self, wanted: Sequence[Wanted]) -> list[Evidence]:
@@ -62,7 +73,7 @@ class IcebergSource(SqlSource):
         return [int(number) for (number,) in self._database.query(query, {}, self._seconds).rows]
 
 
-class _AtSnapshot(SqlSource):
+class _AtSnapshot(_OnTrino):
     def __init__(self, dependency: Dependency, database: Database, number: int) -> None:
         super().__init__(dependency, database)
         self._number = number

@@ -1,5 +1,6 @@
 """Iceberg tables as inputs: pinned by snapshot, and read at that snapshot."""
 
+import runpy
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,12 @@ def test_the_example_is_built_and_gated_on_trino_and_only_aggregates_come_back(l
         outcome = publish(contract, DAY)
     assert (outcome.status, outcome.rows, outcome.score, max(sizes) < 10) == ("published", 50, 1, True)
     assert set(read(contract, DAY).table["seconds"].to_pylist()) == {450}
+
+
+def test_the_example_dag_loads_without_a_connection():
+    dag = runpy.run_path(str(EXAMPLE.parents[1] / "sessions_daily.py"))["dag"]
+    assert len(dag.tasks) >= 2
+    assert "sessions_daily" in dag.dag_id
 
 
 def _open(contract):
