@@ -297,6 +297,8 @@ QUERIES = {
     "with staged as (select id + 10 as id from staged) select max(id) from staged": [(14,)],
     "select count(*) from staged where id not in (select n from staged)": [(0,)],
     "select id from staged where n not in (select id from staged) order by 1": [(1,), (2,)],
+    "select 0 union all select n from staged where n not in (select id from staged) and ok order by 1": [(0,), (7,)],
+    "select distinct on (code) id from staged where code = '10' order by code, id desc": [(4,)],
     "select id from staged a where not exists (from staged b where b.n = a.id) and id > 2 order by id": [(3,), (4,)],
     "select avg(n) over (order by id rows 1 preceding) from staged order by id limit 2": [(7.0,), (0.0,)],
     "select id from staged where id = 1 union all select n from staged where id = 2 order by 1": [(-7,), (1,)],

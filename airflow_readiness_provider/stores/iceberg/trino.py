@@ -32,7 +32,7 @@ _STOPPED = (
 
 
 class LostRaceError(StoreError):
-    """Another commit to the table came first, and this statement changed nothing."""
+    """Another change to the table came first, and this statement changed nothing."""
 
 
 class Trino:
@@ -114,14 +114,23 @@ class Trino:
             return AccessError(f"On Trino at '{self._conn_id}': {message}. Write the table as catalog.schema.table.")
         if name == "TABLE_NOT_FOUND":
             return NoTableError(message)
-        if any(each in _CONFLICTS for each in _causes(error.failure_info)):
+        if any(map(_is_lost_race, _causes(error.failure_info))):
             return LostRaceError(message[:200])
         if error.error_type == "USER_ERROR" and name not in _STOPPED:
             return QueryError(message)
         return StoreError(f"Trino at '{self._conn_id}' failed in query {error.query_id}: {name}: {message}.")
 
 
-def _causes(failure: dict[str, Any] | None) -> Iterator[str]:
+def _is_lost_race(failure: dict[str, Any]) -> bool:
+    """A column that is added just as a write starts makes Trino's writer fail, long before it would commit."""
+    in_writer = any("IcebergPageSink" in each or "IcebergMergeSink" in each for each in failure.get("stack") or ())
+    kind = failure.get("type", "")
+    return kind in _CONFLICTS or (
+        in_writer and kind.endswith(("IndexOutOfBoundsException", "IllegalArgumentException"))
+    )
+
+
+def _causes(failure: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
     while failure:
-        yield failure.get("type", "")
+        yield failure
         failure = failure.get("cause")

@@ -186,6 +186,10 @@ def _join(test: exp.In, name: str) -> None:
     assert select is not None
     alias = exp.TableAlias(this=exp.to_identifier(name), columns=[exp.to_identifier("found")])
     values = exp.select("found").distinct().from_(exp.Subquery(this=test.args["query"].this, alias=alias))
+    if isinstance(select.parent, exp.SetOperation):
+        # A side of a UNION can have its own WITH only in brackets.
+        select.replace(brackets := exp.Subquery())
+        brackets.set("this", select)
     select.with_(name + "_all", as_=values, copy=False)
     match = exp.column("found", name)
     select.join(
