@@ -7,11 +7,12 @@ import tempfile
 import uuid
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.support.processes import SERVERS, free_port, program, running
+from tests.support.processes import SERVERS, free_port, program, running, until
 
 HOME = SERVERS / "opt" / "trino-server"
 
@@ -95,11 +96,12 @@ def trino_server(postgres, minio, workers=0, heap="1500M", quick_start=True):
                 running(
                     [sys.executable, launcher, "run", "--etc-dir", folder / "etc", "--data-dir", folder / "data"],
                     folder / "log",
-                    ready=lambda folder=folder, count=index + 1: _started(folder) and server.has_nodes(count),
+                    ready=partial(_started, folder),
                     seconds=300,
                     env=_java_environment(),
                 )
             )
+        until(lambda: server.has_nodes(workers + 1), "Trino's nodes to find each other")
         yield server
 
 

@@ -73,8 +73,10 @@ class LiveTable:
         names = [f"v{index}" for index in range(len(values))]
         added = f"select -1 - random({_GROUPS}), {', '.join(values.values())}"
         added += f" from {self._versions.of(entry).named()}" if rows_in(entry) else ""
-        removed = f"select n{', null' * len(values)} from unnest(sequence(0, {_GROUPS - 1})) as groups(n)"
         group = f'crc32(to_utf8(live."$path")) % {_GROUPS}'
+        # With the groups as constants, Trino would gather all the new rows on one node to unite the two.
+        old = f"{self._table} as live where {self._holds(entry.partition)}"
+        removed = f"select distinct {group}{', null' * len(values)} from {old}"
         self._trino.execute(
             f"merge into {self._table} as live using (select * from ({added} union all {removed}) as both_kinds"
             f"(old_group, {', '.join(names)}) where ({self._highest(entry.partition)}) < {entry.number}) as change "

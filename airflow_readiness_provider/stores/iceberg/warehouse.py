@@ -77,15 +77,15 @@ class IcebergWarehouse:
     def pinned(self, query: exp.Query) -> Relation:
         found = self.execute(f"select * from {table_of(query).sql('trino')} limit 0")
         columns = {name: to_duckdb(kind) for name, kind in _pairs(found)}
-        query = resolved(query, found.names)
-        for test in list(query.find_all(exp.EQ, exp.In)):
+        rows = resolved(query, found.names)
+        for test in list(rows.find_all(exp.EQ, exp.In)):
             kind = columns.get(test.this.name, "VARCHAR") if isinstance(test.this, exp.Column) else "VARCHAR"
             for key in [each for each in test.iter_expressions() if each.is_string and family(kind) != "text"]:
                 # Trino compares no date with a text. Casting the key, and not the column, lets it skip partitions.
                 key.replace(exp.Var(this=self.translator.cast(key.sql("trino"), kind)))
-        for cast in query.find_all(exp.Cast):
+        for cast in rows.find_all(exp.Cast):
             cast.set("to", exp.Var(this=to_trino(cast.to.sql("duckdb"))))
-        return Relation(query.sql("trino"), columns)
+        return Relation(rows.sql("trino"), columns)
 
     def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> None:
         keys = ["_partition", "_version", "_part"]
