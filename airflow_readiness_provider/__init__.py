@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.model.gate import Gate as Gate
     from airflow_readiness_provider.model.gate import QualityGates as QualityGates
     from airflow_readiness_provider.model.partitions import Partitioning as Partitioning
+    from airflow_readiness_provider.workflows.callbacks import Swap as Swap
 
 __version__ = "0.1.0"
 
@@ -36,6 +37,7 @@ _HOMES = {
     "QualityGates": "model.gate",
     "ReadinessError": "errors",
     "Reported": "gates.outside",
+    "Swap": "workflows.callbacks",
     "build_dag": "dag",
     "check": "api",
     "publish": "api",

@@ -49,6 +49,10 @@ class ConflictError(ReadinessError):
     """Another writer changed the partition first."""
 
 
+class FrozenError(ConflictError):
+    """The asset is on hold, so no new version may go live."""
+
+
 class InputChangedError(ReadinessError):
     """A pinned input is no longer the version that was pinned."""
 

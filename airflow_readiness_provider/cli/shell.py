@@ -75,15 +75,15 @@ def command(function: Callable[P, Exit]) -> Callable[P, None]:
 
 
 def open_partitions(
-    contract: Path, keys: Sequence[str] | None, default: Literal["none", "recorded"] = "none"
+    contract: Path, keys: Sequence[str] | None, default: Literal["only", "recorded", "empty"] = "only"
 ) -> tuple[AssetContext, list[Partition]]:
-    """The asset, and the partitions that `-p` names. Without it: the only one, or by `default` all with a log."""
+    """The asset, and the partitions that `-p` names. Without it: the `only` one, all that are `recorded`, or none."""
     from airflow_readiness_provider.api import open_asset
 
     context = open_asset(contract)
     partitioning = context.asset.partitioning
-    if not keys and default == "recorded":
-        return context, context.recorded_partitions()
+    if not keys and default != "only":
+        return context, context.recorded_partitions() if default == "recorded" else []
     if not keys and partitioning.partitioned:
         raise PartitionError(
             f"Name a partition, as in -p {partitioning.last_ended(context.now())}, or a range FIRST..LAST."

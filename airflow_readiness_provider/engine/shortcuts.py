@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from sqlglot import exp
@@ -100,6 +101,7 @@ def _in_range(condition: exp.Expr, value: int) -> bool:
     condition = condition.unnest()
     if isinstance(condition, exp.And):
         return all(_in_range(part, value) for part in condition.flatten())
+    ends: list[tuple[Callable[[int, int], bool], Any]]
     if isinstance(condition, exp.Between) and not condition.args.get("symmetric"):
         ends = [(operator.ge, condition.args["low"]), (operator.le, condition.args["high"])]
     elif type(condition) in _ORDERINGS:

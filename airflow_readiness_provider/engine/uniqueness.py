@@ -43,7 +43,7 @@ def by_hashes(connection: duckdb.DuckDBPyConnection, table: str, keys: list[str]
     keyed_rows = f"from {table} where " + " and ".join(f"{key} is not null" for key in keys)
     batches = connection.sql(f"select {hash_of(listed)} {keyed_rows}").to_arrow_reader(_BATCH)
     keyed, repeated = 0, [np.empty(0, np.uint64)]
-    for hashes in _sorted_parts((np.from_dlpack(batch.column(0)) for batch in batches), scratch):
+    for hashes in _sorted_parts((np.from_dlpack(batch.column(0)).view(np.uint64) for batch in batches), scratch):
         keyed += len(hashes)
         repeated.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
         if sum(map(len, repeated)) > MAX_SUSPECTS:

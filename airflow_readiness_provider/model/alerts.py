@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Literal
 
 from airflow_readiness_provider.model.base import Record
 
 Severity = Literal["info", "warning", "critical"]
-Cause = Literal["late", "broken", "degraded", "blocked", "warning", "failed"]
+Cause = Literal["late", "broken", "degraded", "blocked", "warning", "failed", "stale", "missed_sla", "callback"]
+Action = Literal["retry", "backfill", "recompute", "repair"]
+ACTIONS: dict[Cause, Action] = {
+    "late": "retry",
+    "broken": "retry",
+    "callback": "retry",
+    "missed_sla": "backfill",
+    "degraded": "recompute",
+    "stale": "recompute",
+    "blocked": "repair",
+    "failed": "repair",
+}
+_ADVICE: dict[Action, str] = {
+    "retry": "retry: run the same task again once the cause has passed",
+    "backfill": "backfill: no run has tried this partition, so start one",
+    "recompute": "recompute: rebuild it from the inputs as they now are",
+    "repair": "repair: the same input would fail again, so correct it or the contract, or waive the gate",
+}
 
 
 class Alert(Record):
@@ -18,6 +36,9 @@ class Alert(Record):
     cause: Cause
     severity: Severity
     reason: str
+    id: str | None = None
+    stage: Literal["raised", "escalated", "closed"] = "raised"
+    channels: tuple[str, ...] = ()
     owner: str | None = None
     serving: str | None = None
     consumers: tuple[str, ...] = ()
@@ -25,8 +46,13 @@ class Alert(Record):
     next_command: str | None = None
 
     @property
+    def action(self) -> Action | None:
+        return None if self.stage == "closed" else ACTIONS.get(self.cause)
+
+    @property
     def title(self) -> str:
-        return f"[{self.severity}] {self.subject} {self.partition}: {self.cause}"
+        label = self.severity if self.stage == "raised" else self.stage
+        return f"[{label}] {self.subject} {self.partition}: {self.cause.replace('_', ' ')}"
 
     @property
     def message(self) -> str:
@@ -36,9 +62,36 @@ class Alert(Record):
             "Readers get": self.serving,
             "Affected": ", ".join(self.consumers),
             "Log": self.log_url,
+            "Calls for": self.action and _ADVICE[self.action],
             "Next": self.next_command,
         }
         return "\n".join([self.title, *(f"{label}: {fact}" for label, fact in facts.items() if fact)])
 
     def __str__(self) -> str:
         return self.message
+
+
+class OpenAlert(Record):
+    """An alert whose cause has not passed. `gates` are those that failed; others failing is another cause."""
+
+    id: str
+    partition: str
+    cause: Cause
+    gates: tuple[str, ...] = ()
+    reason: str
+    raised_at: datetime
+    log_url: str | None = None
+    sent_at: datetime | None = None
+    acknowledged_by: str | None = None
+    escalated: bool = False
+
+
+class Silence(Record):
+    """Until then, alerts of this cause are recorded for any partition, and not sent."""
+
+    cause: Cause
+    gates: tuple[str, ...] = ()
+    until: datetime
+
+    def covers(self, alert: OpenAlert, now: datetime) -> bool:
+        return now < self.until and (self.cause, self.gates) == (alert.cause, alert.gates)

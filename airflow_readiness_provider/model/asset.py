@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import date
 from typing import Any, Self
 
@@ -58,6 +59,27 @@ class Asset(AssetRef):
     calendar: dict[str, tuple[date, ...]] = Field(
         default_factory=dict, description="Kinds of day, each compared only with its own kind."
     )
+
+    on_publish: tuple[Any, ...] = Field(
+        (), exclude=True, description="Functions to call after each swap, by import path, as in team.caches:refresh."
+    )
+
+    @field_validator("on_publish", mode="before")
+    @classmethod
+    def _check_callbacks(cls, given: Any) -> tuple[Any, ...]:
+        listed = tuple(given) if isinstance(given, list | tuple) else (given,)
+        if not all(callable(each) or re.fullmatch(r"\w[\w.]*[.:][\w.]+", str(each)) for each in listed):
+            raise ValueError("give functions by their import path, as in team.caches:refresh.")
+        return listed
+
+    @property
+    def callbacks(self) -> dict[str, Any]:
+        """`on_publish`, by the names under which the ledger knows them."""
+        named: dict[str, Any] = {}
+        for each in self.on_publish:
+            name = each if isinstance(each, str) else getattr(each, "__qualname__", type(each).__qualname__)
+            named[f"{name} ({len(named) + 1})" if name in named else name] = each
+        return named
 
     @field_validator("calendar")
     @classmethod

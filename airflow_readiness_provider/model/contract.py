@@ -118,16 +118,20 @@ class Contract(Spec):
         return self._file
 
     @property
+    def rules(self) -> dict[str, Any]:
+        """All that decides whether given rows pass, as JSON."""
+        deciding = {"expression", "sql", "source", "on_failure", "max_share"}
+        gates = {gate.name: gate.model_dump(include=deciding, exclude_none=True) for gate in self.quality_gates.all}
+        settings = {
+            "tolerances": {name: str(value) for name, value in self.quality_gates.tolerances.items()},
+            "columns": {name: column.type for name, column in self.asset.columns.items()},
+            **self.asset.model_dump(mode="json", include={"calendar", "allow_empty"}),
+        }
+        return {"gates": gates} | {name: value for name, value in settings.items() if value}
+
+    @property
     def rule_version(self) -> str:
-        """A hash of all that decides whether given rows pass."""
-        gates = [
-            gate.model_dump(
-                include={"name", "expression", "sql", "source", "on_failure", "max_share"}, exclude_none=True
-            )
-            for gate in sorted(self.quality_gates.all, key=lambda gate: gate.name)
-        ]
-        rules = self.asset.model_dump(include={"columns", "calendar", "allow_empty"}, exclude_defaults=True)
-        return digest(gates, self.quality_gates.tolerances, rules)[:12]
+        return digest(self.rules)[:12]
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Contract:
         # Airflow deep-copies operators often, and nothing in a contract changes.

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 from pydantic_core import core_schema
+
+from airflow_readiness_provider.errors import ContractError
 
 _SECONDS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
 _DAYS = {"d": 1, "day": 1, "w": 7, "week": 7}
@@ -63,3 +65,27 @@ class Duration:
             json_schema_input_schema=core_schema.str_schema(),
             serialization=core_schema.to_string_ser_schema(when_used="unless-none"),
         )
+
+
+def duration_of(value: object, argument: str) -> Duration:
+    """A task's or a command's argument as a duration."""
+    try:
+        return Duration.parse(value)
+    except ValueError as error:
+        raise ContractError(f"{argument}: {error}") from None
+
+
+def parse_end(text: str, now: datetime, zone: tzinfo) -> datetime:
+    """When something ends: at a time, with the end of a date, or a duration from now."""
+    text = text.strip()
+    try:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            return datetime.combine(date.fromisoformat(text) + timedelta(days=1), time(), zone).astimezone(UTC)
+        if re.match(r"\d{4}-\d\d-\d\d", text):
+            named = datetime.fromisoformat(text)
+            return (named if named.tzinfo else named.replace(tzinfo=zone)).astimezone(UTC)
+        return Duration.parse(text).after(now, zone)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{text!r:.60} is no end. Write 2025-09-30, 2025-09-30T18:00 or a duration such as 3d."
+        ) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import date
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -42,6 +43,15 @@ class Gate(Spec):
         return self
 
 
+class Revision(Spec):
+    """Why the gates are as they are. It is kept in the ledger with the rule version, and changes no outcome."""
+
+    reason: str | None = None
+    approver: str | None = None
+    effective_from: date | None = None
+    effective_until: date | None = None
+
+
 class QualityGates(Spec):
     """A failed hard gate keeps the previous version. A failed soft gate publishes with a warning."""
 
@@ -51,6 +61,7 @@ class QualityGates(Spec):
         default_factory=dict, description="Numbers that gates use as tolerances.NAME."
     )
     samples: int = Field(5, ge=0, le=100, description="How many offending rows a failed gate shows; 0 for none.")
+    revision: Revision = Field(default_factory=Revision)
 
     @model_validator(mode="after")
     def _check_names(self) -> QualityGates:

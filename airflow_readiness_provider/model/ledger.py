@@ -73,7 +73,8 @@ class Content(Record):
 class Change(Record):
     """What a writer wants to record. `base` is the version that was live when it started.
 
-    `origin` is the number of the entry whose description of the version a rollback or a promotion repeats.
+    `origin` is the number of the entry whose description of the version a rollback or a promotion repeats. A
+    `passing` failure lay in neither the rows nor the contract, so the same run can work when tried again.
     """
 
     kind: Kind
@@ -81,6 +82,7 @@ class Change(Record):
     base: str | None = None
     origin: int | None = None
     reason: str | None = None
+    passing: bool = False
     content: Content | None = None
     pins: tuple[Pin, ...] = ()
     rule_version: str | None = None
@@ -117,6 +119,7 @@ class Attempt(Record):
     kind: Kind
     entry: int
     reason: str | None = None
+    passing: bool = False
 
 
 class Logged(Record):
@@ -167,7 +170,7 @@ def advance(head: Entry | None, change: Change, *, asset: str, partition: str, a
         kept[version] = Kept(version=version, role=_ROLE_AFTER[change.kind], entry=number, since=at)
     # A rejection stays the news until something goes live: a rerun that is merely late or broken does not undo it.
     if change.kind == "rejected" or (change.kind in ("failed", "not_ready") and not _rejected(setback)):
-        setback = Attempt(kind=change.kind, entry=number, reason=change.reason)
+        setback = Attempt(kind=change.kind, entry=number, reason=change.reason, passing=change.passing)
     return Entry(
         **{name: getattr(change, name) for name in Change.model_fields},
         asset=asset,

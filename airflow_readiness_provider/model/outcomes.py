@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
-from airflow_readiness_provider.model.alerts import Severity
+from airflow_readiness_provider.model.alerts import ACTIONS, Action, Cause, Severity
 from airflow_readiness_provider.model.base import Record
 from airflow_readiness_provider.model.results import GateResult
 
@@ -36,6 +36,13 @@ class Outcome(Record):
     checks: tuple[GateResult, ...] = ()
     notes: tuple[str, ...] = ()
     lineage: Lineage
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def action(self) -> Action | None:
+        """What the outcome calls for."""
+        held: dict[str, Cause] = {"blocked": "blocked", "not_ready": "late"}
+        return ACTIONS[held.get(self.status, "degraded")] if self.status in held or self.degraded else None
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

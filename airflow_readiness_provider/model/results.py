@@ -21,7 +21,7 @@ class GateStatus(StrEnum):
 class GateResult(Record):
     """`value` is the measured side of the comparison, and `compared` the number of rows behind it.
 
-    `action` is what this result did to the publish: `none`, or the gate's `on_failure`.
+    `action` is what this result did to the publish: `none`, `waived`, or the gate's `on_failure`.
     """
 
     name: str
@@ -36,6 +36,7 @@ class GateResult(Record):
     owner: str | None = None
     impact: str | None = None
     source: str | None = None
+    waiver: str | None = None
     samples: tuple[dict[str, JsonValue], ...] = ()
 
     @property
@@ -48,7 +49,7 @@ class GateResult(Record):
 
     @property
     def warns(self) -> bool:
-        return self.action in ("publish_with_warning", "quarantine")
+        return self.action in ("publish_with_warning", "quarantine", "waived")
 
     def describe(self) -> str:
         return f"{self.name} found {self.actual}, expected {self.expected}"

@@ -5,7 +5,9 @@ from __future__ import annotations
 from datetime import datetime
 from enum import StrEnum
 
+from airflow_readiness_provider.model.alerts import Action
 from airflow_readiness_provider.model.base import Record
+from airflow_readiness_provider.model.governance import Hold, Waiver
 
 
 class State(StrEnum):
@@ -33,7 +35,7 @@ class Sla(Record):
 
 
 class Status(Record):
-    """`stale` is null when an input could not be looked at."""
+    """`stale` is null when an input could not be looked at. `waivers` are those in force for the partition."""
 
     asset_id: str
     partition: str
@@ -42,8 +44,13 @@ class Status(Record):
     stale: bool | None = False
     sla: Sla | None = None
     shadow: str | None = None
+    backfill_in_progress: bool = False
+    waivers: tuple[Waiver, ...] = ()
+    hold: Hold | None = None
     owner: str
     message: str
+    action: Action | None = None
+    next_command: str | None = None
 
     @property
     def usable(self) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_readiness_provider.errors import ContractError, SourceError
+from airflow_readiness_provider.errors import ContractError, ReadinessError, SourceError
 from airflow_readiness_provider.model.base import validated
 from airflow_readiness_provider.model.contract import Contract
 from airflow_readiness_provider.model.handoff import from_xcoms
@@ -26,6 +27,7 @@ from airflow_readiness_provider.runtime.runs import check_choice, choose_partiti
 from airflow_readiness_provider.runtime.tasks import asset_context, no_futile_retries
 from airflow_readiness_provider.sources.reports import outside_results
 from airflow_readiness_provider.wiring.sources import source_rows
+from airflow_readiness_provider.workflows.announce import owe_event
 from airflow_readiness_provider.workflows.context import AssetContext
 from airflow_readiness_provider.workflows.publish import Request, keep_after_skip, publish
 
@@ -107,8 +109,16 @@ class PublishOperator(BaseOperator):
             if handed is None:
                 reasons = [keep_after_skip(asset, each).message for each in partitions]
                 raise AirflowSkipException(f"The previous partition stays. {'; '.join(reasons)}")
-            outcomes = [self._publish(context, asset, each, self._pins_for(each, handed)) for each in partitions]
-        return self._conclude(context, outcomes)
+            outcomes: list[Outcome] = []
+            try:
+                outcomes.extend(self._publish(context, asset, p, self._pins_for(p, handed)) for p in partitions)
+                return self._conclude(context, outcomes)
+            except Exception:
+                # A task that fails or skips emits no event, not even for the partitions that it made live.
+                for each in (each for each in outcomes if each.status == "published"):
+                    with suppress(ReadinessError):
+                        owe_event(asset, each.partition, each.version)
+                raise
 
     def on_kill(self) -> None:
         if self._running and isinstance(self._running.store, Cancels):

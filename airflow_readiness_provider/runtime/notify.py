@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -24,29 +24,34 @@ class Notify:
 
     context: Mapping[str, Any]
     on_alert: OnAlert = None
-    channels: Sequence[str] = ()
 
-    def __call__(self, alert: Alert) -> None:
+    def __call__(self, alert: Alert) -> bool:
+        """False if there were notifiers to tell and all failed. Only channels hear that an alert is closed."""
         log.warning("%s", alert.message)
-        for notifier in (*_listed(self.on_alert), *self._of_channels()):
-            try:
-                # A notifier renders its templates in place, so each alert needs its own copy.
-                (copy.copy(notifier) if hasattr(notifier, "template_fields") else notifier)(
-                    {**self.context, "alert": alert}
-                )
-            except Exception:
-                log.exception("The notifier %r failed.", notifier)
+        direct = () if alert.stage == "closed" else _listed(self.on_alert)
+        notifiers = [*direct, *(each for channel in alert.channels for each in _of_channel(channel))]
+        delivered = [self._tell(each, alert) for each in notifiers]
+        return any(delivered) or not (direct or alert.channels)
 
-    def _of_channels(self) -> Iterator[Notifier]:
-        for channel in self.channels:
-            try:
-                yield from _listed(resolve_name(conf.get("readiness", "channels") or "")[channel])
-            except Exception as error:
-                log.error(
-                    "The channel '%s' has no notifier (%r). Add it to the dict that [readiness] channels names.",
-                    channel,
-                    error,
-                )
+    def _tell(self, notifier: Notifier, alert: Alert) -> bool:
+        # A notifier renders its templates in place, so each alert needs its own copy.
+        own = copy.copy(notifier) if hasattr(notifier, "template_fields") else notifier
+        try:
+            own({**self.context, "alert": alert})
+        except Exception:
+            log.exception("The notifier %r failed.", notifier)
+            return False
+        return True
+
+
+def _of_channel(channel: str) -> Sequence[Notifier]:
+    try:
+        return _listed(resolve_name(conf.get("readiness", "channels") or "")[channel])
+    except Exception as error:
+        log.error(
+            "The channel '%s' has no notifier (%r). Add it to the dict that [readiness] channels names.", channel, error
+        )
+        return []
 
 
 def _listed(notifiers: OnAlert) -> Sequence[Notifier]:

@@ -17,8 +17,7 @@ from airflow_readiness_provider.workflows.context import AssetContext
 
 
 def asset_context(contract: Contract, context: Context, on_alert: OnAlert = None) -> AssetContext:
-    notify = Notify(context, on_alert, contract.notifications.channels)
-    return AssetContext(contract, Wiring(), author_of(context), notify=notify)
+    return AssetContext(contract, Wiring(), author_of(context), notify=Notify(context, on_alert))
 
 
 @contextmanager

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from airflow_readiness_provider.errors import FormatError, InputChangedError, SourceError, StoreError
 from airflow_readiness_provider.model.asset import AssetRef
+from airflow_readiness_provider.model.asset_log import AssetState
 from airflow_readiness_provider.model.evidence import Absent, Data, Evidence, Fault, Manifest
 from airflow_readiness_provider.model.ledger import Entry
 from airflow_readiness_provider.model.pins import Snapshot
 from airflow_readiness_provider.model.rows import StoredRows
 from airflow_readiness_provider.model.windows import Wanted
 from airflow_readiness_provider.ports import Store
-from airflow_readiness_provider.workflows.logs import PartitionLog
+from airflow_readiness_provider.workflows.logs import AssetLog, PartitionLog
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,32 @@ class PublishedSource:
     store: Store
 
     def look(self, wanted: Sequence[Wanted]) -> list[Evidence]:
-        return [self._look(each.key) for each in wanted]
+        try:
+            state = self._state()
+        except FormatError:
+            raise
+        except StoreError as error:
+            return [Evidence(Fault(str(error)), Data(None))] * len(wanted)
+        return [self._held(each.key, state) or self._look(each.key) for each in wanted]
 
     def fingerprints(self, wanted: Sequence[Wanted]) -> list[str | None]:
         try:
-            heads = [self._log(each.key).head() for each in wanted]
+            state = self._state()
+            heads = [None if state.withdrawal(each.key) else self._log(each.key).head() for each in wanted]
         except StoreError as error:
             raise SourceError(str(error)) from None
         return [head.live.version if head and head.live else None for head in heads]
 
     def rows(self, pinned: Sequence[tuple[Wanted, Snapshot]]) -> StoredRows:
         return self.store.rows([self._pinned(snapshot) for _, snapshot in pinned])
+
+    def _state(self) -> AssetState:
+        return AssetLog(self.store.ledger, self.asset.id).state()
+
+    def _held(self, key: str, state: AssetState) -> Evidence | None:
+        if (hold := state.hold_on(key)) is None:
+            return None
+        return Evidence(Manifest(key, f"ON HOLD ({hold.describe()})", None, None), Data(None))
 
     def _log(self, key: str) -> PartitionLog:
         return PartitionLog(self.store.ledger, self.asset.id, key)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from airflow_readiness_provider.errors import UsageError
 from airflow_readiness_provider.gates.outside import OutsideResults
@@ -13,6 +13,7 @@ from airflow_readiness_provider.gates.run import Gated, GateRun
 from airflow_readiness_provider.gates.schema import parse_type
 from airflow_readiness_provider.gates.syntax import bind_text
 from airflow_readiness_provider.model.asset_log import AssetState
+from airflow_readiness_provider.model.governance import apply_waivers
 from airflow_readiness_provider.model.needs import Needs
 from airflow_readiness_provider.model.partitions import Partition
 from airflow_readiness_provider.model.pins import Pins
@@ -20,6 +21,7 @@ from airflow_readiness_provider.model.rows import SOURCE, FileRows, QueryRows, R
 from airflow_readiness_provider.workflows.baselines import history_of
 from airflow_readiness_provider.workflows.context import AssetContext
 from airflow_readiness_provider.workflows.pinned import open_inputs, proven_empty
+from airflow_readiness_provider.workflows.rules import record_rules
 
 Types = Mapping[str, Mapping[str, str]]
 
@@ -54,7 +56,8 @@ def build(
 ) -> Built:
     started = time.perf_counter()
     inputs, empty = open_inputs(needs, pins, context.adapters), proven_empty(needs, pins)
-    earlier = context.asset_log.state().input_types
+    state = context.asset_log.state()
+    notes, earlier = list(record_rules(context, state)), state.input_types
     declared = {name: parse_type(column.type).sql("duckdb") for name, column in context.asset.columns.items()}
     earlier[SOURCE] = earlier.get(SOURCE, {}) | declared
     types = copy.deepcopy(earlier)
@@ -69,9 +72,12 @@ def build(
         gated = GateRun(context.contract, partition, workspace, content, history, empty, reported).run(
             workspace.quarantine
         )
+    # A waiver that was given, or that ended, while the gates ran counts as it stands now.
+    waivers = context.asset_log.state().waivers_for(partition.key, context.now()) if gated.blocking else ()
+    gated = replace(gated, results=apply_waivers(gated.results, waivers))
     seconds = {"stage": staged - started, "gates": time.perf_counter() - staged}
     changed = {name: columns for name, columns in types.items() if columns and columns != earlier.get(name)}
-    return Built(gated, seconds, changed, tuple(_widened(earlier, changed)))
+    return Built(gated, seconds, changed, (*notes, *_widened(earlier, changed)))
 
 
 def _widened(earlier: Types, now: Types) -> Iterator[str]:
@@ -86,7 +92,7 @@ def remember_types(context: AssetContext, partition: Partition, types: Types) ->
 
     def update(state: AssetState) -> AssetState:
         merged = {name: state.input_types.get(name, {}) | dict(columns) for name, columns in types.items()}
-        return state.model_copy(update={"input_types": state.input_types | merged})
+        return state.but(input_types=state.input_types | merged)
 
     if types:
-        context.asset_log.append("input_types", update, context.author, context.now(), partition=partition.key)
+        context.note("input_types", update, partition=partition.key)

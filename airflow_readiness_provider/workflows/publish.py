@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from airflow_readiness_provider.errors import AccessError, StoreError, UsageError
+from airflow_readiness_provider.errors import AccessError, InputChangedError, SourceError, StoreError, UsageError
 from airflow_readiness_provider.gates.outside import OutsideResults
 from airflow_readiness_provider.model.alerts import Cause
 from airflow_readiness_provider.model.ledger import Change, Entry
@@ -17,7 +17,7 @@ from airflow_readiness_provider.model.partitions import Partition
 from airflow_readiness_provider.model.pins import Pins
 from airflow_readiness_provider.model.results import score
 from airflow_readiness_provider.model.rows import Rows
-from airflow_readiness_provider.workflows.alerts import raise_alert, severity_of
+from airflow_readiness_provider.workflows.alerts import raise_alert
 from airflow_readiness_provider.workflows.build import Built, build, remember_types, rows_of
 from airflow_readiness_provider.workflows.check import check
 from airflow_readiness_provider.workflows.context import AssetContext
@@ -144,9 +144,9 @@ def _refuse_degraded(
 
 
 def _fail(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
-    reason = reason_of(error)
-    give_up(context, partition, version, reason)
-    raise_alert(context, partition, "failed", reason)
+    reason, passing = reason_of(error), isinstance(error, StoreError | SourceError | InputChangedError)
+    give_up(context, partition, version, reason, passing=passing)
+    raise_alert(context, partition, "broken" if passing else "failed", reason)
 
 
 def _conclude(
@@ -193,7 +193,7 @@ def _outcome(context: AssetContext, partition: Partition, cause: Cause | None, *
         asset_id=asset.id,
         run_id=context.author.run_id,
         partition=partition.key,
-        severity=severity_of(contract, cause) if cause else "info",
+        severity=contract.notifications.severity_of(cause) if cause else "info",
         owner=asset.owner,
         lineage=Lineage(upstream_assets=upstream, downstream_consumers=asset.consumers),
         **facts,

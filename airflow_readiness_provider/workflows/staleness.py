@@ -23,19 +23,12 @@ class Staleness:
         if place not in self._seen:
             self._seen[place] = None
             try:
-                pinned = pinned_inputs(Needs.of(context.contract), entry.inputs)
-                self._seen[place] = next(filter(None, (self._of_input(context, each) for each in pinned)), None)
+                upstream = (self._upstream(context, each) for each in _pinned(context, entry))
+                self._seen[place] = own_reason(context, entry) or next(filter(None, upstream), None)
             except BaseException:
                 del self._seen[place]
                 raise
         return self._seen[place]
-
-    def _of_input(self, context: AssetContext, pinned: PinnedInput) -> str | None:
-        for snapshot, fingerprint in pinned.changes(context.adapters):
-            # An input that was cleaned up has not changed, and nothing could be rebuilt from it.
-            if fingerprint is not None:
-                return f"{snapshot.input} {snapshot.key} has changed"
-        return _arrived(context, pinned) or self._upstream(context, pinned)
 
     def _upstream(self, context: AssetContext, pinned: PinnedInput) -> str | None:
         contract = context.contract.upstream(pinned.window.dependency)
@@ -46,6 +39,23 @@ class Staleness:
             if (live := upstream.log(wanted.partition).live()) and (reason := self.reason(upstream, live)):
                 return reason if " upstream" in reason else f"{reason} upstream, in {contract.asset.id}"
         return None
+
+
+def own_reason(context: AssetContext, entry: Entry) -> str | None:
+    """Why building this version again would read something else, whatever is stale further upstream."""
+    return next(
+        filter(None, (_changed(context, each) or _arrived(context, each) for each in _pinned(context, entry))), None
+    )
+
+
+def _pinned(context: AssetContext, entry: Entry) -> list[PinnedInput]:
+    return pinned_inputs(Needs.of(context.contract), entry.inputs)
+
+
+def _changed(context: AssetContext, pinned: PinnedInput) -> str | None:
+    # An input that was cleaned up has not changed, and nothing could be rebuilt from it.
+    changed = (snapshot for snapshot, fingerprint in pinned.changes(context.adapters) if fingerprint is not None)
+    return next((f"{each.input} {each.key} has changed" for each in changed), None)
 
 
 def _arrived(context: AssetContext, pinned: PinnedInput) -> str | None:

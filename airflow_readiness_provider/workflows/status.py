@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 import logging
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from airflow_readiness_provider.errors import ReadinessError
+from airflow_readiness_provider.model.alerts import ACTIONS, Cause
+from airflow_readiness_provider.model.asset_log import AssetState
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.model.governance import Hold
 from airflow_readiness_provider.model.ledger import Entry
 from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.results import GateResult
 from airflow_readiness_provider.model.status import Serving, Sla, State, Status
 from airflow_readiness_provider.workflows.context import AssetContext
 from airflow_readiness_provider.workflows.staleness import Staleness
 
 log = logging.getLogger(__name__)
-_SETBACKS = {
-    "rejected": "failed its quality checks",
-    "not_ready": "is waiting for its inputs",
-    "failed": "could not be built",
+_SETBACKS: dict[str, tuple[Cause, str]] = {
+    "rejected": ("blocked", "failed its quality checks"),
+    "not_ready": ("late", "is waiting for its inputs"),
+    "failed": ("failed", "could not be built"),
+}
+_COMMANDS: dict[Cause, str] = {
+    "late": "check",
+    "broken": "check",
+    "missed_sla": "check",
+    "degraded": "recompute",
+    "stale": "recompute",
 }
 _NOT_FORMAL = "Do not use it for formal reports."
 
@@ -31,36 +44,43 @@ class Resolved:
     entry: Entry | None
 
 
-def resolve(context: AssetContext, partition: Partition, staleness: Staleness | None = None) -> Resolved:
-    """Without `staleness`, no input is looked at and `stale` is null."""
-    asset, partition_log = context.asset, context.log(partition)
-    head = partition_log.head()
-    live = partition_log.live(head)
+def resolve(
+    context: AssetContext, partition: Partition, staleness: Staleness | None = None, state: AssetState | None = None
+) -> Resolved:
+    """Without `staleness`, no input is looked at and `stale` is null. A range can share one reading of `state`."""
+    asset, partition_log, now = context.asset, context.log(partition), context.now()
+    state, head = state or context.asset_log.state(), partition_log.head()
+    withdrawal = state.withdrawal(partition.key)
+    live = None if withdrawal else partition_log.live(head)
     due = partition.end if asset.sla is None else asset.sla.after(partition.end, asset.partitioning.zone)
-    pending = live is None and not (head and head.setback) and context.now() < due
-    served = live or (None if pending else _fallback(context, partition))
+    pending = not (live or withdrawal or (head and head.setback)) and now < due
+    served = live or (None if pending else _fallback(context, partition, state))
     stale, why_stale = _staleness(context, served, staleness)
+    cause: Cause | None = None
     if live and head:
-        state, message = _of_live(head, live, why_stale)
+        standing, cause, message = _of_live(head, live, why_stale, state.freeze)
     elif pending:
-        when = (
-            f" It is due at {due.astimezone(asset.partitioning.zone):%Y-%m-%d %H:%M %Z}."
-            * asset.partitioning.partitioned
-        )
-        state, message = State.PENDING, f"The data for {partition} is not published yet.{when}"
+        when = f" It is due at {due.astimezone(asset.partitioning.zone):%Y-%m-%d %H:%M %Z}."
+        standing, message = State.PENDING, f"The data for {partition} is not published yet."
+        message += when * asset.partitioning.partitioned
     else:
-        state, message = _of_absent(partition, head, served)
-    shadows = [each.version for each in head.kept if each.role == "shadow"] if head else []
+        standing, cause, message = _of_absent(partition, head, served, withdrawal)
+    shadow = _shadow(head)
     status = Status(
         asset_id=asset.id,
         partition=partition.key,
-        state=state,
+        state=standing,
         serving=served and _serving(served),
         stale=stale,
-        sla=Sla(due=due, met=_met(context, head, due)) if asset.sla and asset.partitioning.partitioned else None,
-        shadow=shadows[-1] if shadows else None,
+        sla=Sla(due=due, met=_met(now, head, due)) if asset.sla and asset.partitioning.partitioned else None,
+        shadow=shadow,
+        backfill_in_progress=shadow is not None,
+        waivers=state.waivers_for(partition.key, now),
+        hold=state.hold_on(partition.key),
         owner=asset.owner,
-        message=message,
+        message=message + (" A backfill is in progress, and these figures may change." if shadow else ""),
+        action=cause and ACTIONS.get(cause),
+        next_command=command_for(context.contract, partition.key, cause) if cause or shadow else None,
     )
     return Resolved(status, served)
 
@@ -69,15 +89,28 @@ def status(context: AssetContext, partition: Partition) -> Status:
     return resolve(context, partition, Staleness()).status
 
 
+def command_for(contract: Contract, key: str, cause: Cause | None) -> str:
+    """What to run next for a cause or, with none, to review a shadow."""
+    name = _COMMANDS.get(cause, "incident") if cause else "diff"
+    return shlex.join(["readiness", name, contract.file or "CONTRACT", "-p", key])
+
+
+def _shadow(head: Entry | None) -> str | None:
+    """The latest shadow, unless a version has gone live since it was built."""
+    since = head.live.entry if head and head.live else 0
+    shadows = [each for each in head.kept if each.role == "shadow" and each.entry > since] if head else []
+    return max(shadows, key=lambda each: each.entry).version if shadows else None
+
+
 def _serving(entry: Entry) -> Serving:
     rows = entry.content.rows if entry.content else 0
     return Serving(partition=entry.partition, version=entry.version or "", rows=rows, published_at=entry.at)
 
 
-def _met(context: AssetContext, head: Entry | None, due: datetime) -> bool | None:
+def _met(now: datetime, head: Entry | None, due: datetime) -> bool | None:
     if head and head.first_live_at:
         return head.first_live_at <= due
-    return False if context.now() >= due else None
+    return False if now >= due else None
 
 
 def _staleness(
@@ -96,8 +129,9 @@ def _staleness(
     return reason is not None, reason
 
 
-def _fallback(context: AssetContext, partition: Partition) -> Entry | None:
-    return next(filter(None, (context.log(each).live() for each in _stand_ins(context, partition))), None)
+def _fallback(context: AssetContext, partition: Partition, state: AssetState) -> Entry | None:
+    allowed = (each for each in _stand_ins(context, partition) if not state.withdrawal(each.key))
+    return next(filter(None, (context.log(each).live() for each in allowed)), None)
 
 
 def _stand_ins(context: AssetContext, partition: Partition) -> Iterator[Partition]:
@@ -111,29 +145,48 @@ def _stand_ins(context: AssetContext, partition: Partition) -> Iterator[Partitio
         earlier = partitioning.shift(earlier, -1)
 
 
-def _of_live(head: Entry, live: Entry, why_stale: str | None) -> tuple[State, str]:
-    doubts = [
-        f"The check {each.name} found {each.actual}; expected: {each.expected}. {each.impact or ''}".strip()
-        for each in live.results
-        if each.warns
-    ]
-    if head.setback and head.setback.kind == "rejected":
-        doubts.append("A later attempt failed its quality checks, so this earlier version stays.")
+def _doubt(result: GateResult) -> str:
+    if result.action == "quarantine":
+        found = f"The check {result.name} set {result.value} rows aside."
+    else:
+        waived = f" It was {result.waiver}." if result.waiver else ""
+        found = f"The check {result.describe()}.{waived}"
+    return f"{found} {result.impact}" if result.impact else found
+
+
+def _of_live(head: Entry, live: Entry, why_stale: str | None, freeze: Hold | None) -> tuple[State, Cause | None, str]:
+    doubts = [_doubt(each) for each in live.results if each.warns]
+    cause: Cause | None = "degraded" if live.degraded else "warning" if doubts else None
     if why_stale:
+        cause = "stale"
         doubts.append(f"It may be out of date: {why_stale}.")
+    if head.setback and head.setback.kind == "rejected":
+        cause = "blocked"
+        doubts.append("A later attempt failed its quality checks, so this earlier version stays.")
+    if freeze:
+        doubts.append(f"All of this asset is {freeze.describe()}.")
+    opening = f"The data for {live.partition} is"
     if live.degraded:
-        opening = f"The data for {live.partition} is incomplete: {live.inputs.describe_loss()}. {_NOT_FORMAL}"
-        return State.DEGRADED, " ".join([opening, *doubts])
+        loss = f"{opening} incomplete: {live.inputs.describe_loss()}. {_NOT_FORMAL}"
+        return State.DEGRADED, cause, " ".join([loss, *doubts])
     if doubts:
-        return State.WARNING, " ".join([f"The data for {live.partition} is published, with a warning.", *doubts])
-    return State.NORMAL, f"The data for {live.partition} is published and passed its checks."
+        return State.WARNING, cause, " ".join([f"{opening} published, with a warning.", *doubts])
+    return State.NORMAL, None, f"{opening} published and passed its checks."
 
 
-def _of_absent(partition: Partition, head: Entry | None, served: Entry | None) -> tuple[State, str]:
+def _of_absent(
+    partition: Partition, head: Entry | None, served: Entry | None, withdrawal: Hold | None
+) -> tuple[State, Cause | None, str]:
     setback = head.setback if head else None
-    why = f"The data for {partition} {_SETBACKS[setback.kind] if setback else 'is late'}"
-    if setback and setback.kind == "rejected" and setback.reason:
-        why += f" ({setback.reason})"
+    cause: Cause | None
+    cause, what = _SETBACKS[setback.kind] if setback else ("missed_sla", "is late")
+    if withdrawal:
+        cause, what = None, f"is {withdrawal.describe()}"
+    elif setback and setback.passing:
+        cause = "broken"
+    elif setback and setback.kind == "rejected" and setback.reason:
+        what += f" ({setback.reason})"
+    why = f"The data for {partition} {what}"
     if served is None:
-        return State.UNAVAILABLE, f"{why}, and nothing can be served in its place."
-    return State.DEGRADED, f"{why}, so {served.partition} is served in its place. {_NOT_FORMAL}"
+        return State.UNAVAILABLE, cause, f"{why}, and nothing can be served in its place."
+    return State.DEGRADED, cause, f"{why}, so {served.partition} is served in its place. {_NOT_FORMAL}"

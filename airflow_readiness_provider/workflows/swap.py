@@ -8,6 +8,7 @@ import time
 from airflow_readiness_provider.errors import AccessError, StoreError, UsageError
 from airflow_readiness_provider.model.ledger import Change, Entry, Kind
 from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.workflows.callbacks import after_swap
 from airflow_readiness_provider.workflows.context import AssetContext
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ def expose(context: AssetContext, partition: Partition, entry: Entry) -> None:
             f"Version {entry.version} of {partition} is committed, but readers without this package may still see the "
             f"one before. {error} The next publish or gc of this partition mends that."
         ) from None
+    after_swap(context, partition, entry)
 
 
 def _follow_ledger(context: AssetContext, partition: Partition) -> None:

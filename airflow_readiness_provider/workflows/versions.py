@@ -24,7 +24,7 @@ def commit(context: AssetContext, partition: Partition, change: Change) -> Entry
     try:
         return context.record(partition, change)
     except ConflictError as error:
-        give_up(context, partition, version, str(error))
+        give_up(context, partition, version, str(error), passing=True)
         raise
     except (UsageError, AccessError) as error:
         with suppress(ReadinessError):
@@ -43,12 +43,12 @@ def _withdraw(context: AssetContext, partition: Partition, version: str, reason:
         context.store.delete(partition.key, version)
 
 
-def give_up(context: AssetContext, partition: Partition, version: str, reason: str) -> None:
+def give_up(context: AssetContext, partition: Partition, version: str, reason: str, *, passing: bool = False) -> None:
     """No commit of this version is under way, so its rows can go. They go first, since the disk may be full."""
     with suppress(ReadinessError):
         context.store.delete(partition.key, version)
     with suppress(ReadinessError):
-        context.record(partition, Change(kind="failed", version=version, reason=reason))
+        context.record(partition, Change(kind="failed", version=version, reason=reason, passing=passing))
 
 
 def reason_of(error: Exception) -> str:

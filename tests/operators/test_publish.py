@@ -50,7 +50,9 @@ def test_a_blocked_publish_alerts_emits_nothing_and_is_not_retried(airflow, proj
     assert (run.states, run.events) == ({"publish": state}, [])
     assert kinds(contract) == ["staged", "rejected"]
     (alert,) = alerts
-    assert all(fact in alert.message for fact in ("g0 found 4", "finance", "Readers get: nothing", "readiness history"))
+    assert all(
+        fact in alert.message for fact in ("g0 found 4", "finance", "Readers get: nothing", "readiness incident")
+    )
 
 
 def test_an_input_rewritten_after_the_sensor_publishes_nothing(airflow, project):

@@ -26,9 +26,10 @@ def status(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -
 
     context, partitions = open_partitions(contract, keys)
     output, staleness = Output(as_json, "Partition", "State", "Serving", "Rows", "Message"), Staleness()
+    state = context.asset_log.state()
 
     def one(partition: Partition) -> Exit:
-        found = resolve(context, partition, staleness).status
+        found = resolve(context, partition, staleness, state).status
         serving = (found.serving.partition, found.serving.rows) if found.serving else (None, None)
         output.add(found.model_dump(mode="json"), (partition, found.state, *serving, found.message))
         return Exit.OK if found.usable else Exit.HELD

@@ -1,0 +1,152 @@
+"""`waive`, `hold`, `release`, `feedback`, `alerts` and `ack`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from airflow_readiness_provider.cli.output import Output
+from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, open_partitions
+from airflow_readiness_provider.errors import UsageError
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from airflow_readiness_provider.model.alerts import OpenAlert
+    from airflow_readiness_provider.workflows.context import AssetContext
+
+Reason = Annotated[str, typer.Option(help="Why, for the ledger.")]
+_TIME = "A time, a date (to its end) or a duration such as 3d. Without a zone, in the asset's."
+
+
+def _instant(context: AssetContext, text: str) -> datetime:
+    from airflow_readiness_provider.model.durations import parse_end
+
+    try:
+        return parse_end(text, context.now(), context.asset.partitioning.zone)
+    except ValueError as error:
+        raise UsageError(f"--until: {error}") from None
+
+
+@command
+def waive(
+    contract: ContractPath,
+    gate: Annotated[str, typer.Option(metavar="NAME")],
+    reason: Reason,
+    until: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
+    keys: Keys = None,
+    as_json: AsJson = False,
+) -> Exit:
+    """Let one gate's failures pass with a warning until a time, for some partitions or all."""
+    from airflow_readiness_provider.model.pins import spell_keys
+    from airflow_readiness_provider.workflows.govern import waive
+
+    context, partitions = open_partitions(contract, keys, default="empty")
+    waiver = waive(context, gate, reason, _instant(context, until), partitions)
+    with Output(as_json, "Gate", "Partitions", "Until", "Why") as output:
+        scope = spell_keys(waiver.partitions) or "all"
+        output.add(waiver.model_dump(mode="json"), (gate, scope, f"{waiver.until:%Y-%m-%d %H:%M %Z}", waiver.reason))
+    if waiver.until <= waiver.at:
+        print("warning: that time has passed, so this waiver allows nothing. It ends any earlier one like it.")
+    return Exit.OK
+
+
+@command
+def hold(contract: ContractPath, reason: Reason, keys: Keys = None, as_json: AsJson = False) -> Exit:
+    """Withdraw partitions from readers or, without -p, freeze the asset. Downstream sensors wait."""
+    from airflow_readiness_provider.workflows.govern import hold
+
+    context, partitions = open_partitions(contract, keys, default="empty")
+    placed = hold(context, reason, partitions)
+    with Output(as_json) as output:
+        output.add(placed.model_dump(mode="json"))
+        output.note(f"{context.asset.id} {' '.join(keys or ())}".rstrip() + f" is {placed.describe()}")
+    return Exit.OK
+
+
+@command
+def release(contract: ContractPath, reason: Reason, keys: Keys = None, as_json: AsJson = False) -> Exit:
+    """Give withdrawn partitions back to readers or, without -p, end the asset's freeze."""
+    from airflow_readiness_provider.workflows.govern import release
+
+    context, partitions = open_partitions(contract, keys, default="empty")
+    release(context, reason, partitions)
+    with Output(as_json) as output:
+        output.add({"status": "released", "partitions": [each.key for each in partitions]})
+        output.note(f"{context.asset.id} {' '.join(keys or ())}".rstrip() + " is released.")
+    return Exit.OK
+
+
+@command
+def feedback(
+    contract: ContractPath,
+    keys: Keys = None,
+    reason: Annotated[str | None, typer.Option(help="The doubt or, with --ruling, why it is so ruled.")] = None,
+    column: Annotated[str | None, typer.Option(help="The column in doubt.")] = None,
+    reference: Annotated[str | None, typer.Option(help="A link to the consumer's question or trace.")] = None,
+    feedback_id: Annotated[str | None, typer.Option("--id", help="The feedback to rule on.")] = None,
+    ruling: Annotated[Literal["confirmed", "dismissed"] | None, typer.Option(help="The owner's ruling.")] = None,
+    as_json: AsJson = False,
+) -> Exit:
+    """Record a consumer's doubt, or its owner's ruling. Without --reason, list the feedback."""
+    from airflow_readiness_provider.workflows.govern import all_feedback, give_feedback, rule_on
+
+    context, partitions = open_partitions(contract, keys, default="empty")
+    if feedback_id and ruling and reason is not None:
+        found = [rule_on(context, feedback_id, ruling, reason)]
+    elif feedback_id or ruling:
+        raise UsageError("A ruling needs --id, --ruling and --reason.")
+    elif reason is not None and len(partitions) < 2:
+        found = [give_feedback(context, reason, next(iter(partitions), None), column, reference)]
+    elif reason is not None or column or reference:
+        raise UsageError("A doubt needs --reason, and concerns one partition or the whole asset.")
+    else:
+        found = [each for each in all_feedback(context) if not keys or each.partition in list(map(str, partitions))]
+    with Output(as_json, "Id", "Partition", "Column", "By", "Doubt", "Reference", "Ruling") as output:
+        for each in found:
+            ruled = each.ruled and f"{each.ruling} by {each.ruled.by}: {each.ruled.reason}"
+            row = (each.id, each.partition, each.column, each.by, each.reason, each.reference, ruled)
+            output.add(each.model_dump(mode="json"), row)
+        if not found:
+            output.note("There is no feedback.")
+    return Exit.OK
+
+
+@command
+def alerts(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+    """List the open alerts."""
+    context, partitions = open_partitions(contract, keys, default="empty")
+    _show_alerts(
+        [a for a in context.asset_log.state().alerts if not keys or a.partition in map(str, partitions)], as_json
+    )
+    return Exit.OK
+
+
+@command
+def ack(
+    contract: ContractPath,
+    keys: Keys = None,
+    alert_id: Annotated[str | None, typer.Option("--id", help="One alert.")] = None,
+    reason: Annotated[str | None, typer.Option(help="What is being done, for the ledger.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help=f"Silence the same cause. {_TIME}")] = None,
+    as_json: AsJson = False,
+) -> Exit:
+    """Take on open alerts, so that they do not escalate. Without -p or --id, all of them."""
+    from airflow_readiness_provider.workflows.alerts import acknowledge
+
+    context, partitions = open_partitions(contract, keys, default="empty")
+    end = _instant(context, until) if until else None
+    _show_alerts(acknowledge(context, [each.key for each in partitions], alert_id, reason, end), as_json)
+    return Exit.OK
+
+
+def _show_alerts(found: list[OpenAlert], as_json: bool) -> None:
+    with Output(as_json, "Id", "Partition", "Cause", "Raised (UTC)", "State", "Reason") as output:
+        for each in found:
+            taken = each.acknowledged_by and f"acknowledged by {each.acknowledged_by}"
+            state = taken or ("escalated" if each.escalated else "sent" if each.sent_at else "not sent")
+            row = (each.id, each.partition, each.cause, f"{each.raised_at:%Y-%m-%d %H:%M}", state, each.reason)
+            output.add(each.model_dump(mode="json"), row)
+        if not found:
+            output.note("No alert is open.")

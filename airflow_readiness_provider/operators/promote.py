@@ -1,0 +1,68 @@
+"""The task that ends a backfill."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.runtime.events import airflow_asset, announce, withhold
+from airflow_readiness_provider.runtime.notify import OnAlert
+from airflow_readiness_provider.runtime.runs import choose_partitions
+from airflow_readiness_provider.runtime.tasks import asset_context, no_futile_retries
+from airflow_readiness_provider.workflows.promote import promote
+
+
+class PromoteOperator(BaseOperator):
+    """Makes a range's shadows live, once all of them have passed their checks, and emits one asset event.
+
+    :param partition: a key, a range `FIRST..LAST` or a list; default: the run's partitions
+    :param allow_missing: pass over partitions that have no shadow
+    :param force: let a degraded version replace a sound one
+    """
+
+    template_fields: Sequence[str] = ("partition", "reason")
+
+    def __init__(
+        self,
+        *,
+        contract: Contract | str | os.PathLike[str],
+        partition: Any = None,
+        reason: str | None = None,
+        allow_missing: bool = False,
+        force: bool = False,
+        on_alert: OnAlert = None,
+        native_partitions: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.contract = Contract.of(contract)
+        self.partition = partition
+        self.reason = reason
+        self.allow_missing = allow_missing
+        self.force = force
+        self.on_alert = on_alert
+        self.native_partitions = native_partitions
+        self.outlets = [*self.outlets, airflow_asset(self.contract.asset)]
+
+    def execute(self, context: Context) -> list[dict[str, Any]]:
+        asset = asset_context(self.contract, context, self.on_alert)
+        with no_futile_retries():
+            partitions = choose_partitions(context, asset.asset.partitioning, self.partition, "skip")
+            steps = list(
+                promote(asset, partitions, reason=self.reason, allow_missing=self.allow_missing, force=self.force)
+            )
+        if refused := [f"{each.partition}: {each.message}" for each in steps if each.status == "refused"]:
+            raise AirflowFailException(f"Nothing was promoted. {' '.join(refused)}")
+        # An earlier try of this task may have swapped some partitions, and failed before its event.
+        live = filter(None, (asset.log(each).live() for each in partitions))
+        ours = {e.partition: e.version for e in live if e.kind == "promoted" and e.author.run_id == asset.author.run_id}
+        if ours:
+            announce(context, asset.asset, ours, native=self.native_partitions)
+        else:
+            withhold(context, asset.asset)
+        return [each.model_dump(mode="json") for each in steps]

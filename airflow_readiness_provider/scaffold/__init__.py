@@ -1,0 +1,1 @@
+"""What helps to write a contract: a first draft from a sample, and a schema for editors."""

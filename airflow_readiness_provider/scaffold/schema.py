@@ -1,0 +1,67 @@
+"""The contract's JSON Schema: that of the models, widened by the short forms that the loader accepts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from airflow_readiness_provider.model.contract import Contract
+
+Schema = dict[str, Any]
+_TEXT: Schema = {"type": "string"}
+_TEXT_FOR_WHOLE = ("StoreSettings", "Partitioning", "Column")
+_ONE_FOR_LIST = {
+    "Asset": ("on_publish",),
+    "Dependency": ("external_task_ids", "allowed_states", "failed_states", "skipped_states"),
+    "FileFormat": ("null_values",),
+    "Partitioning": ("days",),
+}
+
+
+class _Generator(GenerateJsonSchema):
+    def str_schema(self, schema: Any) -> Schema:
+        # The loader keeps a number as the text that was written.
+        return super().str_schema(schema) | {"type": ["string", "number"]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def contract_schema() -> Schema:
+    """It checks keys and types. Rules across keys, and the gates' expressions, are left to the loader."""
+    schema = Contract.model_json_schema(schema_generator=_Generator)
+    models = schema["$defs"]
+    # In Python these also take objects, so their models do not name a type.
+    models["Dependency"]["properties"]["contract"] |= _TEXT
+    models["Asset"]["properties"]["on_publish"]["items"] = _TEXT
+    # YAML reads a bare NULL as no value.
+    _allow(models["FileFormat"]["properties"]["null_values"]["anyOf"][0]["items"], {"type": "null"})
+    for name, keys in _ONE_FOR_LIST.items():
+        for key in keys:
+            _allow(models[name]["properties"][key], {"type": ["string", "number"]})
+    for key in ("dimension", "on_failure"):
+        choice = models["Gate"]["properties"][key]
+        _allow(choice, _TEXT | {"pattern": _any_case(choice["anyOf"][0]["enum"])})
+    for model in (schema, *models.values()):
+        for key, field in model.get("properties", {}).items():
+            if key not in model.get("required", ()):
+                _allow(field, {"type": "null"})
+    for name in _TEXT_FOR_WHOLE:
+        _allow(models[name], _TEXT)
+    return {"$schema": _Generator.schema_dialect, **schema}
+
+
+def _allow(schema: Schema, other: Schema) -> None:
+    """The description stays outermost, where editors look for it."""
+    if "anyOf" not in schema:
+        rules = {key: schema.pop(key) for key in list(schema) if key not in ("title", "description", "default")}
+        schema["anyOf"] = [rules]
+    if other not in schema["anyOf"]:
+        schema["anyOf"].append(other)
+
+
+def _any_case(words: list[str]) -> str:
+    # JSON Schema's patterns have no flags.
+    spelled = ("".join(f"[{letter}{letter.upper()}]" for letter in word) for word in words)
+    return f"^({'|'.join(spelled)})$"
