@@ -2,9 +2,11 @@
 
 import os
 import uuid
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -46,10 +48,20 @@ class InlineAirflow:
         arguments.setdefault("start_date", datetime(2010, 1, 1, tzinfo=UTC))
         return DAG(f"dag_{uuid.uuid4().hex[:8]}", schedule=schedule, **arguments)
 
-    def run(self, dag, logical_date=MORNING, **arguments):
+    def run(self, dag, logical_date=MORNING, backfill=False, **arguments):
         """By default, the run whose daily partition is 2025-09-13."""
+        from airflow.models import dagrun
+
+        def as_backfill(create=dagrun.get_or_create_dagrun, **fields):
+            """`dag.test()` makes only manual runs."""
+            run = create(**fields)
+            run.run_type = "backfill"
+            fields["session"].commit()
+            return run
+
         self.register(dag)
-        return InlineRun(dag.test(logical_date=logical_date, **arguments))
+        with patch.object(dagrun, "get_or_create_dagrun", as_backfill) if backfill else nullcontext():
+            return InlineRun(dag.test(logical_date=logical_date, **arguments))
 
     def register(self, dag):
         from airflow.dag_processing.dagbag import DagBag, sync_bag_to_db
