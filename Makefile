@@ -1,11 +1,16 @@
 PYTHON ?= python3
+PORT ?= 8080
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint servers install pins
+.PHONY: demo ui test lint servers install pins
 
 demo: $(INSTALLED)  ## Run the flights example through Airflow. Needs no server.
 	$(BIN)/python -m demo
+
+ui: $(INSTALLED)  ## Start Airflow on the demo's results, with the "Data readiness" page.
+	test -f .demo/airflow.db || $(BIN)/python -m demo
+	$(BIN)/python -m demo.ui --port $(PORT)
 
 test: $(INSTALLED)  ## Run all tests. Those whose server is not installed skip; see `make servers`.
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)

@@ -35,7 +35,7 @@ def open_asset(contract: ContractLike) -> AssetContext:
 
 def _open(contract: ContractLike, partition: str | date) -> tuple[AssetContext, Partition]:
     context = open_asset(contract)
-    return context, context.asset.partitioning.parse(str(partition))
+    return context, context.partition(str(partition))
 
 
 def check(contract: ContractLike, partition: str | date = "all") -> Report:

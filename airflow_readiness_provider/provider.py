@@ -33,6 +33,15 @@ def get_provider_info() -> dict[str, Any]:
                     "channels": _option(
                         "The import path of a dict from channel names to Airflow notifiers.", "team.alerts.CHANNELS"
                     ),
+                    "contracts_folder": _option(
+                        "The contracts that the page and the status API show. Default: the DAGs folder.",
+                        "/opt/airflow/dags/contracts",
+                    ),
+                    "memory_limit": _option(
+                        "DuckDB's memory for a publish, past which it spills. Set it as an environment variable.",
+                        "4GB",
+                        "1GB",
+                    ),
                 },
             }
         },

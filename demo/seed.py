@@ -1,12 +1,14 @@
-"""Lands one day of made-up data for the example DAGs: `python -m demo.seed events|orders|settlements KEY`.
+"""Lands one day of made-up data for the example DAGs: `python -m demo.seed WHAT [KEY]`, by default yesterday.
 
-Events go to the bucket EXAMPLES_BUCKET (default: lake) of the connection `lake`, and the rest to the connection `shop`.
+`events` go to the bucket EXAMPLES_BUCKET (default: lake) of the connection `lake`, `orders` and `settlements` to the
+connection `shop`, and `page_views` to the Trino connection `lakehouse`.
 """
 
 import argparse
 import os
 import uuid
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 from airflow_readiness_provider.wiring.aws import Aws
 from airflow_readiness_provider.wiring.connections import sql_hook
@@ -42,12 +44,31 @@ def load(table: str, day: date) -> None:
     )
 
 
+def page_views(day: date) -> None:
+    """500 views in 50 sessions. The control row is gone while they are replaced."""
+    statements = [
+        *(f"create schema if not exists lake.{name}" for name in ("raw", "mart")),
+        "create table if not exists lake.raw.loads (dt varchar, state varchar, version varchar, row_count bigint)",
+        """create table if not exists lake.raw.page_views
+        (session_id bigint, user_id bigint, viewed_at timestamp(6) with time zone, dt date)
+        with (partitioning = array['dt'])""",
+        f"delete from lake.raw.loads where dt = '{day}'",
+        f"delete from lake.raw.page_views where dt = date '{day}'",
+        f"""insert into lake.raw.page_views select n % 50, n % 50 % 7,
+        date_add('second', n, timestamp '{day} 00:00:00 UTC'), date '{day}' from unnest(sequence(1, 500)) t(n)""",
+        f"insert into lake.raw.loads values ('{day}', 'COMPLETE', '{uuid.uuid4().hex}', 500)",
+    ]
+    sql_hook("lakehouse").run(statements, autocommit=True, handler=lambda cursor: cursor.fetchall())
+
+
+def yesterday() -> date:
+    return datetime.now(UTC).date() - timedelta(days=1)
+
+
 if __name__ == "__main__":
+    loaders = {"events": events, "page_views": page_views} | {table: partial(load, table) for table in TABLES}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["events", *TABLES])
-    parser.add_argument("day", type=date.fromisoformat)
+    parser.add_argument("what", choices=loaders)
+    parser.add_argument("day", nargs="?", type=date.fromisoformat, default=yesterday())
     given = parser.parse_args()
-    if given.what == "events":
-        events(given.day)
-    else:
-        load(given.what, given.day)
+    loaders[given.what](given.day)

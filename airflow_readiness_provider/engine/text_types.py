@@ -23,6 +23,7 @@ from airflow_readiness_provider.model.base import suggest
 from airflow_readiness_provider.model.formats import FileFormat
 
 ORIGIN = "_readiness_file"
+_COLUMNS_A_QUERY = 25
 _NUMBERS = {"int", "point", "grouped", "either", "comma"}
 _TIMES = {"date", "timestamp", "timestamptz", "spelled_date", "spelled_time"}
 _TIME_FAMILIES = ("date", "timestamp", "timestamptz")
@@ -78,13 +79,18 @@ class TextTable:
         return f"(case when {trimmed} not in ({', '.join(map(quoting.literal, ('', *words)))}) then {trimmed} end)"
 
     def _shapes(self) -> dict[str, Counter[str]]:
-        shapes = {}
-        for name in self.text:
-            values = f"select {quoting.name(name)}, count(*) as _n from {self.table} group by 1"
+        """Many columns share a query, since compiling its patterns takes longer than reading a small file."""
+        shapes: dict[str, Counter[str]] = {name: Counter() for name in self.text}
+        for first in range(0, len(self.text), _COLUMNS_A_QUERY):
+            values = " union all ".join(
+                f"select {index} as place, {quoting.name(name)} as raw, count(*) as n from {self.table} group by 2"
+                for index, name in enumerate(self.text[first : first + _COLUMNS_A_QUERY], first)
+            )
+            cleaned = f"select place, {self._value('raw')} as v, n from ({values})"
             shape = shape_of("v", self.options.date_format)
-            cleaned = f"select {self._value(name)} as v, _n from ({values})"
-            query = f"select {shape}, sum(_n) from ({cleaned}) where v is not null group by 1"
-            shapes[name] = Counter(dict(self.connection.execute(query).fetchall()))
+            query = f"select place, {shape}, sum(n) from ({cleaned}) where v is not null group by 1, 2"
+            for index, found, count in self.connection.execute(query).fetchall():
+                shapes[self.text[index]][found] = count
         return shapes
 
     def _choose(self, name: str, shapes: Counter[str], earlier: str | None) -> str | None:

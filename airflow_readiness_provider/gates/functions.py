@@ -1,4 +1,4 @@
-"""The SQL functions that gate expressions may use. The tests run each on every engine that allows it."""
+"""The SQL functions that gate expressions may use. The tests run each on every engine."""
 
 from __future__ import annotations
 
@@ -57,25 +57,19 @@ SCALARS: dict[type[exp.Expr], str] = {
     exp.TimestampTrunc: "date_trunc",
     exp.DateTrunc: "date_trunc",
 }
-# By engine, the functions above that it cannot compute exactly as DuckDB does.
-UNSUPPORTED: dict[str, frozenset[type[exp.Expr]]] = {
-    "duckdb": frozenset(),
-    "postgres": frozenset(),
-    "trino": frozenset(),
-}
 
 
 def name_of(function: exp.Func) -> str:
     return (function.name if isinstance(function, exp.Anonymous) else function.sql_name()).lower()
 
 
-def check_functions(tree: exp.Expr, engine: str) -> None:
-    """Raise ValueError for a function in `tree` that `engine` is not tested to support."""
-    allowed = {kind: name for kind, name in (AGGREGATES | SCALARS).items() if kind not in UNSUPPORTED[engine]}
+def check_functions(tree: exp.Expr) -> None:
+    """Raise ValueError for a function in `tree` that the engines are not tested to support."""
+    allowed = AGGREGATES | SCALARS
     for function in tree.find_all(exp.Func):
         if type(function) not in allowed and not isinstance(function, exp.Connector):
             name = name_of(function)
             raise ValueError(
-                f"{name}() is not among the functions that gates support on {engine}; an 'sql:' gate can use it. "
+                f"{name}() is not among the functions that gates support; an 'sql:' gate can use it. "
                 f"{suggest(name, allowed.values())}"
             )

@@ -34,12 +34,11 @@ class Scope:
 
     inputs: tuple[str, ...] = ()
     tolerances: Mapping[str, Decimal] = field(default_factory=dict)
-    engine: str = "duckdb"
 
     @classmethod
     def of(cls, contract: Contract) -> Scope:
         inputs = tuple(each.name for each in contract.dependencies if each.has_rows)
-        return cls(inputs, contract.quality_gates.tolerances, contract.asset.store.engine)
+        return cls(inputs, contract.quality_gates.tolerances)
 
     def table(self, name: str) -> str:
         found = next((each for each in (STAGED, *self.inputs) if each.lower() == (name or STAGED).lower()), None)
@@ -153,7 +152,7 @@ def _over_one_table(
     if len(tables) > 1:
         raise ValueError(f"one term reads one table, not {' and '.join(sorted(tables))}. Use an 'sql:' gate to join.")
     for arg in args:
-        check_functions(arg, scope.engine)
+        check_functions(arg)
         if any(inner is not outer for inner in arg.find_all(*AGGREGATES)):
             raise ValueError("an aggregate cannot stand inside another term. Use an 'sql:' gate for that.")
     copies = tuple(arg.copy() for arg in args)

@@ -8,6 +8,7 @@ from pydantic import Field, computed_field
 
 from airflow_readiness_provider.model.alerts import ACTIONS, Action, Cause, Severity
 from airflow_readiness_provider.model.base import Record
+from airflow_readiness_provider.model.pins import Pin
 from airflow_readiness_provider.model.results import GateResult
 
 
@@ -36,6 +37,7 @@ class Outcome(Record):
     checks: tuple[GateResult, ...] = ()
     notes: tuple[str, ...] = ()
     lineage: Lineage
+    pins: tuple[Pin, ...] = Field((), exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

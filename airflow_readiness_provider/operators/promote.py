@@ -11,6 +11,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_readiness_provider.model.contract import Contract
 from airflow_readiness_provider.runtime.events import airflow_asset, announce, withhold
+from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.runs import choose_partitions
 from airflow_readiness_provider.runtime.tasks import asset_context, no_futile_retries
@@ -26,6 +27,7 @@ class PromoteOperator(BaseOperator):
     """
 
     template_fields: Sequence[str] = ("partition", "reason")
+    operator_extra_links = (ReadinessLink(),)
 
     def __init__(
         self,
@@ -53,6 +55,7 @@ class PromoteOperator(BaseOperator):
         asset = asset_context(self.contract, context, self.on_alert)
         with no_futile_retries():
             partitions = choose_partitions(context, asset.asset.partitioning, self.partition, "skip")
+            self.linked_partition = partitions[-1].key
             steps = list(
                 promote(asset, partitions, reason=self.reason, allow_missing=self.allow_missing, force=self.force)
             )

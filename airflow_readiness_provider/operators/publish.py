@@ -22,6 +22,7 @@ from airflow_readiness_provider.model.runs import WhenNoneEnded
 from airflow_readiness_provider.model.source import RowSource
 from airflow_readiness_provider.ports import Cancels
 from airflow_readiness_provider.runtime.events import airflow_asset, announce, withhold
+from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
 from airflow_readiness_provider.runtime.tasks import asset_context, no_futile_retries
@@ -48,6 +49,7 @@ class PublishOperator(BaseOperator):
     """
 
     template_fields: Sequence[str] = ("inputs", "source", "partition", "result_data")
+    operator_extra_links = (ReadinessLink(),)
 
     def __init__(
         self,
@@ -83,6 +85,7 @@ class PublishOperator(BaseOperator):
         self.force = force
         self.native_partitions = native_partitions
         self._running: AssetContext | None = None
+        self._outcomes: list[Outcome] = []
         if airflow_asset(self.contract.asset) not in self.outlets:
             self.outlets = [*self.outlets, airflow_asset(self.contract.asset)]
         self._check_rows()
@@ -106,10 +109,11 @@ class PublishOperator(BaseOperator):
             handed = from_xcoms(self.inputs)
             keys = [pins.partition for pins in handed] if handed and self.partition is None else self.partition
             partitions = choose_partitions(context, asset.asset.partitioning, keys, self.when_none_ended)
+            self.linked_partition = partitions[-1].key
             if handed is None:
                 reasons = [keep_after_skip(asset, each).message for each in partitions]
                 raise AirflowSkipException(f"The previous partition stays. {'; '.join(reasons)}")
-            outcomes: list[Outcome] = []
+            outcomes = self._outcomes = []
             try:
                 outcomes.extend(self._publish(context, asset, p, self._pins_for(p, handed)) for p in partitions)
                 return self._conclude(context, outcomes)
@@ -123,6 +127,12 @@ class PublishOperator(BaseOperator):
     def on_kill(self) -> None:
         if self._running and isinstance(self._running.store, Cancels):
             self._running.store.cancel()
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
+        """The listener also calls this for a task that failed."""
+        from airflow_readiness_provider.runtime.lineage import lineage_of
+
+        return lineage_of(self.contract, self._outcomes)
 
     def _pins_for(self, partition: Partition, handed: Sequence[Pins]) -> Pins | None:
         pins = next((each for each in handed if each.partition == partition.key), None)

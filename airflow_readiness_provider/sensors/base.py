@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from airflow.sdk import BaseOperator, BaseSensorOperator, Context, XComArg
+from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, XComArg
 from airflow.sdk.definitions.param import DagParam
 from airflow.sdk.exceptions import (
     AirflowFailException,
@@ -26,6 +26,7 @@ from airflow_readiness_provider.model.partitions import Partition
 from airflow_readiness_provider.model.pins import Pins
 from airflow_readiness_provider.model.reports import Report, describe_pending
 from airflow_readiness_provider.model.runs import WhenNoneEnded
+from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
 from airflow_readiness_provider.runtime.schedules import encode_timetable
@@ -58,6 +59,7 @@ class BaseReadinessSensor(BaseSensorOperator):
     """
 
     template_fields: Sequence[str] = ("partition", "deadline")
+    operator_extra_links: Collection[BaseOperatorLink] = (ReadinessLink(),)
 
     def __init__(
         self,
@@ -117,6 +119,7 @@ class BaseReadinessSensor(BaseSensorOperator):
     def _wait(self, context: Context) -> dict[str, Any]:
         needs, adapters = self.needs(context), Wiring()
         partitions = self.partitions(context, needs)
+        self.linked_partition = partitions[-1].key
         backfill = run_of(context).kind == "backfill"
         ends_at = self._started(context) + timedelta(seconds=self.timeout)
         if (deadline := self._deadline()) and not backfill and needs.partitioning.partitioned:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
-from urllib.parse import quote
 
-from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, conf
+from airflow.sdk import DAG, Context
 from airflow.sdk.bases.decorator import determine_kwargs
 
 from airflow_readiness_provider.errors import ContractError, PartitionError
@@ -16,17 +15,10 @@ from airflow_readiness_provider.model.needs import Needs
 from airflow_readiness_provider.model.partitions import Partition, Partitioning
 from airflow_readiness_provider.model.runs import Run, Span, covered_span, manual_span
 from airflow_readiness_provider.model.upstream import MAX_RUNS
+from airflow_readiness_provider.runtime.links import ReadinessLink, UpstreamDagLink
 from airflow_readiness_provider.runtime.runs import choose_partitions, run_of
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule, encode_timetable, upstream_schedule
 from airflow_readiness_provider.sensors.single import SingleInputSensor, daily_partitioning, in_zone_of
-
-
-class UpstreamDagLink(BaseOperatorLink):
-    name = "Upstream DAG"
-
-    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
-        dag_id = quote(str(getattr(operator, "external_dag_id", "")), safe="")
-        return f"{(conf.get('api', 'base_url', fallback='') or '').rstrip('/')}/dags/{dag_id}/runs"
 
 
 class ExternalIntervalSensor(SingleInputSensor):
@@ -45,7 +37,7 @@ class ExternalIntervalSensor(SingleInputSensor):
         *SingleInputSensor.template_fields,
         *("external_dag_id", "external_task_id", "external_task_ids", "external_task_group_id"),
     )
-    operator_extra_links = (UpstreamDagLink(),)
+    operator_extra_links = (UpstreamDagLink(), ReadinessLink())
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ def take_unannounced(context: AssetContext, lookback: Duration) -> dict[str, str
     since = None if done else lookback.before(context.now())
     unread = takewhile(lambda each: each.number > done and not (since and each.at < since), chain([head], entries))
     keys = sorted({each.partition for each in unread if each.kind == "swap" and each.partition})
-    live = {key: context.log(context.asset.partitioning.parse(key)).live() for key in keys}
+    live = {key: context.log(context.partition(key)).live() for key in keys}
     if keys or head.number > done + 1:
         context.note("announced", lambda state: state.but(announced=max(state.announced, head.number)), partitions=keys)
     return {key: entry.version for key, entry in live.items() if entry}

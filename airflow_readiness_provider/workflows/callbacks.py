@@ -58,7 +58,7 @@ def retry_callbacks(context: AssetContext) -> list[OwedCallback]:
     owed, now = context.asset_log.state().callbacks, context.now()
     due = [each for each in owed if each.error or now - each.since > _RUNNING]
     for key in dict.fromkeys(each.partition for each in due):
-        partition = context.asset.partitioning.parse(key)
+        partition = context.partition(key)
         _call(context, partition, context.log(partition).live(), [each.name for each in due if each.partition == key])
     return list(context.asset_log.state().callbacks) if due else list(owed)
 

@@ -45,6 +45,9 @@ class AssetContext:
     def asset_log(self) -> AssetLog:
         return AssetLog(self.store.ledger, self.asset.id)
 
+    def partition(self, key: str) -> Partition:
+        return self.asset.partitioning.parse(key)
+
     def log(self, partition: Partition) -> PartitionLog:
         return PartitionLog(self.store.ledger, self.asset.id, partition.key)
 
@@ -84,4 +87,9 @@ class AssetContext:
 
     def recorded_partitions(self) -> list[Partition]:
         """Every partition that has a log, oldest first. The cost grows with their number."""
-        return sorted(self.asset.partitioning.parse(name) for name in self.store.ledger.logs() if name != ASSET_LOG)
+        return sorted(self.partition(name) for name in self.store.ledger.logs() if name != ASSET_LOG)
+
+    def recorded_ends(self) -> list[Partition]:
+        """The first and the last partition that have a log, or neither. Keys sort as their partitions do."""
+        keys = [name for name in self.store.ledger.logs() if name != ASSET_LOG]
+        return [self.partition(min(keys)), self.partition(max(keys))] if keys else []

@@ -183,6 +183,7 @@ def _conclude(
         },
         checks=entry.results,
         notes=built.notes,
+        pins=entry.pins,
     )
 
 

@@ -63,7 +63,7 @@ def _recompute_one(opened: partial[AssetContext], dry_run: bool, reason: str | N
     if dry_run:
         return result(status="stale", message=affected.reason)
     context = opened()
-    partition = context.asset.partitioning.parse(affected.partition)
+    partition = context.partition(affected.partition)
     try:
         live = context.log(partition).live()
         if live and not own_reason(context, live):

@@ -52,7 +52,7 @@ def _recent(context: AssetContext, lookback: Duration) -> list[Partition]:
     if not partitioning.partitioned:
         return [ALL]
     due = partitioning.last_ended((context.asset.sla or Duration()).before(now, partitioning.zone))
-    first = next(iter(context.recorded_partitions()), due)
+    first = next(iter(context.recorded_ends()), due)
     ended = partitioning.ending_in(min(lookback.before(now, partitioning.zone), due.start), now)
     return [each for each in ended if each >= first]
 

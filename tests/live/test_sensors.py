@@ -65,7 +65,7 @@ def test_poke_reschedule_and_deferred_modes_agree(cluster, minio, lake):
         assert "An upstream failed" in cluster.log("live_modes", f"upstream_{mode}")
     assert cluster.wait_for("live_modes", run, "late", "failed")["try_number"] == 1
     links = cluster.api("GET", f"/dags/live_modes/dagRuns/{quote(run)}/taskInstances/upstream_poke/links")
-    assert links["extra_links"] == {"Upstream DAG": f"{cluster.url}/dags/live_upstream/runs"}
+    assert links["extra_links"]["Upstream DAG"] == f"{cluster.url}/dags/live_upstream/runs"
 
 
 def test_neither_a_lost_triggerer_nor_a_retry_restarts_the_clock(cluster, minio, lake):

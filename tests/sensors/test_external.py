@@ -210,7 +210,10 @@ def test_the_link_leads_to_the_upstream_runs():
     with DAG("d", schedule="@daily") as dag:
         wait = sensor("hourly_ingest")
     assert wait.operator_extra_links[0].get_link(wait, ti_key=None).endswith("/dags/hourly_ingest/runs")
-    assert DagSerialization.from_dict(DagSerialization.to_dict(dag)).get_task("wait").extra_links == ["Upstream DAG"]
+    assert DagSerialization.from_dict(DagSerialization.to_dict(dag)).get_task("wait").extra_links == [
+        "Data readiness",
+        "Upstream DAG",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -137,6 +137,8 @@ def sweep(asset, tap, scenario, mode):
         # An operation that rode the fault out has nothing to recover from.
         if result is None:
             witness.check_settled(operation(context))
+        # A fault can leave the hint of the asset's log behind, and each turn would then have one more call to stop.
+        context.note("settled", lambda state: state)
         if scenario in ("gc", "first_publish"):
             witness.check_nothing_is_left_behind()
     raise AssertionError("A scenario never runs out of cases.")

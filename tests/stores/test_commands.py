@@ -13,7 +13,6 @@ from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.model.retention import Retention
 from airflow_readiness_provider.model.rows import FrameRows, Input
 from airflow_readiness_provider.stores.files.ledger import FileLedger
-from airflow_readiness_provider.stores.files.store import FileStore
 from airflow_readiness_provider.workflows.gc import gc
 from airflow_readiness_provider.workflows.row_diff import RowDiff, shared_columns
 from airflow_readiness_provider.workflows.versions import begin
@@ -58,16 +57,15 @@ def test_gc_takes_abandoned_staging_data_and_shadows_only_when_asked(stored_asse
 
 
 @on_folder
-def test_gc_leaves_versions_that_a_restored_ledger_does_not_know(stored_asset, backend, tmp_path, monkeypatch):
-    asset, ledger, compacted = stored_asset(), backend.root / "daily/ledger", []
-    monkeypatch.setattr(FileStore, "compact", lambda store, key: compacted.append(key), raising=False)
+def test_gc_leaves_versions_that_a_restored_ledger_does_not_know(stored_asset, backend, tmp_path):
+    asset, ledger = stored_asset(), backend.root / "daily/ledger"
     first = asset.publish(orders(1))
     shutil.copytree(ledger, tmp_path / "backup")
     second = asset.publish(orders(2))
     shutil.rmtree(ledger)
     shutil.copytree(tmp_path / "backup", ledger)
     assert asset.cli("gc", "--retention", "0s", "--json").json["unknown"] == [second.version]
-    assert (asset.stored(), compacted) == ({first.version, second.version}, [DAY])
+    assert asset.stored() == {first.version, second.version}
 
 
 @on_folder

@@ -1,18 +1,19 @@
 """Iceberg tables as inputs: pinned by snapshot, and read at that snapshot."""
 
 import runpy
+from datetime import date
 from pathlib import Path
 
 import pytest
-import yaml
 from sqlglot import parse_one
 
-from airflow_readiness_provider import Contract, check, publish, read, status
+from airflow_readiness_provider import check, publish, read, status
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.errors import InputChangedError
 from airflow_readiness_provider.model.needs import Needs
 from airflow_readiness_provider.stores.iceberg.trino import Trino
 from airflow_readiness_provider.workflows.pinned import open_inputs
+from demo import seed
 from tests.support.project import DAY
 
 EVENTS = {
@@ -65,18 +66,11 @@ def test_a_table_of_another_connector_is_a_plain_input(project, lakehouse):
     assert (report.ready, report.pins.inputs[0].snapshots[0].snapshot_id) == (True, None)
 
 
-def test_the_example_is_built_and_gated_on_trino_and_only_aggregates_come_back(lakehouse, tmp_path, monkeypatch):
-    lakehouse.run(
-        f"""create table page_views with (partitioning = array['dt']) as
-        select n % 50 as session_id, n % 50 % 7 as user_id, date '{DAY}' as dt,
-        date_add('second', n, timestamp '{DAY} 00:00:00.000000 UTC') as viewed_at from unnest(sequence(1, 500)) t(n)"""
-    )
-    lakehouse.run(f"create table loads as select '{DAY}' dt, 'COMPLETE' state, 'v1' version, 500 row_count")
-    text = EXAMPLE.read_text().replace("lake.raw.", "").replace("lake.mart.", "")
-    document = yaml.safe_load(text)
-    document["asset"]["store"]["ledger"] = str(tmp_path / "ledger")
-    (tmp_path / "example.yaml").write_text(yaml.safe_dump(document))
-    contract, sizes, execute = Contract.load(tmp_path / "example.yaml"), [], Trino.execute
+def test_the_example_is_built_and_gated_on_trino_and_only_aggregates_come_back(airflow, lakehouse, minio, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_LAKE", minio.connection())
+    minio.client.create_bucket(Bucket="lake")
+    seed.page_views(date.fromisoformat(DAY))
+    sizes, execute = [], Trino.execute
 
     def counted(self, sql):
         result = execute(self, sql)
@@ -87,15 +81,10 @@ def test_the_example_is_built_and_gated_on_trino_and_only_aggregates_come_back(l
         patch.setattr(Trino, "execute", counted)
         patch.setattr(Trino, "stream", None)
         patch.setattr("airflow_readiness_provider.sources.tables._reader", None)
-        outcome = publish(contract, DAY)
-    assert (outcome.status, outcome.rows, outcome.score, max(sizes) < 10) == ("published", 50, 1, True)
-    assert set(read(contract, DAY).table["seconds"].to_pylist()) == {450}
-
-
-def test_the_example_dag_loads_without_a_connection():
-    dag = runpy.run_path(str(EXAMPLE.parents[1] / "sessions_daily.py"))["dag"]
-    assert len(dag.tasks) >= 2
-    assert "sessions_daily" in dag.dag_id
+        run = airflow.run(runpy.run_path(str(EXAMPLE.parents[1] / "sessions_daily.py"))["dag"])
+    assert (run.states["publish"], max(sizes) < 10) == (["success"], True)
+    served = read(EXAMPLE, DAY)
+    assert (served.status.state, served.table["seconds"].to_pylist()) == ("normal", [450] * 50)
 
 
 def _open(contract):

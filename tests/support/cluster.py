@@ -159,3 +159,5 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("trino"))
         elif "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("cluster"))
+        elif "demo" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("demo"))

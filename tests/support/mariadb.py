@@ -58,7 +58,8 @@ def mariadb_server():
     )
     server = MariaDb(free_port())
     with tempfile.TemporaryDirectory(prefix="readiness-mariadb-") as folder:
-        shared = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
+        # A server that starts deletes the temporary tables of any other in the same folder.
+        shared = ["--no-defaults", f"--datadir={folder}/data", f"--tmpdir={folder}", "--innodb-log-file-size=8M"]
         shared += ["--user=root"] if os.geteuid() == 0 else []
         subprocess.run([install, *shared, "--skip-test-db"], check=True, capture_output=True)
         with open(f"{folder}/init.sql", "w") as file:

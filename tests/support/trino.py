@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 import uuid
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from demo.stack import CATALOG_TABLES
 from tests.support.processes import SERVERS, free_port, program, running, until
 
 HOME = SERVERS / "opt" / "trino-server"
@@ -66,24 +68,10 @@ def trino_server(postgres, minio, workers=0, heap="1500M", quick_start=True):
     catalog = {"uri": database.url.replace("postgresql:", "postgresql+psycopg:"), "warehouse": f"s3://{bucket}/lake"}
     catalog |= {"s3.endpoint": minio.endpoint, "s3.region": "us-east-1"}
     server = Trino(free_port(), catalog | {"s3.access-key-id": minio.user, "s3.secret-access-key": minio.password})
-    with server.pyiceberg():
-        pass  # Trino does not create the catalog's own tables.
-    lake = {
-        "connector.name": "iceberg",
-        "iceberg.catalog.type": "jdbc",
-        "iceberg.jdbc-catalog.catalog-name": "lake",
-        "iceberg.jdbc-catalog.driver-class": "org.postgresql.Driver",
-        "iceberg.jdbc-catalog.connection-url": f"jdbc:postgresql://127.0.0.1:{database.port}/{database.database}",
-        "iceberg.jdbc-catalog.connection-user": database.user,
-        "iceberg.jdbc-catalog.connection-password": database.password,
-        "iceberg.jdbc-catalog.default-warehouse-dir": catalog["warehouse"],
-        "fs.native-s3.enabled": "true",
-        "s3.endpoint": minio.endpoint,
-        "s3.region": "us-east-1",
-        "s3.path-style-access": "true",
-        "s3.aws-access-key": minio.user,
-        "s3.aws-secret-key": minio.password,
-    }
+    database.run(CATALOG_TABLES)
+    lake = {"CATALOG_URL": f"jdbc:postgresql://127.0.0.1:{database.port}/{database.database}"}
+    lake |= {"LAKE_ENDPOINT": minio.endpoint, "LAKE_FOLDER": catalog["warehouse"]}
+    lake |= {"LAKE_USER": minio.user, "LAKE_PASSWORD": minio.password}
     java = [f"-Xmx{heap}", "-Djdk.attach.allowAttachSelf=true", "-XX:+UseSerialGC"]
     java += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256M"] if quick_start else []
     with tempfile.TemporaryDirectory(prefix="readiness-trino-") as root, ExitStack() as nodes:
@@ -91,29 +79,30 @@ def trino_server(postgres, minio, workers=0, heap="1500M", quick_start=True):
             config = {"coordinator": str(not index).lower(), "discovery.uri": f"http://127.0.0.1:{server.port}"}
             config["http-server.http.port"] = free_port() if index else server.port
             config |= {} if index else {"node-scheduler.include-coordinator": str(not workers).lower()}
-            folder = _lay_out(Path(root, f"node{index}"), config, lake, java)
+            folder = _lay_out(Path(root, f"node{index}"), config, java)
             nodes.enter_context(
                 running(
                     [sys.executable, launcher, "run", "--etc-dir", folder / "etc", "--data-dir", folder / "data"],
                     folder / "log",
                     ready=partial(_started, folder),
                     seconds=300,
-                    env=_java_environment(),
+                    env=_java_environment() | lake,
                 )
             )
         until(lambda: server.has_nodes(workers + 1), "Trino's nodes to find each other")
         yield server
 
 
-def _lay_out(folder, config, lake, java):
+def _lay_out(folder, config, java):
     (folder / "etc" / "catalog").mkdir(parents=True)
     (folder / "plugin").mkdir()
     # Loading the other plugins would take most of the time to start.
     (folder / "plugin" / "iceberg").symlink_to(HOME / "plugin" / "iceberg")
     node = {"node.environment": "test", "node.id": folder.name, "plugin.dir": folder / "plugin"}
     node |= {"node.bind-ip": "127.0.0.1", "node.internal-address": "127.0.0.1"}
-    for name, values in {"node": node, "config": config, "catalog/lake": lake}.items():
+    for name, values in {"node": node, "config": config}.items():
         (folder / "etc" / f"{name}.properties").write_text("".join(f"{k}={v}\n" for k, v in values.items()))
+    shutil.copy(Path(__file__).parents[2] / "docker" / "lake.properties", folder / "etc" / "catalog")
     (folder / "etc" / "jvm.config").write_text("\n".join(java) + "\n")
     return folder
 

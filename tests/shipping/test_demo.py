@@ -1,17 +1,9 @@
 """`make demo`: the example DAG, through Airflow, on real flights."""
 
-import subprocess
-import sys
-from pathlib import Path
 
-
-def test_the_demo_shows_the_datas_own_faults(tmp_path):
-    done = subprocess.run(
-        [sys.executable, "-m", "demo", tmp_path], capture_output=True, text=True, cwd=Path(__file__).parents[1]
-    )
-    assert done.returncode == 0, done.stderr
+def test_the_demo_shows_the_datas_own_faults(demo):
     rows = {}
-    for block in done.stdout.replace("┡", "├").split("├")[1:]:
+    for block in demo.output.replace("┡", "├").split("├")[1:]:
         lines = [line.split("│")[1:-1] for line in block.splitlines() if line.startswith("│")]
         day, *cells = (" ".join(" ".join(column).split()) for column in zip(*lines, strict=True))
         rows[day] = cells
@@ -26,4 +18,4 @@ def test_the_demo_shows_the_datas_own_faults(tmp_path):
     assert "found 458" in rows["2013-02-08"][3] and "usual 912.5" in rows["2013-02-08"][3]
     assert "peak_wind = 1,048" in rows["2013-02-12"][3]
     assert "2013-02-21T05" in rows["2013-02-21"][3]
-    assert "DEFERRED" in (tmp_path / "demo.log").read_text()
+    assert "DEFERRED" in (demo.home / "demo.log").read_text()

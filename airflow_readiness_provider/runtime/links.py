@@ -1,0 +1,28 @@
+"""The buttons on a task's page in Airflow's UI."""
+
+from typing import Any
+from urllib.parse import quote
+
+from airflow.sdk import BaseOperator, BaseOperatorLink
+
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.web.addresses import TITLE, base_url, page_url
+
+
+class ReadinessLink(BaseOperatorLink):
+    """Leads to the task's asset or, for a sensor without a contract, to the one that it feeds."""
+
+    name = TITLE
+
+    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
+        tasks = (operator, *operator.get_flat_relatives(upstream=False))
+        contracts = (getattr(each, "contract", None) for each in tasks)
+        asset = next((each.asset.id for each in contracts if isinstance(each, Contract)), None)
+        return page_url(asset=asset, partition=asset and getattr(operator, "linked_partition", None))
+
+
+class UpstreamDagLink(BaseOperatorLink):
+    name = "Upstream DAG"
+
+    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
+        return f"{base_url()}/dags/{quote(str(getattr(operator, 'external_dag_id', '')), safe='')}/runs"

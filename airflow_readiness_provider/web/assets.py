@@ -1,0 +1,72 @@
+"""The configured contracts, and reading one's store without holding up the others or Airflow's own API."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, TypeVar
+
+from airflow.configuration import conf
+from fastapi import Depends, HTTPException, Path
+
+from airflow_readiness_provider.api import open_asset
+from airflow_readiness_provider.errors import ContractError, PartitionError, ReadinessError
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.web.access import RightsDep
+from airflow_readiness_provider.workflows.catalog import Catalog
+from airflow_readiness_provider.workflows.context import AssetContext
+
+T = TypeVar("T")
+RELOAD_SECONDS = 10
+PATIENCE_SECONDS = 30.0
+
+_THREADS: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(3, "readiness-api"))
+
+
+def catalog() -> Catalog:
+    folder = conf.get("readiness", "contracts_folder", fallback=None) or conf.get("core", "dags_folder")
+    try:
+        return _load(folder, time.monotonic() // RELOAD_SECONDS)
+    except ContractError:
+        raise HTTPException(
+            503, "The API server has no folder of contracts. Set [readiness] contracts_folder."
+        ) from None
+
+
+@lru_cache(maxsize=1)
+def _load(folder: str, period: float) -> Catalog:
+    return Catalog.load(folder)
+
+
+@dataclass(frozen=True)
+class Permitted:
+    """An asset that the caller may see."""
+
+    contract: Contract
+    with_samples: bool
+
+    async def read(self, work: Callable[[AssetContext], T]) -> T:
+        """On the asset's own threads, so that a store that hangs uses up only those."""
+        asset_id = self.contract.asset.id
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return await asyncio.wrap_future(_THREADS[asset_id].submit(lambda: work(open_asset(self.contract))))
+        except TimeoutError:
+            raise HTTPException(503, f"{asset_id} gave no answer in {PATIENCE_SECONDS:g} s. Check its store.") from None
+        except ReadinessError as error:
+            raise HTTPException(400 if isinstance(error, PartitionError) else 503, str(error)) from None
+
+
+def _permitted(asset_id: Annotated[str, Path(max_length=200)], rights: RightsDep) -> Permitted:
+    # The right comes first, so that a caller without it does not learn which assets exist.
+    if not rights.to_asset(asset_id):
+        raise HTTPException(403, "You may not read a DAG that publishes this asset. Ask an Airflow admin for access.")
+    if (contract := catalog().contracts.get(asset_id)) is None:
+        raise HTTPException(404, "No contract in the folder loads with this id. The list of assets names broken ones.")
+    return Permitted(contract, rights.to_samples(asset_id))
+
+
+AssetDep = Annotated[Permitted, Depends(_permitted)]

@@ -1,0 +1,56 @@
+"""One bounded page of an asset's partitions."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from airflow_readiness_provider.errors import PartitionError
+from airflow_readiness_provider.model.partitions import ALL, Partition
+from airflow_readiness_provider.workflows.context import AssetContext
+
+T = TypeVar("T")
+_AT_ONCE_ON_S3 = 8
+
+
+@dataclass(frozen=True)
+class Page:
+    partitions: list[Partition]
+    earlier: str | None = None
+    later: str | None = None
+
+    @property
+    def neighbours(self) -> dict[str, Any]:
+        return {"earlier": self.earlier, "later": self.later}
+
+    def each(self, context: AssetContext, read: Callable[[Partition], T]) -> list[T]:
+        """A ledger on S3 takes three round trips a partition, so several are read at once."""
+        store = context.asset.store
+        if (store.ledger or store).kind != "s3":
+            return list(map(read, self.partitions))
+        with ThreadPoolExecutor(_AT_ONCE_ON_S3) as pool:
+            return list(pool.map(read, self.partitions))
+
+
+def page_of(context: AssetContext, first: str | None, last: str | None, limit: int) -> Page:
+    """Forwards from `first`, or else backwards. Unnamed ends are the first recorded partition and the present one."""
+    partitioning = context.asset.partitioning
+    if not partitioning.partitioned:
+        return Page([ALL])
+    recorded = context.recorded_ends()
+    present = max([partitioning.shift(partitioning.last_ended(context.now()), 1), *recorded])
+    end = partitioning.parse(last) if last else present
+    oldest = min([*recorded, partitioning.last_ended(context.now())])
+    start = partitioning.parse(first) if first else min(oldest, end)
+    if first and last and start > end:
+        raise PartitionError(f"The range runs backwards. Ask for first={last} and last={first}.")
+    found = [start if first else end]
+    while len(found) < limit and (found[-1] < end if first else found[-1] > start):
+        found.append(partitioning.shift(found[-1], 1 if first else -1))
+    found.sort()
+    earlier, later = partitioning.shift(found[0], -1), partitioning.shift(found[-1], 1)
+    return Page(
+        found,
+        earlier.key if earlier >= oldest else None,
+        later.key if later <= (end if first and last else present) else None,
+    )

@@ -1,0 +1,28 @@
+"""The Airflow plugin. Every Airflow process loads it, so the API is imported only when it gets a request."""
+
+from importlib import import_module
+from typing import Any
+
+from airflow.plugins_manager import AirflowPlugin
+
+from airflow_readiness_provider.web.addresses import PREFIX, ROUTE, TITLE, served_at
+
+
+class LazyApp:
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        await import_module("airflow_readiness_provider.web.app").app(scope, receive, send)
+
+
+class ReadinessPlugin(AirflowPlugin):
+    name = "readiness"
+    fastapi_apps = [{"name": TITLE, "app": LazyApp(), "url_prefix": PREFIX}]  # noqa: RUF012
+    external_views = [  # noqa: RUF012
+        {
+            "name": TITLE,
+            "href": served_at(),
+            "url_route": ROUTE,
+            "destination": "nav",
+            "nav_top_level": True,
+            "icon": f"{served_at()}static/icon.svg",
+        }
+    ]

@@ -1,0 +1,75 @@
+// One gate's value over the partitions, against its band where it has one.
+
+import { count, el, fill, quiet } from "./parts.js";
+
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [560, 170, 52, 10, 10, 24];
+
+export function plot(events, chosenKey) {
+  const latest = [...new Map(events.map((each) => [each.partition, each])).values()];
+  const checks = latest.flatMap((each) => each.checks).filter((each) => valueOf(each) !== null);
+  const own = latest.find((each) => each.partition === chosenKey)?.checks ?? [];
+  const names = [...new Set(checks.map((each) => each.name))];
+  if (!names.length) return quiet("No gate has measured a number in this range.");
+
+  const first = own.find((each) => each.band && each.status !== "PASS") ?? checks.find((each) => each.band) ?? checks[0];
+  const figure = el("div");
+  const draw = (name) => fill(figure, chart(latest, name, chosenKey));
+  const options = names.map((name) => el("option", { selected: name === first.name }, name));
+  draw(first.name);
+  return [el("select", { "aria-label": "Gate to plot", onchange: (event) => draw(names[event.target.selectedIndex]) }, options), figure];
+}
+
+// Decimals arrive as text, to keep their digits.
+function valueOf({ value }) {
+  const number = typeof value === "string" && value.trim() ? Number(value) : value;
+  return Number.isFinite(number) ? number : null;
+}
+
+function chart(events, name, chosenKey) {
+  const points = events
+    .map((event) => ({ key: event.partition, check: event.checks.find((each) => each.name === name) }))
+    .filter(({ check }) => check && valueOf(check) !== null);
+  const ticks = niceTicks(points.flatMap(({ check }) => [valueOf(check), ...(check.band ?? [])]));
+  const step = (WIDTH - LEFT - RIGHT) / points.length;
+  const x = (index) => LEFT + step * (index + 0.5);
+  const y = (value) => TOP + ((ticks.at(-1) - value) / (ticks.at(-1) - ticks[0])) * (HEIGHT - TOP - BOTTOM);
+
+  const band = ({ check: { band: ends } }, index) =>
+    ends && el("rect.band", { x: x(index) - step / 2, width: step, y: y(ends[1]), height: y(ends[0]) - y(ends[1]) });
+  const grid = (value) => [
+    el("line.grid", { x1: LEFT, x2: WIDTH - RIGHT, y1: y(value), y2: y(value) }),
+    el("text", { x: LEFT - 6, y: y(value) + 4, "text-anchor": "end" }, short(value)),
+  ];
+  const dot = ({ key, check }, index) =>
+    el(
+      `circle.${check.status.toLowerCase()}`,
+      { cx: x(index), cy: y(valueOf(check)), r: key === chosenKey ? 5 : 3 },
+      el("title", null, `${key}: ${count(valueOf(check))}, expected ${check.expected}`),
+    );
+  const chosen = points.findIndex(({ key }) => key === chosenKey);
+  return [
+    el(
+      "svg.plot",
+      { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `${name} over ${points.length} partitions` },
+      points.map(band),
+      ticks.map(grid),
+      chosen >= 0 && el("line.chosen", { x1: x(chosen), x2: x(chosen), y1: TOP, y2: HEIGHT - BOTTOM }),
+      el("polyline", { points: points.map(({ check }, index) => `${x(index)},${y(valueOf(check))}`).join(" ") }),
+      points.map(dot),
+      el("text", { x: LEFT, y: HEIGHT - 6 }, points[0].key),
+      points.length > 1 && el("text", { x: WIDTH - RIGHT, y: HEIGHT - 6, "text-anchor": "end" }, points.at(-1).key),
+    ),
+    quiet(points.some(({ check }) => check.band) ? "The shaded band is what the gate allowed." : `Expected: ${points.at(-1).check.expected}`),
+  ];
+}
+
+function niceTicks(values) {
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const rough = (high - low || Math.abs(high) || 1) / 3;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((each) => each * power >= rough);
+  const [from, to] = [Math.floor(low / step), Math.ceil(high / step)];
+  return Array.from({ length: Math.max(to - from, 1) + 1 }, (_, index) => (from + index) * step);
+}
+
+const short = (value) => value.toLocaleString("en-US", { notation: Math.abs(value) < 1e5 ? "standard" : "compact", maximumSignificantDigits: 5 });

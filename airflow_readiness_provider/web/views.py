@@ -1,0 +1,73 @@
+"""From contracts and ledger entries to the API's answers."""
+
+from itertools import islice
+from typing import Any
+
+from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.model.ledger import Entry
+from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.results import score
+from airflow_readiness_provider.web import schemas
+from airflow_readiness_provider.workflows.context import AssetContext
+
+MAX_VERSIONS = 20
+MAX_ENTRIES = 50
+"""Quality events are looked for among this many of a partition's latest entries."""
+
+
+def summary(contract: Contract) -> dict[str, Any]:
+    asset = contract.asset
+    named = {name: getattr(asset, name) for name in ("id", "owner", "description", "partitioning", "consumers")}
+    return named | {"sla": asset.sla and str(asset.sla), "store": asset.store.kind}
+
+
+def detail(context: AssetContext) -> schemas.AssetDetail:
+    ends = dict(zip(("first_partition", "last_partition"), map(str, context.recorded_ends()), strict=False))
+    return schemas.AssetDetail(**summary(context.contract) | ends, open_alerts=len(context.asset_log.state().alerts))
+
+
+def events(context: AssetContext, partition: Partition) -> list[schemas.QualityEvent]:
+    entries = islice(context.log(partition).backwards(), MAX_ENTRIES)
+    built = [each for each in entries if each.content and not each.origin]
+    return [schemas.QualityEvent(**_event(_shown(each, samples=False))) for each in reversed(built)]
+
+
+def versions(context: AssetContext, partition: Partition, *, samples: bool) -> schemas.Versions:
+    log = context.log(partition)
+    alerts = [each for each in context.asset_log.state().alerts if each.partition == partition.key]
+    if (head := log.head()) is None:
+        return schemas.Versions(versions=[], total=0, alerts=alerts)
+    kept = sorted((each.entry, str(each.role)) for each in head.kept if each.role not in ("staged", "failed"))
+    live = [(head.live.entry, "live")] if head.live else []
+    places = sorted([*kept[len(live) - MAX_VERSIONS :], *live], reverse=True)
+    entries = [(_shown(log.at(head, number), samples=samples), role) for number, role in places]
+    found = [schemas.StoredVersion(**_event(entry), role=role, inputs=entry.pins) for entry, role in entries]
+    return schemas.Versions(versions=found, total=len(kept) + len(live), alerts=alerts)
+
+
+def history(
+    context: AssetContext, partition: Partition, last: int | None, limit: int, *, samples: bool
+) -> schemas.History:
+    log = context.log(partition)
+    head = log.head()
+    newest = min(last or head.number, head.number) if head else 0
+    numbers = range(newest, max(newest - limit, 0), -1)
+    entries = [_shown(log.entry(number), samples=samples) for number in numbers]
+    return schemas.History(entries=entries, earlier=newest - limit if newest > limit else None)
+
+
+def _shown(entry: Entry, *, samples: bool) -> Entry:
+    if samples:
+        return entry
+    return entry.model_copy(update={"results": tuple(r.model_copy(update={"samples": ()}) for r in entry.results)})
+
+
+def _event(entry: Entry) -> dict[str, Any]:
+    return {
+        **{name: getattr(entry, name) for name in ("partition", "version", "at", "author", "degraded", "rule_version")},
+        "outcome": entry.kind,
+        "rows": entry.content.rows if entry.content else 0,
+        "quarantined": entry.content.quarantined if entry.content else 0,
+        "score": score(entry.results),
+        "checks": entry.results,
+    }

@@ -1,0 +1,99 @@
+"""The page, in Chromium, inside the Airflow that `make ui` starts."""
+
+import re
+from urllib.parse import quote
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from airflow_readiness_provider import publish
+from airflow_readiness_provider.web.app import app
+from tests.support.browser import logged_in
+from tests.support.demo_run import demo_ui
+from tests.support.project import Project, cli
+
+MARKUP = "<img src=x onerror=document.title=1><b>bold</b>"
+HOUR = "2025-09-13T05"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def url(demo):
+    project = Project(demo.home / "dags")
+    gate = {"name": MARKUP, "expression": "violation_count(length(note) < 5) = 0", "impact": MARKUP}
+    about = {"id": "zoo.markup", "owner": MARKUP, "description": MARKUP, "partitioning": "hour"}
+    contract = project.contract(gate, name="markup", asset=about)
+    publish(contract, HOUR, source={"path": project.write("markup.csv", [{"note": MARKUP}]), "whole": True})
+    cli("waive", contract.file, "--gate", MARKUP, "--reason", MARKUP, "--until", "1d")
+    project.write("broken.yaml", f"asset: {{id: '{MARKUP}'}}")
+    with demo_ui(demo.home) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def browser(url):
+    with logged_in(url) as page:
+        yield page
+
+
+@pytest.fixture
+def page(browser, url):
+    """Afterwards, nothing has been loaded from outside, and no script of the page has failed."""
+    requests, errors = [], []
+    browser.on("request", lambda request: requests.append(request.url))
+    browser.on("pageerror", lambda error: errors.append(error.stack))
+    browser.emulate_media(color_scheme="light")
+    yield browser
+    assert [each for each in requests if not each.startswith((url, "data:", "blob:"))] == []
+    assert [each for each in errors if "/readiness/" in each] == []
+
+
+def test_anonymous_requests_get_401_on_every_route(url):
+    for route in ("/", "/api/v1/openapi.json", *app.openapi()["paths"]):
+        path = route.format(asset_id="mart.flights_daily", key="2013-02-12")
+        assert httpx.get(f"{url}/readiness{path}", trust_env=False, timeout=60).status_code == 401
+
+
+def test_a_click_on_the_blocked_day_finds_the_wind_gate_in_light_and_dark(page):
+    page.get_by_role("link", name="Data readiness").click()
+    frame = page.frame_locator("iframe")
+    frame.get_by_role("button", name="2013-02-12: degraded").click()
+    panel = frame.locator("aside")
+    expect(panel.locator(".gates tbody tr").first).to_contain_text(
+        re.compile("BLOCK.*plausible_wind.*peak_wind <= 200")
+    )
+    expect(panel).to_contain_text("Weather-related delay figures would be distorted.")
+    expect(panel).to_contain_text(re.compile(r"readiness incident \S+ -p 2013-02-12"))
+    expect(panel.locator("rect.band").first).to_be_attached()
+    panel.get_by_text("offending rows").click()
+    expect(panel.get_by_text("1048.36058").first).to_be_visible()
+
+    expect(frame.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.emulate_media(color_scheme="dark")
+    expect(frame.locator("body")).to_have_css("color-scheme", "dark")
+
+    frame.get_by_role("button", name="2013-02-21: degraded").click()
+    expect(panel.locator("section", has_text="Waiting for")).to_contain_text("2013-02-21T05")
+    panel.get_by_role("link", name="DAG run").click()
+    expect(page).to_have_url(re.compile("/dags/mart.flights_daily/runs/"))
+    expect(page.locator("iframe")).to_have_count(0)
+
+
+@pytest.mark.parametrize("task", ["wait", "publish"])
+def test_a_task_links_to_its_partition(page, url, task):
+    runs = f"{url}/api/v2/dags/mart.flights_daily/dagRuns"
+    run = page.request.get(f"{runs}?order_by=logical_date").json()["dag_runs"][1]["dag_run_id"]
+    links = page.request.get(f"{runs}/{quote(run)}/taskInstances/{task}/links?map_index=0").json()
+    link = links["extra_links"]["Data readiness"]
+    page.goto(link if link.startswith("http") else f"{url}{link}")
+    expect(page.frame_locator("iframe").locator("aside")).to_contain_text(re.compile("^2013-02-08warning.*912.5"))
+
+
+def test_users_text_stays_text(page, url):
+    page.goto(f"{url}/readiness/?asset=zoo.markup&partition={HOUR}")
+    expect(page.get_by_role("button", name=f"{HOUR}: unavailable")).to_be_visible()
+    expect(page.locator("aside section", has_text="Waivers")).to_contain_text(MARKUP)
+    expect(page.locator("nav")).to_contain_text("broken.yaml does not load")
+    assert page.locator("body").text_content().count(MARKUP) >= 8
+    assert (page.locator("img").count(), page.title()) == (0, "Data readiness")
