@@ -17,6 +17,7 @@ os.environ.update(
     AIRFLOW_HOME=home,
     AIRFLOW__CORE__LOAD_EXAMPLES="false",
     AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL="1",
+    AIRFLOW__API_AUTH__JWT_SECRET="a-secret-for-tests-" * 4,
     AIRFLOW__OPENLINEAGE__DISABLED="true",
     # A client that a test forgot to point at a server finds a closed loopback port, and nothing else.
     AWS_ACCESS_KEY_ID="unused",

@@ -1,12 +1,15 @@
 """The manual's samples run, its commands exist, and its links lead somewhere.
 
 A page's blocks run in order in one folder that holds the flights example. A `yaml` block whose first line is a comment
-with a file name is written there first.
+with a file name is written there first. Commands that need a server or an installation stand in blocks without a
+language, and only their flags are checked.
 """
 
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 from urllib.parse import unquote
@@ -19,7 +22,9 @@ from airflow_readiness_provider.cli import app
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-SHELLS = ("", "sh", "bash", "shell", "console")
+SHELLS = ("", "sh")
+# Exit code 1 is a verdict, which several samples are there to show.
+READINESS = f'readiness() {{ {shlex.quote(sys.executable)} -m airflow_readiness_provider.cli "$@" || [ $? = 1 ]; }}'
 each_page = pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )
@@ -47,6 +52,9 @@ def run_samples(page, folder):
         script = folder / f"{page.stem}_line_{line}.py"
         script.write_text("\n" * (line - 1) + block)
         runpy.run_path(str(script))
+    if commands := [block for _, block in blocks(text, "sh")]:
+        done = subprocess.run(["bash", "-ec", "\n".join([READINESS, *commands])], capture_output=True, cwd=folder)
+        assert (done.returncode, re.findall(rb"^error: .*", done.stderr, re.MULTILINE)) == (0, []), done.stderr
 
 
 def unknown_commands(text):
@@ -78,7 +86,7 @@ def anchors(page):
 
 @each_page
 def test_samples_run_and_contracts_load(page, request, monkeypatch):
-    if blocks(page.read_text(), "python", "yaml"):
+    if blocks(page.read_text(), "python", "yaml", "sh"):
         folder = Path(request.getfixturevalue("flights").file).parent
         monkeypatch.chdir(folder)
         run_samples(page, folder)
@@ -104,4 +112,7 @@ def test_these_checks_catch_mistakes(tmp_path):
     assert list(dead_links(page)) == ["#bottom", "gone.md"]
     assert list(unknown_commands(page.read_text())) == ["chek", "check --jsn"]
     with pytest.raises(ZeroDivisionError):
+        run_samples(page, tmp_path)
+    page.write_text("```sh\nreadiness check absent.yaml\n```\n")
+    with pytest.raises(AssertionError, match="Cannot read the contract"):
         run_samples(page, tmp_path)

@@ -25,7 +25,12 @@ class RowSource(Spec):
     @model_validator(mode="before")
     @classmethod
     def _accept_path_alone(cls, data: Any) -> Any:
-        return {"path": os.fspath(data)} if isinstance(data, str | os.PathLike) else data
+        return {"path": data} if isinstance(data, str | os.PathLike) else data
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _accept_path_objects(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @field_validator("path", "table")
     @classmethod

@@ -38,7 +38,7 @@ def connector(conn_id: str, extra: str) -> Callable[[], Any]:
     """A function that opens a connection. The extra's name is also the connection's type and its provider's name."""
     if not find_spec(_DRIVERS[extra]) or not find_spec(f"airflow.providers.{extra}"):
         raise ContractError(
-            f"The connection '{conn_id}' needs the extra '{extra}': pip install 'airflow-readiness-provider[{extra}]'"
+            f"The connection '{conn_id}' needs the extra '{extra}'. In this package's folder: pip install '.[{extra}]'"
         )
 
     @cache

@@ -40,7 +40,6 @@ class Cluster:
             "API__HOST": "127.0.0.1",
             "API__PORT": self.port,
             "API__BASE_URL": self.url,
-            "API_AUTH__JWT_SECRET": "a-secret-for-tests-" * 4,
             "DAG_PROCESSOR__REFRESH_INTERVAL": 1,
             "DAG_PROCESSOR__BUNDLE_REFRESH_CHECK_INTERVAL": 1,
             "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 3600,
