@@ -15,9 +15,11 @@ from airflow_readiness_provider.model.contract import Contract
 from airflow_readiness_provider.model.governance import Hold
 from airflow_readiness_provider.model.ledger import Entry
 from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.model.pins import spell_keys
 from airflow_readiness_provider.model.results import GateResult
 from airflow_readiness_provider.model.status import Serving, Sla, State, Status
 from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.workflows.logs import PartitionLog
 from airflow_readiness_provider.workflows.staleness import Staleness
 
 log = logging.getLogger(__name__)
@@ -64,7 +66,7 @@ def resolve(
         standing, message = State.PENDING, f"The data for {partition} is not published yet."
         message += when * asset.partitioning.partitioned
     else:
-        standing, cause, message = _of_absent(partition, head, served, withdrawal)
+        standing, cause, message = _of_absent(partition_log, head, served, withdrawal)
     shadow = _shadow(head)
     status = Status(
         asset_id=asset.id,
@@ -175,18 +177,21 @@ def _of_live(head: Entry, live: Entry, why_stale: str | None, freeze: Hold | Non
 
 
 def _of_absent(
-    partition: Partition, head: Entry | None, served: Entry | None, withdrawal: Hold | None
+    partition_log: PartitionLog, head: Entry | None, served: Entry | None, withdrawal: Hold | None
 ) -> tuple[State, Cause | None, str]:
     setback = head.setback if head else None
     cause: Cause | None
     cause, what = _SETBACKS[setback.kind] if setback else ("missed_sla", "is late")
+    impacts = ""
     if withdrawal:
         cause, what = None, f"is {withdrawal.describe()}"
     elif setback and setback.passing:
         cause = "broken"
-    elif setback and setback.kind == "rejected" and setback.reason:
-        what += f" ({setback.reason})"
-    why = f"The data for {partition} {what}"
+    elif head and setback and setback.kind == "rejected":
+        failed = [each for each in partition_log.at(head, setback.entry).results if each.blocks]
+        what += f" ({spell_keys([each.name for each in failed])})"
+        impacts = "".join(f" {each.impact}" for each in failed if each.impact)
+    why = f"The data for {partition_log.name} {what}"
     if served is None:
-        return State.UNAVAILABLE, cause, f"{why}, and nothing can be served in its place."
-    return State.DEGRADED, cause, f"{why}, so {served.partition} is served in its place. {_NOT_FORMAL}"
+        return State.UNAVAILABLE, cause, f"{why}, and nothing can be served in its place.{impacts}"
+    return State.DEGRADED, cause, f"{why}, so {served.partition} is served in its place.{impacts} {_NOT_FORMAL}"

@@ -15,7 +15,7 @@ def logged_in(url):
     binary = program("chromium", package="Debian's chromium")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=binary, args=QUIET) as browser:
         page = browser.new_page(viewport={"width": 1560, "height": 1000}, color_scheme="light", locale="en-US")
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(60_000)
         page.goto(url)
         page.locator("input[name=username]").fill("admin")
         page.locator("input[name=password]").fill(PASSWORD)

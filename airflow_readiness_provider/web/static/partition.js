@@ -63,7 +63,7 @@ function command(text) {
 
 function awaited({ inputs }) {
   const lacking = inputs.flatMap(({ name, partitions }) =>
-    partitions.flatMap(({ key, reasons }) => reasons.map(({ code, message }) => [name, key, [el("code", null, code), " ", message]])),
+    partitions.flatMap(({ key, reasons }) => reasons.map(({ code, message }) => [name, key, [el("b", null, code.replaceAll("_", " ")), `: ${message}`]])),
   );
   if (!lacking.length) return quiet("Nothing: every input is ready now.");
   const more = lacking.length - SHOWN_REASONS;
@@ -73,7 +73,7 @@ function awaited({ inputs }) {
 function gates({ checks }) {
   const ordered = [...checks].sort((one, other) => WORST_FIRST.indexOf(one.status) - WORST_FIRST.indexOf(other.status));
   const rows = ordered.flatMap((check) => {
-    const compared = check.compared !== null && el("small", null, `of ${counted(check.compared, "row")}`);
+    const compared = check.compared !== null && el("small", null, `${count(check.compared)} compared`);
     const row = [badge(check.status), [el("b", null, check.name), el("code", null, check.expected)], [check.actual, compared]];
     const notes = check.status === "PASS" || check.status === "SKIPPED" ? [] : [check.impact, check.waiver].filter(Boolean);
     const why = [notes.map((each) => el("p", null, each)), check.samples.length > 0 && samples(check.samples)];

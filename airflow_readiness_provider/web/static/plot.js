@@ -65,7 +65,7 @@ function chart(events, name, chosenKey) {
 
 function niceTicks(values) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
-  const rough = (high - low || Math.abs(high) || 1) / 3;
+  const rough = (high - low || Math.abs(high) || 1) / 5;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((each) => each * power >= rough);
   const [from, to] = [Math.floor(low / step), Math.ceil(high / step)];
