@@ -38,7 +38,7 @@ def test_every_stored_field_of_every_kind_of_entry_is_read(sample):
     assert len({each["kind"] for each in found}) >= 10
     assert holds(found, [json.loads(each.read_text()) for each in entries(sample)])
     found = [each.model_dump(mode="json") for each in open_asset(sample).asset_log.entries()]
-    assert found
+    assert len({each["kind"] for each in found}) >= 18
     assert holds(found, [json.loads(each.read_text()) for each in entries(sample, "_asset")])
 
 
@@ -52,7 +52,24 @@ def test_the_sample_is_served_and_its_history_goes_on(sample, project):
     assert publish(sample, DAY).status == "published"
     assert cli("rollback", sample, "-p", DAY, "--json").json["version"] == before["version"]
     assert holds(json.loads(pointer.read_text()), {name: before[name] for name in ("version", "rows", "files")})
-    assert len(cli("gc", sample, "--retention", "0s", "--json").json["collected"]) == 3
+    assert len(cli("gc", sample, "--retention", "0s", "--json").json["collected"]) == 2
+
+
+def test_the_sample_in_postgres_is_served_and_its_history_goes_on(sample, project, database):
+    database.run(sample.with_name("postgres.sql").read_text())
+    sample.write_text(sample.read_text().replace("store: store", "store: {conn_id: warehouse, table: public.daily}"))
+
+    def in_view():
+        return [id for (id,) in database.run("select id from daily order by id")]
+
+    served = read(sample, DAY)
+    assert (served.status.state, served.table["id"].to_pylist(), in_view()) == ("warning", [0, 1, 2], [0, 1, 2])
+    assert cli("read", sample, "-p", DAY, "--quarantined").out.splitlines()[1] == f"3,13,{DAY},g1"
+    project.land(orders(2), version="v4")
+    assert (publish(sample, DAY).status, in_view()) == ("published", [0, 1])
+    assert cli("rollback", sample, "-p", DAY, "--json").json["version"] == served.status.serving.version
+    assert len(cli("gc", sample, "--retention", "0s", "--json").json["collected"]) == 2
+    assert in_view() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("command", ["status", "publish", "rollback", "gc"])

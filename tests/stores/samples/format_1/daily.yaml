@@ -20,3 +20,9 @@ quality_gates:
   soft:
   - name: s0
     expression: within_band(row_count, 'recent', 0.2)
+notifications:
+  channels:
+  - pager
+  escalate_after: 30m
+  escalate_to:
+  - lead
