@@ -36,6 +36,13 @@ app = typer.Typer(
 
 ContractPath = Annotated[Path, typer.Argument(metavar="CONTRACT", help="The contract's YAML file.", show_default=False)]
 Keys = Annotated[list[str] | None, typer.Option("--partition", "-p", metavar="KEY", help="A key, or FIRST..LAST.")]
+Reason = Annotated[str | None, typer.Option(help="Why, for the ledger.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
+Force = Annotated[bool, typer.Option("--force", help="Let a degraded version replace a sound one.")]
+FormatOptions = Annotated[
+    list[str] | None,
+    typer.Option("--format", metavar="OPTION=VALUE", help="How to read FILE, as in delimiter=; or types.zip=VARCHAR."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, and nothing else.")]
 
 
@@ -89,6 +96,24 @@ def open_partitions(
             f"Name a partition, as in -p {partitioning.last_ended(context.now())}, or a range FIRST..LAST."
         )
     return context, sorted({each for key in keys or ["all"] for each in partitioning.parse_range(key)})
+
+
+def check_one_partition(partitions: Sequence[Partition], version: str | None, flag: str) -> None:
+    if version and len(partitions) > 1:
+        raise UsageError(f"A version belongs to one partition. Give one key with {flag}.")
+
+
+def format_fields(options: list[str] | None) -> dict[str, Any]:
+    fields: dict[str, Any] = {"types": {}}
+    for option in options or ():
+        name, equals, value = option.partition("=")
+        if not equals:
+            raise UsageError(f"--format {option} has no value. Write OPTION=VALUE, as in encoding=cp1252.")
+        if name.startswith("types."):
+            fields["types"][name.removeprefix("types.")] = value
+        else:
+            fields[name] = value.split(",") if name in ("null_values", "header") else value.replace("\\t", "\t")
+    return fields
 
 
 def for_each(

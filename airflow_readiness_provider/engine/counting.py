@@ -16,7 +16,7 @@ def count_rows(path: str, options: FileFormat) -> int:
     if kind == "csv":
         return layout_of(path, options).rows
     if kind == "jsonl":
-        return _count_objects(path)
+        return _count_objects(path, options.encoding)
     with open(path, "rb") as file:
         return count_parquet(file, path)
 
@@ -36,9 +36,9 @@ def not_parquet(name: str) -> InputError:
     return InputError(f"{name} is not a whole Parquet file. Have it written again, or give it its real ending.")
 
 
-def _count_objects(path: str) -> int:
+def _count_objects(path: str, encoding: str) -> int:
     rows = 0
-    with open_text(path) as text:
+    with open_text(path, encoding) as text:
         for number, line in enumerate(text, 1):
             if line.isspace():
                 continue

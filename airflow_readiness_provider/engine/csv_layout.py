@@ -37,7 +37,7 @@ class Layout:
 
 
 @contextmanager
-def open_text(path: str, encoding: str = "utf-8") -> Iterator[IO[str]]:
+def open_text(path: str, encoding: str) -> Iterator[IO[str]]:
     opener = gzip.open if path.lower().endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text:

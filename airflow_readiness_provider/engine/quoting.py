@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import uuid
 from collections.abc import Iterable
 
 
@@ -21,3 +22,8 @@ def literals(texts: Iterable[str]) -> str:
 def paths(files: Iterable[str]) -> str:
     """DuckDB reads every path as a pattern, so a `*` or `[` in a name has to be escaped."""
     return literals(map(glob.escape, files))
+
+
+def new_name() -> str:
+    """A name that needs no quotes, and that no user's table has."""
+    return f"_readiness_{uuid.uuid4().hex[:12]}"

@@ -7,24 +7,21 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
-from zoneinfo import ZoneInfo
 
 import duckdb
 import pyarrow as pa
 from sqlglot import exp
 
 from airflow_readiness_provider.engine import quoting
-from airflow_readiness_provider.engine.file_reader import FileReader, new_name
+from airflow_readiness_provider.engine.clipping import clip_condition
+from airflow_readiness_provider.engine.file_reader import FileReader
 from airflow_readiness_provider.engine.footers import Footers
 from airflow_readiness_provider.engine.shortcuts import ParquetShortcuts
 from airflow_readiness_provider.errors import InputError, QueryError, StoreError
-from airflow_readiness_provider.gates.schema import family
 from airflow_readiness_provider.gates.syntax import parse_sql
 from airflow_readiness_provider.gates.terms import Measured, Term
-from airflow_readiness_provider.model.base import suggest
 from airflow_readiness_provider.model.rows import (
     SOURCE,
     BuiltRows,
@@ -88,7 +85,7 @@ class Session:
             return
         with reading(f"input '{table}'"):
             if not isinstance(rows, FileRows):
-                self.connection.execute(f"create table {(copy := new_name())} as {query}")
+                self.connection.execute(f"create table {(copy := quoting.new_name())} as {query}")
                 query = f"from {copy}"
             elif clip is None:
                 self.files[table.lower()] = rows
@@ -116,7 +113,7 @@ class Session:
         if any(getattr(getattr(frame, "index", None), "names", ())):
             # A named pandas index, as after groupby(), is data that DuckDB would leave out.
             frame = frame.reset_index()
-        name = new_name()
+        name = quoting.new_name()
         try:
             self.connection.register(name, frame)
         except duckdb.InvalidInputException:
@@ -129,27 +126,15 @@ class Session:
         return f"from {name}"
 
     def _clipped(self, table: str, query: str, clip: Clip) -> str:
-        columns = self.describe(query)
-        name = next((each for each in columns if each.lower() == clip.column.lower()), None)
-        if name is None:
-            raise InputError(f"Input '{table}' has no time_column '{clip.column}'. {suggest(clip.column, columns)}")
-        column, kind = quoting.name(name), family(columns[name])
-        rows, timed = self.connection.execute(f"select count(*), count({column}) from ({query})").fetchall()[0]
-        if not rows:
-            return query
-        if rows != timed or kind not in ("date", "timestamp", "timestamptz"):
-            problem = (
-                f"is NULL in {rows - timed:,} rows" if rows != timed else f"is {columns[name]}, not a date or time"
-            )
-            raise InputError(
-                f"The time_column '{name}' of input '{table}' {problem}, so rows cannot be clipped. Correct it."
-            )
-
-        def bound(instant: datetime) -> str:
-            local = instant.astimezone(ZoneInfo(clip.timezone))
-            return f"timestamptz '{local}'" if kind == "timestamptz" else f"timestamp '{local.replace(tzinfo=None)}'"
-
-        return f"from ({query}) where {column} >= {bound(clip.start)} and {column} < {bound(clip.end)}"
+        within = clip_condition(
+            table,
+            self.describe(query),
+            clip,
+            spell=quoting.name,
+            cast=lambda value, kind: f"cast({value} as {kind})",
+            measure=lambda items: self.connection.execute(f"select {items} from ({query})").fetchall()[0],
+        )
+        return f"from ({query}) where {within}"
 
     def describe(self, query: str) -> dict[str, str]:
         return {row[0]: row[1] for row in self.connection.execute(f"describe {query}").fetchall()}
@@ -163,9 +148,7 @@ class Session:
     def _open_tables(self, query: exp.Expr, error: type[Exception]) -> None:
         for name in {table.name.lower() for table in query.find_all(exp.Table)} & self._inputs.keys():
             if not self.columns(name):
-                raise error(
-                    f"Input '{name}' is empty and has no file that names its columns. List them in format.types."
-                )
+                raise error(without_columns(name))
 
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
         self._open_tables(query, QueryError)
@@ -195,6 +178,10 @@ def reading(what: str) -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise machine_fault(error) or InputError(f"Cannot read {what}: {summary(error)}") from None
+
+
+def without_columns(table: str) -> str:
+    return f"Input '{table}' is empty and has no file that names its columns. List them in format.types."
 
 
 def machine_fault(error: duckdb.Error) -> StoreError | None:

@@ -14,9 +14,7 @@ from airflow_readiness_provider.gates.built_in import added_partition_value
 from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.model.contract import STAGED
 from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.rows import FileRows, Rows
-
-FAILED_GATES = "_failed_gates"
+from airflow_readiness_provider.model.rows import FAILED_GATES, FileRows, Rows
 
 
 def staging_query(session: Session, asset: AssetRef, partition: Partition, rows: Rows) -> str:

@@ -27,7 +27,7 @@ class FileFormat(Spec):
 
     kind: FileKind | None = Field(None, description="For files whose names have no known ending.")
     delimiter: str | None = Field(None, min_length=1, max_length=1, description="Default: found from the first lines.")
-    encoding: str = Field("utf-8", description="Of CSV files.")
+    encoding: str = Field("utf-8", description="Of CSV and JSON Lines files.")
     skip_rows: int | None = Field(None, ge=0, description="Lines above the header. Default: title lines are skipped.")
     header: tuple[str, ...] | None = Field(None, description="The column names of CSV files that have no header.")
     null_values: tuple[str, ...] | None = Field(None, description="Texts that mean NULL in every column.")

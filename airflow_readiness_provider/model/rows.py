@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # The name under which the ledger keeps the column types of `source=` files. No input can have it.
 SOURCE = "(source)"
+# The column in which a quarantined row names the gates that set it aside.
+FAILED_GATES = "_failed_gates"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from airflow_readiness_provider.model.pins import Snapshot, digest
 from airflow_readiness_provider.model.rows import TableRows
 from airflow_readiness_provider.model.windows import Wanted
 from airflow_readiness_provider.sources.database import Database
-from airflow_readiness_provider.sources.sql import SqlSource, _any_of
+from airflow_readiness_provider.sources.sql import SqlSource
+from airflow_readiness_provider.sources.sql_text import any_of
 from airflow_readiness_provider.sources.tables import rows_in
 
 
@@ -92,4 +93,4 @@ class _AtSnapshot(_OnTrino):
 
     def selecting(self, wanted: Sequence[Wanted]) -> exp.Select:
         spans = [exp.replace_placeholders(self._selects(each), **self._literals(each)) for each in wanted]
-        return exp.select("*").from_(self._table).where(_any_of(spans))
+        return exp.select("*").from_(self._table).where(any_of(spans))

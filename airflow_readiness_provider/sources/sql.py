@@ -27,7 +27,7 @@ from airflow_readiness_provider.sources.claims import says_done
 from airflow_readiness_provider.sources.column_types import arrow_type, declared_types
 from airflow_readiness_provider.sources.database import Database
 from airflow_readiness_provider.sources.manifests import manifest_of
-from airflow_readiness_provider.sources.sql_text import NAIVE_DIALECTS, spell, table_named
+from airflow_readiness_provider.sources.sql_text import NAIVE_DIALECTS, any_of, spell, table_named
 from airflow_readiness_provider.sources.tables import column_in, rows_in
 
 # Some of a manifest's names are reserved words, so a control query may use these.
@@ -67,7 +67,7 @@ class SqlSource:
         if name := self._dependency.partition_column:
             return rows_in(self._database, query.where(self._column(name).isin(*(each.key for each in wanted))))
         spans = [exp.replace_placeholders(self._selects(each), **self._literals(each)) for each in wanted]
-        return rows_in(self._database, query.where(_any_of(spans)))
+        return rows_in(self._database, query.where(any_of(spans)))
 
     @cached_property
     def _columns(self) -> dict[str, str]:
@@ -174,12 +174,6 @@ class _PartitionRows:
 
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
         return self.source.ask(exp.select(*query.selects), self.wanted)
-
-
-def _any_of(conditions: Sequence[exp.Expr]) -> exp.Expr:
-    """As a balanced tree, since a chain of a month's hours is deeper than a parser's stack."""
-    half = len(conditions) // 2
-    return exp.or_(_any_of(conditions[:half]), _any_of(conditions[half:])) if half else conditions[0]
 
 
 def _manifest(record: Mapping[str, Any], wanted: Wanted) -> Manifest:

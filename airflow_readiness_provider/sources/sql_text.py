@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
@@ -19,6 +21,12 @@ def table_named(name: str) -> exp.Table:
     if table is None or not all(isinstance(part, exp.Identifier) for part in table.parts) or not table.name:
         raise ContractError(f"'{name}' is no table name. Write schema.table, with double quotes around odd parts.")
     return exp.Table(**{part: table.args.get(part) for part in ("this", "db", "catalog")})
+
+
+def any_of(conditions: Sequence[exp.Expr]) -> exp.Expr:
+    """As a balanced tree, since a chain of a month's hours is deeper than a parser's stack."""
+    half = len(conditions) // 2
+    return exp.or_(any_of(conditions[:half]), any_of(conditions[half:])) if half else conditions[0]
 
 
 def spell(query: exp.Expr, dialect: str) -> str:

@@ -157,8 +157,16 @@ def test_json_lines_keep_strings_zones_nesting_and_late_keys(project, wrap):
     assert (len(rows), rows[-1]["zip"], rows[-1]["late"]) == (3001, "5", 1.5)
 
 
+def test_json_lines_take_an_encoding_and_a_byte_order_mark_inside_gzip(project):
+    line = '{"city": "Köln"}\n'
+    with pytest.raises(InputError, match=r"format\.encoding"):
+        published(project, line.encode("cp1252"), "a.jsonl")
+    assert published(project, line.encode("cp1252"), "a.jsonl", encoding="cp1252")["city"].to_pylist() == ["Köln"]
+    assert published(project, gzip.compress(line.encode("utf-8-sig")), "a.jsonl.gz")["city"].to_pylist() == ["Köln"]
+
+
 def test_a_late_odd_value_in_json_lines_is_named(project):
-    with pytest.raises(InputError, match="row 4: column 'n' holds 'many'"):
+    with pytest.raises(InputError, match=r"a\.jsonl, row 4: column 'n' holds 'many'"):
         published(project, '{"n": 1}\n' * 3 + '{"n": "many"}\n', "a.jsonl")
 
 

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_readiness_provider.cli.output import Output
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    ContractPath,
+    Exit,
+    Keys,
+    command,
+    for_each,
+    open_partitions,
+)
 from airflow_readiness_provider.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -27,13 +35,12 @@ def adopt(
     as_json: AsJson = False,
 ) -> Exit:
     """Copy an existing folder's or table's partitions in as first versions: all of them, unless some are named."""
-    from airflow_readiness_provider.api import open_asset
     from airflow_readiness_provider.model.base import validated
     from airflow_readiness_provider.model.source import RowSource
     from airflow_readiness_provider.wiring.existing import existing_partitions
     from airflow_readiness_provider.workflows.adopt import adopt
 
-    context, partitions = open_partitions(contract, keys) if keys else (open_asset(contract), [])
+    context, partitions = open_partitions(contract, keys, default="empty")
     store = context.asset.store
     if bool(path) == bool(table):
         raise UsageError("Name the rows to adopt with either --from PATH or --table NAME.")

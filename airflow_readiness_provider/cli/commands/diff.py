@@ -9,8 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_readiness_provider.cli.output import Output
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
-from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    ContractPath,
+    Exit,
+    Keys,
+    check_one_partition,
+    command,
+    for_each,
+    open_partitions,
+)
 
 if TYPE_CHECKING:
     from airflow_readiness_provider.model.differences import Difference, Side
@@ -33,8 +41,7 @@ def diff(
     from airflow_readiness_provider.workflows.diff import diff
 
     context, partitions = open_partitions(contract, keys)
-    if (before or after) and len(partitions) > 1:
-        raise UsageError("A version belongs to one partition. Give one key with --from and --to.")
+    check_one_partition(partitions, before or after, "--from and --to")
     output = Output(as_json, "Partition", "From", "To", "Added", "Removed", "Changed", "Unchanged")
 
     def one(partition: Partition) -> Exit:

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_readiness_provider.cli.output import Output, progress
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    ContractPath,
+    Exit,
+    Keys,
+    command,
+    for_each,
+    open_partitions,
+)
 
 if TYPE_CHECKING:
     from airflow_readiness_provider.model.partitions import Partition

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.model.alerts import OpenAlert
     from airflow_readiness_provider.workflows.context import AssetContext
 
-Reason = Annotated[str, typer.Option(help="Why, for the ledger.")]
+NeededReason = Annotated[str, typer.Option(help="Why, for the ledger.")]
 _TIME = "A time, a date (to its end) or a duration such as 3d. Without a zone, in the asset's."
 
 
@@ -33,7 +33,7 @@ def _instant(context: AssetContext, text: str) -> datetime:
 def waive(
     contract: ContractPath,
     gate: Annotated[str, typer.Option(metavar="NAME")],
-    reason: Reason,
+    reason: NeededReason,
     until: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
     keys: Keys = None,
     as_json: AsJson = False,
@@ -53,7 +53,7 @@ def waive(
 
 
 @command
-def hold(contract: ContractPath, reason: Reason, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def hold(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Withdraw partitions from readers or, without -p, freeze the asset. Downstream sensors wait."""
     from airflow_readiness_provider.workflows.govern import hold
 
@@ -66,7 +66,7 @@ def hold(contract: ContractPath, reason: Reason, keys: Keys = None, as_json: AsJ
 
 
 @command
-def release(contract: ContractPath, reason: Reason, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def release(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Give withdrawn partitions back to readers or, without -p, end the asset's freeze."""
     from airflow_readiness_provider.workflows.govern import release
 

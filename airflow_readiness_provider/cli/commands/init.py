@@ -13,9 +13,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_readiness_provider.cli.commands.publish import _format
 from airflow_readiness_provider.cli.output import Output, stdout
-from airflow_readiness_provider.cli.shell import AsJson, Exit, command
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    Exit,
+    FormatOptions,
+    command,
+    format_fields,
+)
 from airflow_readiness_provider.errors import UsageError
 
 if TYPE_CHECKING:
@@ -31,9 +36,7 @@ def init(
     grain: Annotated[str | None, typer.Option(help="Such as hour or month. Default: from the path, or day.")] = None,
     timezone: Annotated[str, typer.Option(help="The zone in which partitions start.")] = "UTC",
     into: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write, such as the DAGs folder.")] = Path(),
-    options: Annotated[
-        list[str] | None, typer.Option("--format", metavar="OPTION=VALUE", help="How to read FILE, as for publish.")
-    ] = None,
+    options: FormatOptions = None,
     as_json: AsJson = False,
 ) -> Exit:
     """Profile a sample, and write a contract with suggested gates and a DAG. No file is overwritten."""
@@ -55,7 +58,7 @@ def init(
     partitioning = validated(Partitioning, {"grain": grain or own_grain, "timezone": timezone}, "init")
     if not partitioning.partitioned:
         raise UsageError("init drafts partitioned assets. Leave out --grain, then set 'grain: none' in the contract.")
-    reading = validated(FileFormat, _format(options or []), "--format")
+    reading = validated(FileFormat, format_fields(options), "--format")
     found = profile(sample, reading, partitioning.timezone)
     start = landing.start
     if dt := next((each for each in found.columns if (each.name.lower(), each.type) == ("dt", "DATE")), None):

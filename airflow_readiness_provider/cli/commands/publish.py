@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from airflow_readiness_provider.cli.output import Output
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    ContractPath,
+    Exit,
+    Force,
+    FormatOptions,
+    Keys,
+    Reason,
+    command,
+    for_each,
+    format_fields,
+    open_partitions,
+)
 from airflow_readiness_provider.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,20 +35,15 @@ def publish(
     source: Annotated[
         str | None, typer.Option("--from", metavar="FILE", help="Files to publish in place of the sql.")
     ] = None,
-    options: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--format", metavar="OPTION=VALUE", help="How to read FILE, as in delimiter=; or types.zip=VARCHAR."
-        ),
-    ] = None,
+    options: FormatOptions = None,
     whole: Annotated[bool, typer.Option("--whole", help="In a range, take FILE for every partition.")] = False,
     results: Annotated[list[str] | None, typer.Option(metavar="FILE", help="Results of dbt, Deequ or others.")] = None,
     past_deadline: Annotated[bool, typer.Option("--past-deadline", help="Apply each late input's on_late.")] = False,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Gate and keep the version, without making it live.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Let a degraded version replace a sound one.")] = False,
-    reason: Annotated[str | None, typer.Option(help="Why, for the ledger.")] = None,
+    force: Force = False,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> Exit:
     """Check the inputs, stage the partition, run its gates, and make it live if they pass."""
@@ -50,7 +57,7 @@ def publish(
     if (whole or options) and not source:
         raise UsageError("--whole and --format apply to --from FILE. An input's format is set in the contract.")
     # Naming one file and one key ties them together.
-    fields = {"path": source, "whole": whole or len(partitions) == 1, "format": _format(options or [])}
+    fields = {"path": source, "whole": whole or len(partitions) == 1, "format": format_fields(options)}
     files = source and validated(RowSource, fields, "--from")
     output = Output(as_json, "Partition", "Status", "Rows", "Version", "Why")
 
@@ -64,25 +71,12 @@ def publish(
             results=outside_results(results or [], partition, context.asset.partitioning),
         )
         outcome = publish(context, partition, request)
-        return show_outcome(output, outcome, all_checks=len(partitions) == 1)
+        return _show(output, outcome, all_checks=len(partitions) == 1)
 
     return for_each(partitions, output, one, asset_id=context.asset.id, status="error")
 
 
-def _format(options: list[str]) -> dict[str, Any]:
-    fields: dict[str, Any] = {"types": {}}
-    for option in options:
-        name, equals, value = option.partition("=")
-        if not equals:
-            raise UsageError(f"--format {option} has no value. Write OPTION=VALUE, as in encoding=cp1252.")
-        if name.startswith("types."):
-            fields["types"][name.removeprefix("types.")] = value
-        else:
-            fields[name] = value.split(",") if name in ("null_values", "header") else value.replace("\\t", "\t")
-    return fields
-
-
-def show_outcome(output: Output, outcome: Outcome, *, all_checks: bool = False) -> Exit:
+def _show(output: Output, outcome: Outcome, *, all_checks: bool) -> Exit:
     output.add(outcome.to_json(), (outcome.partition, outcome.status, outcome.rows, outcome.version, outcome.message))
     for check in outcome.checks if all_checks else ():
         compared = "" if check.compared is None else f" ({check.compared:,} rows compared)"

@@ -8,12 +8,20 @@ from typing import Annotated
 import typer
 
 from airflow_readiness_provider.cli.output import Output
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, open_partitions
-from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    ContractPath,
+    DryRun,
+    Exit,
+    Force,
+    Keys,
+    Reason,
+    check_one_partition,
+    command,
+    open_partitions,
+)
 
 Target = Annotated[Path, typer.Argument(metavar="CONTRACT", help="A contract, or a folder of them.")]
-Reason = Annotated[str | None, typer.Option(help="Why, for the ledger.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
 Parallel = Annotated[int, typer.Option(min=1, max=64, help="How many partitions are rebuilt at once.")]
 
 
@@ -77,7 +85,7 @@ def promote(
     allow_missing: Annotated[
         bool, typer.Option("--allow-missing", help="Pass over partitions with no shadow.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Let a degraded version replace a sound one.")] = False,
+    force: Force = False,
     dry_run: DryRun = False,
     reason: Reason = None,
     as_json: AsJson = False,
@@ -86,8 +94,7 @@ def promote(
     from airflow_readiness_provider.workflows.promote import promote
 
     context, partitions = open_partitions(contract, keys)
-    if version and len(partitions) > 1:
-        raise UsageError("A version belongs to one partition. Give one key with --version.")
+    check_one_partition(partitions, version, "--version")
     worst = Exit.OK
     with Output(as_json, "Partition", "Status", "Rows", "Version", "Why") as output:
         steps = promote(

@@ -5,7 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from airflow_readiness_provider.cli.output import Output, stdout
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    ContractPath,
+    Exit,
+    Keys,
+    command,
+    for_each,
+    open_partitions,
+)
 
 if TYPE_CHECKING:
     from airflow_readiness_provider.model.partitions import Partition

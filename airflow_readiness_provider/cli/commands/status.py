@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_readiness_provider.cli.output import Output, stdout
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
-from airflow_readiness_provider.errors import InputError, UsageError
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    ContractPath,
+    Exit,
+    Keys,
+    check_one_partition,
+    command,
+    for_each,
+    open_partitions,
+)
+from airflow_readiness_provider.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow
@@ -49,8 +58,7 @@ def read(
     from airflow_readiness_provider.workflows.read import read, stored_version
 
     context, partitions = open_partitions(contract, keys)
-    if version and len(partitions) > 1:
-        raise UsageError("A version belongs to one partition. Give one key with --version.")
+    check_one_partition(partitions, version, "--version")
     printer, printed = _CsvPrinter(), set()
 
     def one(partition: Partition) -> Exit:

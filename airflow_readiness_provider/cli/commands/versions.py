@@ -7,8 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_readiness_provider.cli.output import Output
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
-from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.cli.shell import (
+    AsJson,
+    ContractPath,
+    DryRun,
+    Exit,
+    Keys,
+    Reason,
+    check_one_partition,
+    command,
+    for_each,
+    open_partitions,
+)
 
 if TYPE_CHECKING:
     from airflow_readiness_provider.model.partitions import Partition
@@ -21,15 +31,14 @@ def rollback(
     to: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Default: the version that the live one replaced.")
     ] = None,
-    reason: Annotated[str | None, typer.Option(help="Why, for the ledger.")] = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> Exit:
     """Make a replaced version live again."""
     from airflow_readiness_provider.workflows.rollback import rollback
 
     context, partitions = open_partitions(contract, keys)
-    if to and len(partitions) > 1:
-        raise UsageError("A version belongs to one partition. Give one key with --to.")
+    check_one_partition(partitions, to, "--to")
     output = Output(as_json, "Partition", "Status", "Rows", "Live version", "In place of")
 
     def one(partition: Partition) -> Exit:
@@ -51,17 +60,16 @@ def gc(
         str, typer.Option(metavar="DURATION", help="A publish that began this long ago counts as dead.")
     ] = "1d",
     shadows: Annotated[bool, typer.Option("--shadows", help="Also delete shadows past the retention.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and change nothing.")] = False,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> Exit:
     """Delete old versions and abandoned staging data, of all partitions unless some are named. Never the live one."""
-    from airflow_readiness_provider.api import open_asset
     from airflow_readiness_provider.model.base import validated
     from airflow_readiness_provider.model.retention import Retention
     from airflow_readiness_provider.workflows.gc import gc
 
     policy = validated(Retention, {"retention": retention, "abandoned_after": abandoned_after, "shadows": shadows}, "")
-    context, partitions = open_partitions(contract, keys) if keys else (open_asset(contract), [])
+    context, partitions = open_partitions(contract, keys, default="recorded")
     output = Output(as_json, "Partition", "Would delete" if dry_run else "Deleted", "Was", "Since (UTC)")
 
     def one(partition: Partition) -> Exit:
@@ -76,5 +84,4 @@ def gc(
         return Exit.OK
 
     counts: list[int] = []
-    partitions = partitions or context.recorded_partitions()
     return for_each(partitions, output, one)

@@ -14,12 +14,12 @@ from sqlglot import exp
 from airflow_readiness_provider.engine import quoting
 from airflow_readiness_provider.errors import QueryError, ReadinessError, StoreError
 from airflow_readiness_provider.gates.schema import family
+from airflow_readiness_provider.model.rows import FAILED_GATES
 from airflow_readiness_provider.stores.iceberg.translate import TrinoTranslator
 from airflow_readiness_provider.stores.iceberg.trino import Trino
 from airflow_readiness_provider.stores.iceberg.types import as_text, for_duckdb, from_text, to_duckdb, to_trino
 from airflow_readiness_provider.stores.tables.names import TableName, stored_name
 from airflow_readiness_provider.stores.tables.types import Columns
-from airflow_readiness_provider.stores.tables.versions import FAILED_GATES
 from airflow_readiness_provider.stores.tables.warehouse import NoTableError, Relation, Result, resolved, table_of
 
 if TYPE_CHECKING:

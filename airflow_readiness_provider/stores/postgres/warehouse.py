@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from airflow_readiness_provider.engine import quoting
+from airflow_readiness_provider.model.rows import FAILED_GATES
 from airflow_readiness_provider.stores.postgres.changes import change, columns_in, oid
 from airflow_readiness_provider.stores.postgres.database import Database
 from airflow_readiness_provider.stores.postgres.translate import PostgresTranslator
 from airflow_readiness_provider.stores.postgres.types import for_copy, for_duckdb, to_duckdb, to_postgres
 from airflow_readiness_provider.stores.tables.names import TableName, stored_name
 from airflow_readiness_provider.stores.tables.types import Columns
-from airflow_readiness_provider.stores.tables.versions import FAILED_GATES
 from airflow_readiness_provider.stores.tables.warehouse import Relation, Result, resolved, table_of
 
 if TYPE_CHECKING:

@@ -11,13 +11,13 @@ import duckdb
 from sqlglot import exp, parse_one
 
 from airflow_readiness_provider.engine import quoting
-from airflow_readiness_provider.engine.session import Session, summary
+from airflow_readiness_provider.engine.clipping import clip_condition
+from airflow_readiness_provider.engine.session import Session, summary, without_columns
 from airflow_readiness_provider.errors import InputError, QueryError
 from airflow_readiness_provider.gates.schema import family
 from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.model.contract import STAGED
-from airflow_readiness_provider.model.rows import Input, Rows, TableRows
-from airflow_readiness_provider.stores.tables.clipping import clipped
+from airflow_readiness_provider.model.rows import Clip, Input, Rows, TableRows
 from airflow_readiness_provider.stores.tables.names import TableName
 from airflow_readiness_provider.stores.tables.store import VersionRows
 from airflow_readiness_provider.stores.tables.types import Columns, storable
@@ -94,9 +94,7 @@ class Tables:
         try:
             for table in tables:
                 if not (columns := self.columns(table)):
-                    raise QueryError(
-                        f"Input '{table}' is empty and has no file that names its columns. List them in format.types."
-                    )
+                    raise QueryError(without_columns(table))
                 items = ", ".join(f"{quoting.name(name)} {kind}" for name, kind in columns.items())
                 self._shapes.execute(f"create or replace table {quoting.name(table)} ({items})")
             return {row[0]: row[1] for row in self._shapes.execute(f"describe from ({sql}\n)").fetchall()}
@@ -114,8 +112,19 @@ class Tables:
             pinned = self._inputs[table]
             with blaming(InputError, f"Cannot read input '{pinned.name}'"):
                 rows = self.in_place(pinned.rows)
-                self._there[table] = clipped(self._warehouse, pinned.name, rows, pinned.clip) if pinned.clip else rows
+                self._there[table] = self._clipped(pinned.name, rows, pinned.clip) if pinned.clip else rows
         return self._there[table]
+
+    def _clipped(self, table: str, rows: Relation, clip: Clip) -> Relation:
+        within = clip_condition(
+            table,
+            rows.columns,
+            clip,
+            spell=lambda name: f"c{list(rows.columns).index(name)}",
+            cast=self._warehouse.translator.cast,
+            measure=lambda items: self._warehouse.execute(f"select {items} from {rows.named()}").rows[0],
+        )
+        return Relation(f"select * from {rows.named()} where {within}", rows.columns)
 
     def _copy(self, table: str, query: exp.Expr) -> Relation:
         """An input from elsewhere in a scratch table, with only the columns that the query could mean."""

@@ -11,11 +11,11 @@ from airflow_readiness_provider.engine import quoting
 from airflow_readiness_provider.errors import StoreError
 from airflow_readiness_provider.model.asset_log import ASSET_LOG
 from airflow_readiness_provider.model.ledger import MAKES_LIVE, Entry, decode
+from airflow_readiness_provider.model.rows import FAILED_GATES
 from airflow_readiness_provider.stores.tables.names import TableName, stored_name
 from airflow_readiness_provider.stores.tables.types import Columns, find, merged
 from airflow_readiness_provider.stores.tables.warehouse import NoTableError, Relation, Warehouse, blaming
 
-FAILED_GATES = "_failed_gates"
 # A version's rows are staged as one part. A quarantine replaces that part by the other two.
 ROWS, PASSED, QUARANTINE = "rows", "passed", "quarantine"
 
