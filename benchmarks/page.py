@@ -16,7 +16,7 @@ from tests.support.demo_run import demo_ui
 REAL, LAST = "2013-02-07", "2013-03-10"
 ASSET = "mart.flights_daily"
 # Counted by the browser itself, from the start of the navigation.
-DRAWN = "document.querySelectorAll('.cell').length >= 366 && performance.now()"
+DRAWN = "() => document.querySelectorAll('.cell').length >= 366 && performance.now()"
 TIMED = (
     "async (url) => { const at = performance.now(); await (await fetch(url)).json(); return performance.now() - at; }"
 )
