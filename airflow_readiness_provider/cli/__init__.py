@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import pkgutil
 from importlib import import_module
@@ -16,4 +18,6 @@ for _module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     # As in Airflow's own command line, a connection may then come from the metadata database too.
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    # Collecting the imported modules at exit would take a sixth of a `check`.
+    atexit.register(gc.freeze)
     app()
