@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import gc
 import json
 import os
 import subprocess
@@ -73,6 +74,29 @@ def count_requests() -> list[int]:
     return count
 
 
+class Collector:
+    """The seconds that Python's garbage collector has held the process."""
+
+    def __init__(self) -> None:
+        self.seconds = self._since = 0.0
+        gc.callbacks.append(self._note)
+
+    def _note(self, phase: str, info: dict[str, int]) -> None:
+        if phase == "stop":
+            self.seconds += time.monotonic() - self._since
+        self._since = time.monotonic()
+
+
+async def stalls(seconds: float) -> dict[str, float]:
+    collector, longest, own, ends = Collector(), 0.0, 0.0, time.monotonic() + seconds
+    while (now := time.monotonic()) < ends:
+        collected = collector.seconds
+        await asyncio.sleep(0.01)
+        stall = time.monotonic() - now - 0.01
+        longest, own = max(longest, stall), max(own, stall - (collector.seconds - collected))
+    return {"longest stall once warm, ms": longest * 1000, "  without collections, ms": own * 1000}
+
+
 async def measure(options: argparse.Namespace) -> dict[str, float]:
     import airflow_readiness_provider.sources.s3
     import airflow_readiness_provider.triggers
@@ -80,7 +104,7 @@ async def measure(options: argparse.Namespace) -> dict[str, float]:
 
     make, process = {"stock": stock_trigger, "ours": our_trigger}[options.side], psutil.Process()
     requests, memory, cpu = count_requests(), process.memory_info().rss, time.process_time()
-    logs, tasks, stall = [], [], 0.0
+    logs, tasks = [], []
     for index in range(options.waits):
         trigger = make(options.bucket, index % options.keys, options.interval)
         trigger._log = Looks()
@@ -92,17 +116,18 @@ async def measure(options: argparse.Namespace) -> dict[str, float]:
             raise SystemExit(f"A wait ended: {ended.result()}")
         await asyncio.sleep(0.2)
     cpu, before, began = time.process_time() - cpu, requests[0], time.monotonic()
-    while (now := time.monotonic()) < began + options.seconds:
-        await asyncio.sleep(0.01)
-        stall = max(stall, time.monotonic() - now - 0.01)
+    stalled = await stalls(options.seconds)
     if any(each.done() for each in tasks):
         raise SystemExit("A wait ended.")
-    return {
+    found = {
         "memory, MB": (process.memory_info().rss - memory) / 1e6,
         "start-up CPU, s": cpu,
         "requests a round": (requests[0] - before) * options.interval / (time.monotonic() - began),
-        "longest stall once warm, ms": stall * 1000,
     }
+    # A full collection may or may not fall into the time watched, so one is timed on its own.
+    began = time.monotonic()
+    gc.collect()
+    return found | stalled | {"one full collection, ms": (time.monotonic() - began) * 1000}
 
 
 def main() -> None:
