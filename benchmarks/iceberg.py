@@ -4,7 +4,6 @@ python -m benchmarks.iceberg [--rows 1000000 10000000]
 """
 
 import argparse
-import logging
 import multiprocessing
 import os
 import re
@@ -49,7 +48,6 @@ def publish_once(path):
     from airflow_readiness_provider import publish
     from airflow_readiness_provider.stores.tables.workspace import TableWorkspace
 
-    logging.disable(logging.INFO)
     queries, gate_queries, fetchall, fetch = [], [], Cursor.fetchall, TableWorkspace.fetch
 
     def recorded(cursor):
@@ -78,6 +76,7 @@ def main():
     sizes = parser.parse_args().rows
     # These settings keep Airflow's and AWS's clients away from everything but the servers below.
     import_module("tests.conftest")
+    os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "ERROR"
     from tests.support.minio import minio_server
     from tests.support.postgres import postgres_server
     from tests.support.project import Project

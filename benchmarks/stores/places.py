@@ -1,6 +1,5 @@
 """Each kind of store, on a server that the benchmark starts on loopback."""
 
-import logging
 import os
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,7 @@ def place(kind):
     """A project folder, and a backend as the tests have it."""
     # These settings keep Airflow's and AWS's clients away from everything but the servers below.
     import_module("tests.conftest")
-    logging.disable(logging.INFO)
+    os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "ERROR"
     from tests.support.backends import folder, postgres, s3
     from tests.support.minio import minio_server
     from tests.support.postgres import postgres_server

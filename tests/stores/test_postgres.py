@@ -291,7 +291,7 @@ def test_a_wrong_setting_names_itself(stored_asset, database, monkeypatch, chang
 def test_a_missing_extra_names_itself(stored_asset, monkeypatch):
     monkeypatch.setattr(table_stores, "find_spec", lambda name: None)
     result = stored_asset().cli("status", "-p", DAY)
-    assert (result.code, "airflow-readiness-provider[postgres]" in result.err) == (2, True)
+    assert (result.code, "pip install '.[postgres]'" in result.err) == (2, True)
 
 
 def test_a_store_outlives_its_connection(stored_asset, database):

@@ -87,12 +87,13 @@ class IcebergWarehouse:
             cast.set("to", exp.Var(this=to_trino(cast.to.sql("duckdb"))))
         return Relation(rows.sql("trino"), columns)
 
-    def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> None:
+    def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> TableName:
         keys = ["_partition", "_version", "_part"]
         own = dict.fromkeys(keys, "varchar") | {name: to_trino(kind) for name, kind in columns.items()}
         ensure(self._trino, versions, own | {stored_name(FAILED_GATES, "VARCHAR"): "varchar"}, keys)
+        return versions
 
-    def settle(self, versions: TableName, key: str) -> None:
+    def settle(self, table: TableName) -> None:
         """Iceberg keeps its statistics as it writes."""
 
     def scratch(self, beside: TableName, columns: Columns) -> TableName:

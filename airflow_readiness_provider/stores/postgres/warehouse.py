@@ -52,9 +52,12 @@ class PostgresWarehouse:
         items = ", ".join(self.translator.cast(f"c{index}", kind) for index, kind in enumerate(kinds))
         return Relation(f"select {items} from {rows.named()}", dict(zip(found.names, kinds, strict=True)))
 
-    def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> None:
+    def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> TableName:
+        """Rows go straight to the partition's table, since a session that opens the parent reads the list of all."""
+        child = versions.beside(key)
+
         def steps(database: Database) -> list[str]:
-            found, child, steps = columns_in(database, versions), versions.beside(key), []
+            found, steps = columns_in(database, versions), []
             if not found:
                 steps.append(
                     f"create table {versions} (_partition {'date' if dated else 'text'} not null, _version text "
@@ -76,10 +79,11 @@ class PostgresWarehouse:
 
         if steps(self._database):
             change(self._database, versions, lambda own: own.execute("; ".join(steps(own))))
+        return child
 
-    def settle(self, versions: TableName, key: str) -> None:
+    def settle(self, table: TableName) -> None:
         """Without statistics the planner takes a new version for empty, and joins it by nested loops."""
-        self.execute(f"analyze {versions.beside(key)} (_partition, _version, _part)")
+        self.execute(f"analyze {table} (_partition, _version, _part)")
 
     def scratch(self, beside: TableName, columns: Columns) -> TableName:
         table = TableName(_TEMPORARY, f"readiness_{uuid.uuid4().hex}")

@@ -57,14 +57,14 @@ class Warehouse(Protocol):
     def pinned(self, query: exp.Query) -> Relation:
         """The rows of a source's query, which selects all columns of one of this database's tables."""
 
-    def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> None:
-        """Make the table of versions ready for these stored columns in this partition.
+    def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> TableName:
+        """Make `versions` ready for these stored columns in this partition, and give the table to stage in.
 
         :param dated: whether the partition column holds the key as a DATE
         """
 
-    def settle(self, versions: TableName, key: str) -> None:
-        """Rows were written to the partition, and are about to be queried."""
+    def settle(self, table: TableName) -> None:
+        """Rows were written to the table, and are about to be queried."""
 
     def scratch(self, beside: TableName, columns: Columns) -> TableName:
         """A new table that lasts until `close`."""

@@ -27,7 +27,8 @@ class TableWorkspace:
     def __init__(
         self, asset: AssetRef, partition: Partition, versions: Versions, session: Session, tables: Tables
     ) -> None:
-        self._asset, self._partition, self._versions = asset, partition, versions
+        self._asset, self._partition = asset, partition
+        self._all = self._versions = versions
         self._session, self._tables, self._warehouse = session, tables, versions.warehouse
         self._version = ""
 
@@ -49,8 +50,8 @@ class TableWorkspace:
             raise InputError(f"Cannot stage the rows to publish: {self._tables.redacted(error)}") from None
 
     def attach(self, entry: Entry) -> None:
-        self._versions.check_whole([entry])
-        self._tables.define(STAGED, self._versions.of(entry))
+        self._all.check_whole([entry])
+        self._tables.define(STAGED, self._all.of(entry))
 
     def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
         key, columns = self._partition.key, self.columns(STAGED)
@@ -85,9 +86,10 @@ class TableWorkspace:
             raise InputError("Two columns of the rows to publish differ only in letter case. Rename one of them.")
         kind = columns.get(find(self._asset.partition_column, columns) or "")
         dated = kind == "DATE" and self._asset.partitioning.grain == "day"
-        self._warehouse.prepare(self._versions.table, self._partition.key, stored(columns), dated)
+        table = self._warehouse.prepare(self._all.table, self._partition.key, stored(columns), dated)
+        self._versions = Versions(table, self._warehouse)
 
     def _staged(self, part: str, count: int, columns: Columns) -> Content:
-        self._warehouse.settle(self._versions.table, self._partition.key)
+        self._warehouse.settle(self._versions.table)
         self._tables.define(STAGED, self._versions.part(self._partition.key, self._version, part, columns))
         return Content(rows=count, columns=dict(columns))
