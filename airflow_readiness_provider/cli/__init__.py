@@ -6,7 +6,10 @@ import atexit
 import gc
 import os
 import pkgutil
+import sys
 from importlib import import_module
+from io import TextIOWrapper
+from typing import cast
 
 from airflow_readiness_provider.cli import commands
 from airflow_readiness_provider.cli.shell import app
@@ -18,6 +21,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     # As in Airflow's own command line, a connection may then come from the metadata database too.
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     # Collecting the imported modules at exit would take a sixth of a `check`.
     atexit.register(gc.freeze)
     app()

@@ -158,3 +158,11 @@ assert "airflow" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_read_prints_utf_8_in_any_locale(project):
+    path = project.contract().file
+    assert cli("publish", path, "-p", DAY, "--from", project.write(f"{DAY}.csv", "id,name\n1,Zoë\n")).code == 0
+    command = [sys.executable, "-m", "airflow_readiness_provider.cli", "read", path, "-p", DAY]
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "1,Zoë".encode() in subprocess.check_output(command, env=os.environ | plain)

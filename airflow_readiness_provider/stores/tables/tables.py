@@ -39,6 +39,7 @@ class Tables:
         self._there: dict[str, Relation] = {}
         self._copies: dict[str, Relation] = {}
         self._shapes = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+        self._shapes.execute("set enable_progress_bar = false")
 
     def close(self) -> None:
         self._shapes.close()
