@@ -91,6 +91,8 @@ class ParquetShortcuts:
     def _duplicates(self, term: Term) -> Measured | None:
         table, keys = quoting.name(self.table), [f"({arg.sql('duckdb')})" for arg in term.args]
         facts = self._facts(term.args[0]) if len(keys) == 1 else None
+        if facts and facts.bounds and uniqueness.fits_byte_map(facts.bounds, self.footers.rows):
+            return uniqueness.by_byte_map(self.connection, table, keys[0], facts.bounds)
         if facts and facts.bounds and uniqueness.fits_bitmap(facts.bounds, self.footers.rows):
             return uniqueness.by_bitmap(self.connection, table, keys[0], facts.bounds)
         return uniqueness.by_hashes(self.connection, table, keys, self.scratch)

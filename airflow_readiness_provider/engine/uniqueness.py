@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -15,6 +16,8 @@ from airflow_readiness_provider.gates.terms import Measured
 
 # A bitmap of this many bits takes 125 MB in each thread.
 MAX_BITS = 1_000_000_000
+# A map with a byte for each value takes up to 250 MB. Unlike DuckDB's bitmap, it stays quick past the CPU's cache.
+MAX_BYTES = 250_000_000
 # So many hashes are sorted in memory at once: 128 MB.
 RUN = 16_000_000
 # With more repeated hashes than this, the plain query is the cheaper way to count them.
@@ -35,6 +38,25 @@ def by_bitmap(connection: duckdb.DuckDBPyConnection, table: str, key: str, bound
     query = f"select count({key}), bit_count(bitstring_agg({key}::bigint, {low}, {high})) from {table}"
     keyed, distinct = connection.execute(query).fetchall()[0]
     return Measured(keyed - distinct, keyed)
+
+
+def fits_byte_map(bounds: tuple[int, int], rows: int) -> bool:
+    return bounds[1] - bounds[0] < min(MAX_BYTES, 8 * rows)
+
+
+def by_byte_map(
+    connection: duckdb.DuckDBPyConnection, table: str, key: str, bounds: tuple[int, int]
+) -> Measured | None:
+    """One byte for each possible value of an integer key. None if a key lies outside the bounds."""
+    seen, keyed = np.zeros(bounds[1] - bounds[0] + 1, np.bool_), 0
+    query = f"select {key}::bigint - ({bounds[0]})::bigint from {table} where {key} is not null"
+    for batch in connection.sql(query).to_arrow_reader(_BATCH):
+        places = np.from_dlpack(batch.column(0))
+        if places.view(np.uint64).max(initial=0) >= len(seen):
+            return None
+        seen[places] = True
+        keyed += len(places)
+    return Measured(keyed - int(np.count_nonzero(seen)), keyed)
 
 
 def by_hashes(connection: duckdb.DuckDBPyConnection, table: str, keys: list[str], scratch: Path) -> Measured | None:
@@ -61,31 +83,28 @@ def hash_of(keys: str) -> str:
     return f"hash({keys})"
 
 
-def _sorted_parts(batches: Iterable[Hashes], scratch: Path) -> Iterator[Hashes]:
+def _sorted_parts(batches: Iterator[Hashes], scratch: Path) -> Iterator[Hashes]:
     """All hashes, in sorted arrays of which no two share a value. Past one run, they go to disk by their first bits."""
+    run, filled = np.empty(RUN + _BATCH, np.uint64), 0
+    while filled <= RUN:
+        if (batch := next(batches, None)) is None:
+            run[:filled].sort()
+            yield run[:filled]
+            return
+        run[filled : filled + len(batch)] = batch
+        filled += len(batch)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         files = [Path(folder, str(index)) for index in range(2**_SPILL_BITS)]
-        edges = np.arange(1, len(files), dtype=np.uint64) << np.uint64(64 - _SPILL_BITS)
-        for run, only in _sorted_runs(batches):
-            if only:
-                yield run
-                return
-            for file, part in zip(files, np.split(run, np.searchsorted(run, edges)), strict=True):
+        for batch in chain(np.array_split(run[:filled], filled // _BATCH + 1), batches):
+            for file, part in zip(files, _by_first_bits(batch), strict=True):
                 with file.open("ab") as output:
                     output.write(part.data)
         for file in files:
             yield np.sort(np.fromfile(file, np.uint64))
 
 
-def _sorted_runs(batches: Iterable[Hashes]) -> Iterator[tuple[Hashes, bool]]:
-    """Each run is valid until the next is asked for, and comes with whether it is the only one."""
-    buffer, filled, only = np.empty(RUN + _BATCH, np.uint64), 0, True
-    for batch in batches:
-        if filled >= RUN:
-            buffer[:filled].sort()
-            yield buffer[:filled], (only := False)
-            filled = 0
-        buffer[filled : filled + len(batch)] = batch
-        filled += len(batch)
-    buffer[:filled].sort()
-    yield buffer[:filled], only
+def _by_first_bits(hashes: Hashes) -> list[Hashes]:
+    first = (hashes >> np.uint64(64 - _SPILL_BITS)).astype(np.uint8)
+    ends = np.bincount(first, minlength=2**_SPILL_BITS).cumsum()
+    # For single bytes, numpy's stable sort is a radix sort.
+    return np.split(hashes[np.argsort(first, kind="stable")], ends[:-1])

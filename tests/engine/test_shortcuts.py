@@ -3,7 +3,7 @@
 import math
 import tempfile
 from contextlib import contextmanager
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import duckdb
 import pyarrow as pa
@@ -99,9 +99,9 @@ def assert_exact(session, terms):
 
 
 @settings(max_examples=40)
-@given(st.lists(st.tuples(tables, writers), min_size=1, max_size=2))
-def test_shortcuts_equal_the_plain_query_and_nan_is_never_skipped(parts):
-    with staged(*parts) as (session, terms):
+@given(st.lists(st.tuples(tables, writers), min_size=1, max_size=2), st.sampled_from([0, uniqueness.MAX_BYTES]))
+def test_shortcuts_equal_the_plain_query_and_nan_is_never_skipped(parts, byte_map):
+    with staged(*parts) as (session, terms), patch.object(uniqueness, "MAX_BYTES", byte_map):
         _, plain = assert_exact(session, terms)
     floats = [x for table, _ in parts for x in table["x"].to_pylist() if x is not None]
     expected = Measured(sum(not -5 <= x <= 5 for x in floats), len(floats))
@@ -120,14 +120,18 @@ def test_hashes_that_spill_or_collide_still_count_exactly(table, hashed):
 @pytest.mark.parametrize("writer", ["duckdb", "arrow"])
 def test_each_shortcut_is_taken_where_it_applies(writer, monkeypatch):
     table = pa.Table.from_pylist(
-        [{"n": n % 9, "wide": n << 40, "u": 1, "x": 1.0, "s": "ab"[n % 2]} for n in range(900)], SCHEMA
+        [{"n": n % 9, "wide": n // 2 * 40, "u": 1, "x": 1.0, "s": "ab"[n % 2]} for n in range(900)], SCHEMA
     )
-    bitmaps, by_bitmap = [], uniqueness.by_bitmap
-    monkeypatch.setattr(
-        uniqueness, "by_bitmap", lambda *arguments: bitmaps.append(arguments[2]) or by_bitmap(*arguments)
-    )
+    ways = {name: Mock(wraps=getattr(uniqueness, name)) for name in ("by_byte_map", "by_bitmap")}
+    for name, way in ways.items():
+        monkeypatch.setattr(uniqueness, name, way)
     with staged((table, writer)) as (session, terms):
         quick, _ = assert_exact(session, terms)
     taken = {text for text, term in terms.items() if term in quick}
     assert taken >= {"null_count(n, s)", "count(s)", *TERMS["ranges"][:3], *TERMS["values"], *TERMS["keys"]}
-    assert bitmaps == ['("n")']
+    assert [[call.args[2] for call in way.call_args_list] for way in ways.values()] == [['("n")'], ['("wide")']]
+
+
+@pytest.mark.parametrize("bounds", [(1, 4), (0, 3)])
+def test_wrong_statistics_give_no_answer_from_the_byte_map(bounds):
+    assert uniqueness.by_byte_map(duckdb.connect(), "range(5)", "range", bounds) is None
