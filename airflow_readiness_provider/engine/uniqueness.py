@@ -51,7 +51,7 @@ def by_byte_map(
     seen, keyed = np.zeros(bounds[1] - bounds[0] + 1, np.bool_), 0
     query = f"select {key}::bigint - ({bounds[0]})::bigint from {table} where {key} is not null"
     for batch in connection.sql(query).to_arrow_reader(_BATCH):
-        places = np.from_dlpack(batch.column(0))
+        places = np.from_dlpack(batch.column(0)).view(np.int64)
         if places.view(np.uint64).max(initial=0) >= len(seen):
             return None
         seen[places] = True
