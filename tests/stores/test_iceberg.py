@@ -198,7 +198,7 @@ def test_a_wrong_setting_names_itself(stored_asset, lakehouse, monkeypatch):
         with pytest.raises(AccessError, match=message):
             stored_asset(asset={"store": store}).publish(orders(1))
     monkeypatch.setattr(table_stores, "find_spec", lambda name: None)
-    assert "airflow-readiness-provider[trino]" in stored_asset().cli("status", "-p", DAY).err
+    assert "pip install '.[trino]'" in stored_asset().cli("status", "-p", DAY).err
 
 
 def test_the_ledger_can_lie_on_s3(stored_asset, backend, bucket, minio):
