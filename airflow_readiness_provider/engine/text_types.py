@@ -24,7 +24,7 @@ from airflow_readiness_provider.model.formats import FileFormat
 
 ORIGIN = "_readiness_file"
 _COLUMNS_A_QUERY = 25
-_NUMBERS = {"int", "point", "grouped", "either", "comma"}
+_NUMBERS = {"int", "spaced", "point", "grouped", "either", "comma"}
 _TIMES = {"date", "timestamp", "timestamptz", "spelled_date", "spelled_time"}
 _TIME_FAMILIES = ("date", "timestamp", "timestamptz")
 

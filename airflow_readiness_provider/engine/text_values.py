@@ -9,6 +9,8 @@ from airflow_readiness_provider.gates.schema import family
 
 NULL_WORDS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _WHOLE = r"(0|[1-9]\d*)"
+# Marks that only ever group thousands. A plain space is none: without a fraction, 555 123 456 may be a phone number.
+_GROUP_MARKS = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 _SPECIAL = r"(?i:nan|inf|infinity)"
 _EXPONENT = r"([eE][+-]?\d+)?"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
@@ -18,13 +20,20 @@ _SPELLED = (
     rf"(\d{{4}}[/.]\d\d?[/.]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{{4}}|\d\d?/\d\d?/\d\d"
     rf"|\d\d?[ -]{_MONTH}[ -]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}})"
 )
+
+
+def _in_threes(marks: str) -> str:
+    return rf"[1-9]\d{{0,2}}([{marks}]\d{{3}})+"
+
+
 _SHAPES = {
     "int": r"[+-]?(0|[1-9]\d{0,17})",
     "code": r"[+-]?\d+",
-    "point": rf"[+-]?(({_WHOLE}(\.\d*)?|\.\d+){_EXPONENT}|{_SPECIAL})",
+    "spaced": rf"[+-]?{_in_threes(_GROUP_MARKS)}",
+    "point": rf"[+-]?(({_WHOLE}(\.\d*)?|\.\d+){_EXPONENT}|{_in_threes(f' {_GROUP_MARKS}')}\.\d+|{_SPECIAL})",
     "either": r"[+-]?[1-9]\d{0,2},\d{3}",
-    "grouped": r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?",
-    "comma": rf"[+-]?({_WHOLE}|[1-9]\d{{0,2}}(\.\d{{3}})+),\d+{_EXPONENT}",
+    "grouped": rf"[+-]?{_in_threes(',')}(\.\d+)?",
+    "comma": rf"[+-]?({_WHOLE}|{_in_threes(f'. {_GROUP_MARKS}')}),\d+{_EXPONENT}",
     "boolean": "(?i:true|false)",
     "date": _ISO,
     "timestamp": rf"{_ISO}[T ]{_CLOCK}",
@@ -63,11 +72,11 @@ def as_number(value: str, kind: str, mark: str, *, plain: bool, keep_zeros: bool
     """With `keep_zeros`, leading zeros make a code and no number. `plain` says that all values are whole numbers."""
     if plain:
         return f"try_cast({value} as {kind})"
-    group = "," if mark == "." else "."
+    group = f"{',' if mark == '.' else '.'} {_GROUP_MARKS}"
     digits = _WHOLE if keep_zeros else r"\d+"
-    whole = rf"({digits}|[1-9]\d{{0,2}}([{group}]\d{{3}})+)"
+    whole = f"({digits}|{_in_threes(group)})"
     pattern = rf"[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+){_EXPONENT}|{_SPECIAL})"
-    text = f"replace(replace({value}, '{group}', ''), '{mark}', '.')"
+    text = f"replace(regexp_replace({value}, {quoting.literal(f'[{group}]')}, '', 'g'), '{mark}', '.')"
     converted = f"try_cast({text} as {kind})"
     exact = "true" if family(kind) == "float" else f"{converted}::varchar::double = try_cast({text} as double)"
     return f"case when {_matches(value, pattern)} and {exact} then {converted} end"

@@ -40,6 +40,9 @@ SAME = {
     "spaces": CLEAN.replace(",", ", "),
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
+    "french thousands": CLEAN.replace(",", ";").replace("1234.5", "1\u202f234,5").replace("0.25", "0,25"),
+    "spaced thousands": CLEAN.replace("1234.5", "1 234.5"),
+    "swiss thousands": CLEAN.replace("1234.5", "1'234.5"),
     "dotted dates": dates("13.09.2025", "01.09.2025"),
     "us dates": dates("9/13/2025", "9/1/2025"),
     "named months": dates("13-Sep-2025", "01-Sep-2025"),
@@ -103,9 +106,15 @@ def test_codes_stay_text_and_na_is_null_only_among_numbers(project):
     }
 
 
-@pytest.mark.parametrize("content", ['n,x\n"1,500",0.5\n\N{MINUS SIGN}2,1\n', "n;x\n1.500;0,5\n-2;1\n"])
+@pytest.mark.parametrize(
+    "content", ['n,x\n"1,500",0.5\n\N{MINUS SIGN}2,1\n', "n;x\n1.500;0,5\n-2;1\n", "n\n1\xa0500\n-2\n"]
+)
 def test_thousands_marks_leave_whole_numbers_whole(project, content):
     assert published(project, content)["n"] == pa.chunked_array([[1500, -2]])
+
+
+def test_digits_in_groups_with_plain_spaces_stay_text(project):
+    assert published(project, "phone\n555 123 456\n")["phone"].to_pylist() == ["555 123 456"]
 
 
 def test_json_lines_keep_an_empty_text_and_read_spelled_dates(project):
