@@ -11,6 +11,7 @@ from airflow_readiness_provider.engine import quoting
 from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.gates.built_in import added_partition_value
+from airflow_readiness_provider.gates.schema import NO_TYPE, parse_type
 from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.model.contract import STAGED
 from airflow_readiness_provider.model.partitions import Partition
@@ -22,11 +23,8 @@ def staging_query(session: Session, asset: AssetRef, partition: Partition, rows:
     query = session.query(rows)
     with reading("the rows to publish"):
         columns = session.describe(query) if query else {}
-    # A sum of integers is a HUGEINT, which Parquet would round to a DOUBLE.
-    items = [
-        f"{quoting.name(name)}::bigint as {quoting.name(name)}" if kind.endswith("HUGEINT") else quoting.name(name)
-        for name, kind in columns.items()
-    ]
+    declared = asset.declared_types
+    items = [_stored(name, kind, declared.get(name.lower())) for name, kind in columns.items()]
     lacks_key = asset.partition_column.lower() not in map(str.lower, columns)
     if lacks_key and isinstance(rows, FileRows) and not rows.tied:
         raise InputError(
@@ -39,6 +37,15 @@ def staging_query(session: Session, asset: AssetRef, partition: Partition, rows:
             f"{added_partition_value(asset, partition).sql('duckdb')} as {quoting.name(asset.partition_column)}"
         )
     return f"select {', '.join(items)} " + (f"from ({query})" if query else "where false")
+
+
+def _stored(name: str, kind: str, declared: str | None) -> str:
+    column = quoting.name(name)
+    if kind == NO_TYPE and declared:
+        kind = parse_type(declared).sql("duckdb")
+        column = f"cast(null as {kind})"
+    # A sum of integers is a HUGEINT, which Parquet would round to a DOUBLE.
+    return f"{column}{'::bigint' if kind.endswith('HUGEINT') else ''} as {quoting.name(name)}"
 
 
 def write_parquet(session: Session, query: str, target: Path) -> int:

@@ -16,7 +16,7 @@ from airflow_readiness_provider.engine.csv_layout import MAX_FIELD, Layout, layo
 from airflow_readiness_provider.engine.file_columns import all_columns, check_columns, folder_columns
 from airflow_readiness_provider.engine.text_types import ORIGIN, TextTable
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.gates.schema import family
+from airflow_readiness_provider.gates.schema import NO_TYPE, family
 from airflow_readiness_provider.model.formats import FileFormat
 from airflow_readiness_provider.model.rows import RowFile
 
@@ -88,7 +88,7 @@ class TextLoader:
             f"describe from read_json({quoting.paths(plain.values())}, {common}, {whole})"
         )
         found = {row[0]: row[1] for row in described.fetchall()}
-        text = [name for name, kind in found.items() if family(kind) in _SCALARS or kind == '"NULL"']
+        text = [name for name, kind in found.items() if family(kind) in _SCALARS or kind == NO_TYPE]
         kinds = ", ".join(
             f"{quoting.literal(n)}: {quoting.literal('VARCHAR' if n in text else k)}" for n, k in found.items()
         )

@@ -11,6 +11,8 @@ from sqlglot.errors import SqlglotError
 from airflow_readiness_provider.model.asset import Asset
 from airflow_readiness_provider.model.results import GateResult, GateStatus
 
+# DuckDB's name for the type of a column that holds only NULLs and was given no type.
+NO_TYPE = '"NULL"'
 _INTEGER_DIGITS = {"TINYINT": 3, "UTINYINT": 3, "SMALLINT": 5, "USMALLINT": 5, "INT": 10, "UINT": 10, "BIGINT": 19}
 _INTEGER_DIGITS |= {"UBIGINT": 20, "INT128": 38, "UINT128": 38}
 

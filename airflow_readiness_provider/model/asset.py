@@ -27,6 +27,11 @@ class AssetRef(Spec):
         """The sensitive columns, in lower case. Only the whole asset knows them."""
         return frozenset()
 
+    @property
+    def declared_types(self) -> dict[str, str]:
+        """The schema contract's types, by column in lower case. Only the whole asset knows them."""
+        return {}
+
     def anchored(self, folder: str) -> Self:
         return self.model_copy(update={"store": self.store.anchored(folder)})
 
@@ -95,6 +100,10 @@ class Asset(AssetRef):
     def hidden_columns(self) -> frozenset[str]:
         marked = (name for name, column in self.columns.items() if column.sensitive)
         return frozenset(name.lower() for name in (*self.sensitive, *marked))
+
+    @property
+    def declared_types(self) -> dict[str, str]:
+        return {name.lower(): column.type for name, column in self.columns.items()}
 
     @property
     def ref(self) -> AssetRef:

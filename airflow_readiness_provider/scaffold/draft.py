@@ -79,7 +79,8 @@ class Draft:
         yield "  columns:  # a missing column, or one whose values no longer fit its type, blocks; a new one warns"
         for column in self.sample.columns:
             fields = {"type": column.type, "sensitive": True} if looks_personal(column) else column.type
-            yield f"    {_yaml(column.name)}: {_yaml(fields)}"
+            doubt = "" if column.filled else "  # empty in the sample, so check this type"
+            yield f"    {_yaml(column.name)}: {_yaml(fields)}{doubt}"
 
     @property
     def _schedule(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from airflow_readiness_provider.engine import quoting
 from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.gates.schema import family, is_numeric
+from airflow_readiness_provider.gates.schema import NO_TYPE, family, is_numeric
 from airflow_readiness_provider.model.formats import FileFormat, is_data
 from airflow_readiness_provider.model.rows import FileRows, RowFile
 from airflow_readiness_provider.sources.files import row_file
@@ -63,6 +63,8 @@ def _files(sample: Path) -> tuple[RowFile, ...]:
 def _column(session: Session, name: str, kind: str) -> ColumnProfile:
     """One query for each column, so that only one set of distinct values is in memory at a time."""
     column, bounds = quoting.name(name), "null, null"
+    if kind == NO_TYPE:
+        return ColumnProfile(name, "VARCHAR", filled=0, distinct=0)
     if is_numeric(kind):
         bounds = f"if(bool_or(isnan({column}::double)), null, min({column})), max({column})"
     elif family(kind) in ("timestamp", "timestamptz"):

@@ -1,5 +1,6 @@
 """`readiness init`: what it writes publishes the sample, and stops a broken delivery."""
 
+import json
 import shlex
 import subprocess
 from pathlib import Path
@@ -83,6 +84,20 @@ def test_odd_names_and_types_stay_text(project):
     pyarrow.parquet.write_table(pa.table(columns | {"nan": [1.0, float("nan")]}), "Order.parquet")
     drafted, _ = follow("Order.parquet", "--owner", "a: b")
     assert list(Contract.load(drafted["contract"]).asset.columns) == [*columns, "nan"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+def test_a_column_that_is_empty_in_the_sample_may_fill_later(project, ending):
+    for day, note in ((DAY, None), ("2025-09-14", "late")):
+        row = {"id": 1, "note": note}
+        file = project.write(f"landing/orders/dt={day}/a.{ending}", json.dumps(row) if ending == "jsonl" else [row])
+        if ending == "parquet":
+            pyarrow.parquet.write_table(pa.Table.from_pylist([row]), file)
+    drafted, _ = follow(f"landing/orders/dt={DAY}")
+    assert "note: VARCHAR  # empty in the sample" in Path(drafted["contract"]).read_text()
+    project.write("landing/orders/dt=2025-09-14/_SUCCESS", "")
+    outcome = publish(drafted["contract"], "2025-09-14")
+    assert (outcome.status, [each.name for each in outcome.checks if each.failed]) == ("published", [])
 
 
 def test_reading_options_and_the_sample_s_own_day_are_kept(project):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from datetime import date
 
 import pyarrow as pa
 import pytest
@@ -94,3 +95,11 @@ def test_quarantined_rows_are_kept_apart_with_the_gate_that_they_failed(stored_a
     assert asset.ids() == [0, 1, 2]
     aside = printed(asset.cli("read", "-p", DAY, "--quarantined"))
     assert [(row["id"], row["_failed_gates"]) for row in aside] == [("3", "small")]
+
+
+def test_a_column_of_nothing_but_nulls_takes_its_declared_type(stored_asset):
+    asset = stored_asset(asset={"columns": {"id": "BIGINT", "Note": "VARCHAR", "paid": "DATE"}})
+    outcome = asset.publish([{"id": 1, "note": None, "paid": None}])
+    assert (outcome.status, [each.name for each in outcome.checks if each.failed]) == ("published", [])
+    assert asset.publish([{"id": 2, "note": "late", "paid": date(2025, 9, 14)}], NEXT_DAY).status == "published"
+    assert (asset.ids(), asset.ids(NEXT_DAY)) == ([1], [2])

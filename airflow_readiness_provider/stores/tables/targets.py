@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from airflow_readiness_provider.engine import quoting
 from airflow_readiness_provider.errors import InputError, QueryError
 from airflow_readiness_provider.gates.schema import family, fits
-from airflow_readiness_provider.model.asset import Asset, AssetRef
+from airflow_readiness_provider.model.asset import AssetRef
 from airflow_readiness_provider.model.ledger import Entry
 from airflow_readiness_provider.stores.tables.names import TableName
 from airflow_readiness_provider.stores.tables.types import find, roomy, storable
@@ -17,8 +17,7 @@ from airflow_readiness_provider.stores.tables.versions import Versions, columns_
 
 def shown_columns(asset: AssetRef, entry: Entry) -> dict[str, str]:
     """The types in which readers first see a version's columns: as declared, or else as staged and with room."""
-    declared = {name.lower(): each.type for name, each in asset.columns.items()} if isinstance(asset, Asset) else {}
-    columns = dict(columns_of(entry))
+    declared, columns = asset.declared_types, dict(columns_of(entry))
     if not rows_in(entry):
         # Without a value, the type of a column is a guess, which must not bind the versions that follow.
         known = {*declared, asset.partition_column.lower()}
