@@ -23,7 +23,9 @@ _SPELLED = (
 
 
 def _in_threes(marks: str) -> str:
-    return rf"[1-9]\d{{0,2}}([{marks}]\d{{3}})+"
+    """A number keeps to one of the marks. In 1 234.567, the second is a decimal mark."""
+    groups = "|".join(rf"([{mark}]\d{{3}})+" for mark in marks)
+    return rf"[1-9]\d{{0,2}}({groups})"
 
 
 _SHAPES = {

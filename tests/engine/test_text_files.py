@@ -113,6 +113,12 @@ def test_thousands_marks_leave_whole_numbers_whole(project, content):
     assert published(project, content)["n"] == pa.chunked_array([[1500, -2]])
 
 
+@pytest.mark.parametrize(("decimal", "odd"), [(",", "1 234.567"), (".", "1 234,567"), (".", "1'234,567")])
+def test_a_number_with_the_other_decimal_mark_is_not_read_as_thousands(project, decimal, odd):
+    with pytest.raises(InputError, match="row 3: column 'n'"):
+        published(project, f"id;n\n1;0{decimal}5\n2;1{decimal}5\n3;{odd}\n", decimal=decimal)
+
+
 def test_digits_in_groups_with_plain_spaces_stay_text(project):
     assert published(project, "phone\n555 123 456\n")["phone"].to_pylist() == ["555 123 456"]
 
