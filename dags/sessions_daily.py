@@ -5,4 +5,9 @@ It needs the extra `trino`, the Trino connection `lakehouse`, and the AWS connec
 
 from airflow_readiness_provider import build_dag
 
-dag = build_dag("lakehouse/sessions_daily.yaml", timeout=4 * 3600, is_paused_upon_creation=True)
+dag = build_dag(
+    "lakehouse/sessions_daily.yaml",
+    timeout=4 * 3600,
+    publish_args={"max_active_tis_per_dag": 1},
+    is_paused_upon_creation=True,
+)

@@ -29,5 +29,7 @@ held = build_dag(
     "settlements/summary.yaml",
     timeout=float(os.environ.get("EXAMPLES_WAIT_SECONDS", 7200)),
     poke_interval=float(os.environ.get("EXAMPLES_POKE_SECONDS", 60)),
+    # Unpausing starts yesterday's run. A manual run for the same day takes its turn and gets no conflict.
+    publish_args={"max_active_tis_per_dag": 1},
     is_paused_upon_creation=True,
 )

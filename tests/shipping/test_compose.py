@@ -82,11 +82,12 @@ def test_the_examples_find_their_connections_and_data(stack):
     files = {each.name for each in (ROOT / "dags").glob("*.py")}
     until(lambda: {each["relative_fileloc"] for each in stack.api("GET", "/dags")["dags"]} == files, "the DAGs")
     examples = {"late_events": "verify", "mart.settlements_summary": "publish"}
-    runs = {dag: stack.trigger(dag, conf={"partition": str(yesterday())}) for dag in examples}
+    # Two runs on one day, as when a user's trigger unpauses a DAG whose schedule has come for that day too.
+    runs = [(dag, stack.trigger(dag, conf={"partition": str(yesterday())})) for dag in examples for _ in range(2)]
     for dag in examples:
         stack.api("PATCH", f"/dags/{dag}", {"is_paused": False})
-    for dag, task in examples.items():
-        stack.wait_for(dag, runs[dag], task, "success")
+    for dag, run in runs:
+        stack.wait_for(dag, run, examples[dag], "success")
     assert (state("mart.settlements_summary", yesterday()), state("mart.flights_daily", "2013-02-08")) == (
         *("normal", "warning"),
     )
