@@ -13,31 +13,31 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.api import publish as publish
     from airflow_readiness_provider.api import read as read
     from airflow_readiness_provider.api import status as status
+    from airflow_readiness_provider.contract.asset import Asset as Asset
+    from airflow_readiness_provider.contract.contract import Contract as Contract
+    from airflow_readiness_provider.contract.dependency import Dependency as Dependency
+    from airflow_readiness_provider.contract.gates import Gate as Gate
+    from airflow_readiness_provider.contract.gates import QualityGates as QualityGates
     from airflow_readiness_provider.dag import build_dag as build_dag
     from airflow_readiness_provider.errors import ReadinessError as ReadinessError
     from airflow_readiness_provider.gates.outside import Reported as Reported
-    from airflow_readiness_provider.model.asset import Asset as Asset
-    from airflow_readiness_provider.model.contract import Contract as Contract
-    from airflow_readiness_provider.model.dependency import Dependency as Dependency
-    from airflow_readiness_provider.model.formats import FileFormat as FileFormat
-    from airflow_readiness_provider.model.gate import Gate as Gate
-    from airflow_readiness_provider.model.gate import QualityGates as QualityGates
-    from airflow_readiness_provider.model.partitions import Partitioning as Partitioning
-    from airflow_readiness_provider.workflows.callbacks import Swap as Swap
+    from airflow_readiness_provider.partitioning.partitions import Partitioning as Partitioning
+    from airflow_readiness_provider.publishing.callbacks import Swap as Swap
+    from airflow_readiness_provider.schema.formats import FileFormat as FileFormat
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Asset": "model.asset",
-    "Contract": "model.contract",
-    "Dependency": "model.dependency",
-    "FileFormat": "model.formats",
-    "Gate": "model.gate",
-    "Partitioning": "model.partitions",
-    "QualityGates": "model.gate",
+    "Asset": "contract.asset",
+    "Contract": "contract.contract",
+    "Dependency": "contract.dependency",
+    "FileFormat": "schema.formats",
+    "Gate": "contract.gates",
+    "Partitioning": "partitioning.partitions",
+    "QualityGates": "contract.gates",
     "ReadinessError": "errors",
     "Reported": "gates.outside",
-    "Swap": "workflows.callbacks",
+    "Swap": "publishing.callbacks",
     "build_dag": "dag",
     "check": "api",
     "publish": "api",

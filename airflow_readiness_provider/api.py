@@ -6,20 +6,24 @@ import getpass
 import os
 import uuid
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from airflow_readiness_provider.model.base import validated
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.ledger import Author
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.workflows.context import AssetContext
-
-if TYPE_CHECKING:
-    from airflow_readiness_provider.model.outcomes import Outcome
-    from airflow_readiness_provider.model.reports import Report
-    from airflow_readiness_provider.model.status import Status
-    from airflow_readiness_provider.workflows.read import Served
+from airflow_readiness_provider.assets import status as statuses
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.assets.status import Served, Status
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.ledger.entries import Author
+from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.publishing import publish as publishing
+from airflow_readiness_provider.publishing.publish import Outcome, Request
+from airflow_readiness_provider.readiness import check as readiness
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.readiness.reports import Report
+from airflow_readiness_provider.schema.rows import FrameRows, Rows
+from airflow_readiness_provider.sources.results import outside_results
+from airflow_readiness_provider.sources.rows import RowSource, source_rows
 
 ContractLike = Contract | str | os.PathLike[str]
 
@@ -40,11 +44,9 @@ def _open(contract: ContractLike, partition: str | date) -> tuple[AssetContext, 
 
 def check(contract: ContractLike, partition: str | date = "all") -> Report:
     """The verdict on each input that the partition needs."""
-    from airflow_readiness_provider.model.needs import Needs
-    from airflow_readiness_provider.workflows.check import check
 
     context, wanted = _open(contract, partition)
-    return check(Needs.of(context.contract), wanted, context.adapters, context.now())
+    return readiness.check(InputRequirements.of(context.contract), wanted, context.adapters, context.now())
 
 
 def publish(
@@ -59,11 +61,6 @@ def publish(
     force: bool = False,
 ) -> Outcome:
     """Check the inputs, then stage, gate and publish `frame`, `source`, or else the result of the contract's `sql`."""
-    from airflow_readiness_provider.model.rows import FrameRows, Rows
-    from airflow_readiness_provider.model.source import RowSource
-    from airflow_readiness_provider.sources.reports import outside_results
-    from airflow_readiness_provider.wiring.sources import Clients, source_rows
-    from airflow_readiness_provider.workflows.publish import Request, publish
 
     context, wanted = _open(contract, partition)
     rows: Rows | None = None if frame is None else FrameRows(frame)
@@ -71,22 +68,20 @@ def publish(
         if rows:
             raise TypeError("Pass either frame= or source=.")
         rows = source_rows(validated(RowSource, source, "source"), context.asset, wanted)
-    outside = outside_results(results, wanted, context.asset, Clients().files)
+    outside = outside_results(results, wanted, context.asset, Wiring())
     request = Request(
         rows, past_deadline=past_deadline, shadow="always" if shadow else "never", force=force, results=outside
     )
-    return publish(context, wanted, request)
+    return publishing.publish(context, wanted, request)
 
 
 def status(contract: ContractLike, partition: str | date = "all") -> Status:
     """What is served for the partition, and how far to trust it."""
-    from airflow_readiness_provider.workflows.status import status
 
-    return status(*_open(contract, partition))
+    return statuses.status(*_open(contract, partition))
 
 
 def read(contract: ContractLike, partition: str | date = "all", *, allow_degraded: bool = True) -> Served:
     """The rows that are served, with their status. Raises UnavailableError if there are none."""
-    from airflow_readiness_provider.workflows.read import read
 
-    return read(*_open(contract, partition), allow_degraded=allow_degraded)
+    return statuses.read(*_open(contract, partition), allow_degraded=allow_degraded)

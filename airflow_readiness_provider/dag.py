@@ -10,13 +10,13 @@ from typing import Any
 import pendulum
 from airflow.sdk import DAG, AssetAny, BaseOperator, task_group
 
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.runs import WhenNoneEnded
 from airflow_readiness_provider.operators.partitions import PartitionsOperator
 from airflow_readiness_provider.operators.publish import PublishOperator
-from airflow_readiness_provider.runtime.events import airflow_asset
+from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.runtime.notify import OnAlert
+from airflow_readiness_provider.runtime.tasks import airflow_asset
 from airflow_readiness_provider.sensors.contract import ReadinessSensor
 
 
@@ -96,8 +96,8 @@ def _task(
 
 def _upstream_events(contract: Contract) -> Any:
     alike = [
-        airflow_asset(each.asset)
+        airflow_asset(each.published_asset)
         for each in contract.dependencies
-        if each.asset and each.asset.partitioning == contract.asset.partitioning and not each.offset
+        if each.published_asset and each.published_asset.partitioning == contract.asset.partitioning and not each.offset
     ]
     return AssetAny(*alike) if alike else None

@@ -46,7 +46,7 @@ def publish_once(path):
     from trino.dbapi import Cursor
 
     from airflow_readiness_provider import publish
-    from airflow_readiness_provider.stores.tables.workspace import TableWorkspace
+    from airflow_readiness_provider.sql.store.workspace import TableWorkspace
 
     queries, gate_queries, fetchall, fetch = [], [], Cursor.fetchall, TableWorkspace.fetch
 

@@ -98,9 +98,6 @@ async def stalls(seconds: float) -> dict[str, float]:
 
 
 async def measure(options: argparse.Namespace) -> dict[str, float]:
-    import airflow_readiness_provider.sources.s3
-    import airflow_readiness_provider.triggers
-    import airflow_readiness_provider.wiring.connections  # noqa: F401
 
     make, process = {"stock": stock_trigger, "ours": our_trigger}[options.side], psutil.Process()
     requests, memory, cpu = count_requests(), process.memory_info().rss, time.process_time()

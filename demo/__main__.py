@@ -11,7 +11,7 @@ from rich.text import Text
 
 import airflow_readiness_provider as readiness
 from airflow_readiness_provider.api import open_asset
-from airflow_readiness_provider.workflows.details import with_details
+from airflow_readiness_provider.assets.details import with_details
 from demo.flights import DAYS, lay_out_dags, publish_history, run_days
 from demo.ui import environment
 

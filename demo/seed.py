@@ -10,8 +10,8 @@ import uuid
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
-from airflow_readiness_provider.wiring.aws import Aws
-from airflow_readiness_provider.wiring.connections import sql_hook
+from airflow_readiness_provider.backends.s3.client import Aws
+from airflow_readiness_provider.connections import sql_hook
 
 ROWS = 20
 TABLES = {"orders": "id", "settlements": "order_id"}

@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 from rich.console import Console
 
-from airflow_readiness_provider.wiring.aws import Aws
+from airflow_readiness_provider.backends.s3.client import Aws
 from demo import seed
 from demo.flights import lay_out_dags, publish_history, run_days
 from demo.ui import set_password

@@ -1,4 +1,4 @@
-"""The `readiness` command. Each module of `commands` registers its own, and imports its workflow when it runs."""
+"""The `readiness` command. Each module of `commands` registers its own."""
 
 from __future__ import annotations
 

@@ -10,8 +10,8 @@ from typing import Any, TextIO
 import numpy
 import pyarrow as pa
 
-from airflow_readiness_provider.engine.arrow_types import leaf_types
 from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.formats.arrow_types import leaf_types
 
 _NEEDS_QUOTES = re.compile('[",\r\n]|^$')
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from airflow_readiness_provider.workflows.incident import Event, Incident
+from airflow_readiness_provider.governance.incident import Event, Incident
 
 
 def _text(value: object) -> str:

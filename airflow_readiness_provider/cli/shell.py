@@ -8,10 +8,12 @@ import traceback
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, ParamSpec
+from typing import Annotated, Any, Literal, ParamSpec
 
 import typer
 
+from airflow_readiness_provider.api import open_asset
+from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.cli.output import Output, progress, reserved_stdout
 from airflow_readiness_provider.errors import (
     ConflictError,
@@ -21,10 +23,7 @@ from airflow_readiness_provider.errors import (
     UnavailableError,
     UsageError,
 )
-
-if TYPE_CHECKING:
-    from airflow_readiness_provider.model.partitions import Partition
-    from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.partitioning.partitions import Partition
 
 P = ParamSpec("P")
 app = typer.Typer(
@@ -60,7 +59,7 @@ class Exit(IntEnum):
 
 
 def command(function: Callable[P, Exit]) -> Callable[P, None]:
-    """Register a command that returns its exit code."""
+    """Register `NAME_command`, which returns its exit code, as the command NAME."""
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
@@ -78,14 +77,13 @@ def command(function: Callable[P, Exit]) -> Callable[P, None]:
                 code = Exit.UNKNOWN
         raise typer.Exit(code)
 
-    return app.command()(run)
+    return app.command(function.__name__.removesuffix("_command").replace("_", "-"))(run)
 
 
 def open_partitions(
     contract: Path, keys: Sequence[str] | None, default: Literal["only", "recorded", "empty"] = "only"
 ) -> tuple[AssetContext, list[Partition]]:
     """The asset, and the partitions that `-p` names. Without it: the `only` one, all that are `recorded`, or none."""
-    from airflow_readiness_provider.api import open_asset
 
     context = open_asset(contract)
     partitioning = context.asset.partitioning

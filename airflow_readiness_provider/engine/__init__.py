@@ -1,1 +1,1 @@
-"""DuckDB as the engine that reads files and frames, builds rows and runs gates."""
+"""DuckDB as the engine that builds rows and runs gates on the worker."""

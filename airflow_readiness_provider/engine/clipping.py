@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from sqlglot import exp
 
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.model.base import suggest
-from airflow_readiness_provider.model.partition_column import PartitionColumn
-from airflow_readiness_provider.model.partitions import Partition, Partitioning
-from airflow_readiness_provider.model.rows import Clip
+from airflow_readiness_provider.messages import suggest
+from airflow_readiness_provider.partitioning.column import PartitionColumn
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.schema.rows import Clip
 from airflow_readiness_provider.schema.types import family
 
 

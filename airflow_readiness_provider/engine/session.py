@@ -12,19 +12,18 @@ import duckdb
 import pyarrow as pa
 from sqlglot import exp
 
-from airflow_readiness_provider.engine import quoting
+from airflow_readiness_provider import quoting
 from airflow_readiness_provider.engine.clipping import clip_condition
-from airflow_readiness_provider.engine.conversions import refusal_in
-from airflow_readiness_provider.engine.file_reader import FileReader
-from airflow_readiness_provider.engine.footers import Footers
-from airflow_readiness_provider.engine.frames import frame_query
 from airflow_readiness_provider.engine.scratch import scratch_folder
-from airflow_readiness_provider.engine.shortcuts import ParquetShortcuts
+from airflow_readiness_provider.engine.shortcuts import Footers, ParquetShortcuts
 from airflow_readiness_provider.errors import InputError, QueryError, StoreError
-from airflow_readiness_provider.gates.syntax import parse_sql
-from airflow_readiness_provider.gates.terms import Measured, Term
-from airflow_readiness_provider.model.privacy import may_quote_rows
-from airflow_readiness_provider.model.rows import (
+from airflow_readiness_provider.expressions.syntax import parse_sql
+from airflow_readiness_provider.expressions.terms import Measured, Term
+from airflow_readiness_provider.formats.conversions import refusal_in
+from airflow_readiness_provider.formats.file_reader import FileReader
+from airflow_readiness_provider.formats.frames import frame_query
+from airflow_readiness_provider.messages import may_quote_rows
+from airflow_readiness_provider.schema.rows import (
     SOURCE,
     BuiltRows,
     Clip,

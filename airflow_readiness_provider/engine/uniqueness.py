@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from airflow_readiness_provider.gates.terms import Measured
+from airflow_readiness_provider.expressions.terms import Measured
 
 # A bitmap of this many bits takes 125 MB in each thread.
 MAX_BITS = 1_000_000_000

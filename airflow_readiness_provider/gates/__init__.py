@@ -1,1 +1,1 @@
-"""Gates: parsed into terms, measured by an engine in few scans, and compared in Python."""
+"""Runs a contract's gates on a staged version. An engine measures in a few scans, and Python compares."""

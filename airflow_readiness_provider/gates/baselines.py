@@ -11,9 +11,9 @@ from decimal import Decimal
 from itertools import count, islice
 from typing import Any
 
-from airflow_readiness_provider.gates.terms import Season
-from airflow_readiness_provider.model.asset import Asset
-from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.contract.asset import Asset
+from airflow_readiness_provider.expressions.terms import Season
+from airflow_readiness_provider.partitioning.partitions import Partition
 
 WANTED = 4
 NEEDED = 3

@@ -1,14 +1,17 @@
-"""The gates that every asset has without asking."""
+"""The gates that every asset has without asking, and the schema contract of `asset.columns`."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from sqlglot import exp
 
+from airflow_readiness_provider.contract.asset import Asset, AssetRef
 from airflow_readiness_provider.gates import plan
-from airflow_readiness_provider.model.asset import AssetRef
-from airflow_readiness_provider.model.partition_column import PartitionColumn
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.results import GateResult, GateStatus
+from airflow_readiness_provider.gates.results import GateResult, GateStatus
+from airflow_readiness_provider.partitioning.column import PartitionColumn
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.types import fits, same_type
 
 NOT_EMPTY = GateResult(
     name="asset.not_empty",
@@ -32,3 +35,29 @@ def added_partition_value(asset: AssetRef, partition: Partition) -> exp.Expr:
 def belongs_to(asset: AssetRef, partition: Partition, name: str, kind: str) -> exp.Expr:
     """The condition that a partition column of type `kind` holds this partition. A time may lie anywhere in it."""
     return PartitionColumn.of(plan.column(name), kind, asset.partitioning).holds(partition)
+
+
+def check_schema(asset: Asset, columns: Mapping[str, str], rows: int) -> GateResult:
+    """A missing column, or one whose values may not fit its declared type, blocks. Any other change warns."""
+    found = {name.lower(): kind for name, kind in columns.items()}
+    breaking: list[str] = []
+    compatible: list[str] = []
+    for name, column in asset.columns.items():
+        kind = found.get(name.lower())
+        if kind is None:
+            breaking.append(f"{name} is missing")
+        elif not same_type(kind, column.type):
+            (compatible if fits(kind, column.type) else breaking).append(f"{name} is {kind}, not {column.type}")
+    declared = {name.lower() for name in (*asset.columns, asset.partition_column)}
+    compatible += [f"{name} was added" for name in columns if name.lower() not in declared]
+    return GateResult(
+        name="asset.columns",
+        dimension="validity",
+        status=GateStatus.BLOCK if breaking else GateStatus.WARN if compatible else GateStatus.PASS,
+        expected=f"the {len(asset.columns)} declared columns",
+        actual="; ".join(breaking + compatible) or "as declared",
+        value=len(breaking) + len(compatible),
+        compared=rows,
+        action="block_publish" if breaking else "publish_with_warning" if compatible else "none",
+        owner=asset.owner,
+    )

@@ -11,11 +11,11 @@ from typing import Any, Literal
 from pydantic import JsonValue
 from sqlglot import exp
 
+from airflow_readiness_provider.expressions.arithmetic import Calculator, NotComparableError
+from airflow_readiness_provider.expressions.terms import Band, Measured, Measurement, Rule, Term, Unmeasured
+from airflow_readiness_provider.expressions.values import spell, to_json
 from airflow_readiness_provider.gates import baselines
-from airflow_readiness_provider.gates.arithmetic import Calculator, NotComparableError
-from airflow_readiness_provider.gates.terms import Band, Measured, Measurement, Rule, Term, Unmeasured
-from airflow_readiness_provider.gates.values import spell, to_json
-from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.partitioning.partitions import Partition
 
 ROWS_IN_A_TOTAL = 10
 _TOTALS = (exp.Sum, exp.Avg, exp.Stddev, exp.StddevSamp, exp.StddevPop, exp.Variance, exp.VariancePop)
@@ -101,7 +101,7 @@ class Judge:
         value = calculator.value(rule.tree)
         if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
             raise NotComparableError("within_band needs a number")
-        metric, tolerance = rule.spell(rule.tree), Decimal(str(band.tolerance.to_py()))
+        metric, tolerance = rule.format(rule.tree), Decimal(str(band.tolerance.to_py()))
         metrics = {metric: to_json(value)}
         earlier = baselines.recorded(self.history, band.season, metric)
         if len(earlier) < baselines.NEEDED:
@@ -164,8 +164,8 @@ def _compare(rule: Rule, calculator: Calculator, compared: int, metrics: Mapping
         bounds = [(kind, calculator.value(other))]
         expected = f"{_SIGNS[kind]} {spell(bounds[0][1])}"
         if other.find(exp.Placeholder, exp.Column):
-            expected += f" ({rule.spell(other)})"
+            expected += f" ({rule.format(other)})"
     value = calculator.value(side)
     held = all(calculator.holds(kind, value, bound) for kind, bound in bounds)
-    expected = f"{rule.spell(side)} {expected}"
+    expected = f"{rule.format(side)} {expected}"
     return Comparison("held" if held else "failed", expected, spell(value), to_json(value), compared, metrics=metrics)

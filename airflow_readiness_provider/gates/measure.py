@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 from sqlglot import exp
 
 from airflow_readiness_provider.errors import QueryError
-from airflow_readiness_provider.gates import floats, plan
-from airflow_readiness_provider.gates.terms import Measured, Measurement, Term, Unmeasured
-from airflow_readiness_provider.model.partitions import Partition, Partitioning
-from airflow_readiness_provider.model.pins import digest
-from airflow_readiness_provider.ports import Engine, Shortcuts
+from airflow_readiness_provider.expressions import values as floats
+from airflow_readiness_provider.expressions.terms import Measured, Measurement, Term, Unmeasured
+from airflow_readiness_provider.gates import plan
+from airflow_readiness_provider.models import digest
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 
 OTHER = "other"
 
@@ -102,3 +103,21 @@ def _as_rate(term: Term, found: Measurement) -> Measurement:
     if term.kind.endswith("_rate") and isinstance(found, Measured):
         return Measured(found.value / found.compared if found.compared else None, found.compared)
     return found
+
+
+class Engine(Protocol):
+    """Runs the gates' queries over the tables `staged` and the inputs, in the asset's time zone."""
+
+    def columns(self, table: str) -> Mapping[str, str]:
+        """Names and DuckDB types. An input that is proven empty and has no schema has no columns."""
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        """Run a query that has DuckDB's meaning. Raises QueryError if the query is at fault, else StoreError."""
+
+
+@runtime_checkable
+class Shortcuts(Protocol):
+    """An engine that can answer some terms faster than by the plain scan."""
+
+    def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        """Exactly what the scan would give, for any of the bound `terms`."""

@@ -10,15 +10,15 @@ from typing import Any
 from pydantic import JsonValue
 from sqlglot import exp
 
+from airflow_readiness_provider.contract.gates import Gate
+from airflow_readiness_provider.expressions.syntax import parse_sql
+from airflow_readiness_provider.expressions.terms import STAGED
 from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.judge import Comparison
-from airflow_readiness_provider.gates.syntax import parse_sql
-from airflow_readiness_provider.model.base import Spec
-from airflow_readiness_provider.model.contract import STAGED
-from airflow_readiness_provider.model.gate import Gate
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.results import GateResult, GateStatus
-from airflow_readiness_provider.ports import Engine
+from airflow_readiness_provider.gates.measure import Engine
+from airflow_readiness_provider.gates.results import GateResult, GateStatus
+from airflow_readiness_provider.models import Spec
+from airflow_readiness_provider.partitioning.partitions import Partition
 
 
 class Reported(Spec):

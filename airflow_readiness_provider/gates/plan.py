@@ -8,11 +8,10 @@ from dataclasses import replace
 from sqlglot import exp
 
 from airflow_readiness_provider.errors import QueryError
-from airflow_readiness_provider.gates.syntax import constant
-from airflow_readiness_provider.gates.terms import Term, is_constant
-from airflow_readiness_provider.model.base import suggest
-from airflow_readiness_provider.model.contract import STAGED
-from airflow_readiness_provider.model.partitions import Partition, Partitioning
+from airflow_readiness_provider.expressions.syntax import constant
+from airflow_readiness_provider.expressions.terms import STAGED, Term, is_constant
+from airflow_readiness_provider.messages import suggest
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.schema.types import family, is_numeric
 
 Columns = Mapping[str, str]

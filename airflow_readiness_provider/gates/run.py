@@ -9,32 +9,30 @@ from dataclasses import dataclass, field, replace
 from pydantic import JsonValue
 from sqlglot import exp
 
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.gates import Gate
 from airflow_readiness_provider.errors import QueryError
+from airflow_readiness_provider.expressions.parse import parse_rule
+from airflow_readiness_provider.expressions.syntax import bind_text
+from airflow_readiness_provider.expressions.terms import STAGED, Measured, Measurement, Rule, Term
 from airflow_readiness_provider.gates import built_in, plan
 from airflow_readiness_provider.gates.baselines import History
+from airflow_readiness_provider.gates.built_in import check_schema
 from airflow_readiness_provider.gates.judge import Comparison, Judge, measures_values
-from airflow_readiness_provider.gates.measure import Meter, nothing
-from airflow_readiness_provider.gates.parse import Scope, parse_rule
+from airflow_readiness_provider.gates.measure import Engine, Meter, nothing
+from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.gates.samples import Sample, Sampler
-from airflow_readiness_provider.gates.schema import check_schema
 from airflow_readiness_provider.gates.sensitive import misspelt, sensitive_columns, unknown_names
-from airflow_readiness_provider.gates.syntax import bind_text
-from airflow_readiness_provider.gates.terms import Measured, Measurement, Rule, Term
-from airflow_readiness_provider.model.base import suggest
-from airflow_readiness_provider.model.contract import STAGED, Contract
-from airflow_readiness_provider.model.gate import Gate
-from airflow_readiness_provider.model.ledger import Content
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.privacy import mentions, without_quotes
-from airflow_readiness_provider.model.results import GateResult, GateStatus
-from airflow_readiness_provider.ports import Engine
+from airflow_readiness_provider.messages import mentions, suggest, without_quotes
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.rows import Content
 
 SetAside = Callable[[Mapping[str, exp.Expr]], Content]
 Outside = Callable[[Gate], Comparison]
 
 
 @dataclass(frozen=True)
-class Gated:
+class GateReport:
     """`content` is what remains to publish after any quarantine. `private_metrics` may be values of rows."""
 
     results: tuple[GateResult, ...]
@@ -67,7 +65,7 @@ class GateRun:
 
     def __post_init__(self) -> None:
         asset = self.contract.asset
-        self._scope = Scope.of(self.contract)
+        self._scope = self.contract.scope
         self._meter = Meter(self.engine, self.partition, asset.partitioning)
         self._misspelt = unknown_names(asset.sensitive if self.content.rows else (), self._tables())
         hidden = sensitive_columns(self.contract)
@@ -77,7 +75,7 @@ class GateRun:
         self._empty_allowed = not self.content.rows and (asset.allow_empty or self.inputs_empty)
         self._judge = Judge(self.partition, asset.partitioning.zone, self.history, self._empty_allowed)
 
-    def run(self, set_aside: SetAside) -> Gated:
+    def run(self, set_aside: SetAside) -> GateReport:
         """Quarantine gates see all staged rows. `set_aside` removes their bad rows, and the others see the rest."""
         gates, asset = self.contract.quality_gates.all, self.contract.asset
         results = self._quarantine([gate for gate in gates if gate.on_failure == "quarantine"], set_aside)
@@ -101,7 +99,9 @@ class GateRun:
         for name in self._misspelt[:1]:
             always.append(misspelt(name, suggest(name, self.content.columns), asset.owner))
         metrics = self._metrics | {"row_count": self.content.rows}
-        return Gated((*always, *(results[gate.name] for gate in gates)), metrics, self._private_metrics, self.content)
+        return GateReport(
+            (*always, *(results[gate.name] for gate in gates)), metrics, self._private_metrics, self.content
+        )
 
     def _tables(self) -> Iterator[Mapping[str, str]]:
         """The columns of the staged rows, then of each input. A replay may have only some of the inputs."""

@@ -9,13 +9,12 @@ from pydantic import JsonValue
 from sqlglot import exp
 
 from airflow_readiness_provider.errors import QueryError
+from airflow_readiness_provider.expressions.terms import STAGED, Term
+from airflow_readiness_provider.expressions.values import to_json
 from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.measure import Meter
 from airflow_readiness_provider.gates.sensitive import hidden_among, made_from, without_hidden
-from airflow_readiness_provider.gates.terms import Term
-from airflow_readiness_provider.gates.values import to_json
-from airflow_readiness_provider.model.contract import STAGED
-from airflow_readiness_provider.model.privacy import without_quotes
+from airflow_readiness_provider.messages import without_quotes
 
 Sample = dict[str, JsonValue]
 MAX_COLUMNS = 30

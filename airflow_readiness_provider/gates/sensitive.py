@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from sqlglot import exp
 
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.gates.syntax import parse_sql
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.privacy import mentions
-from airflow_readiness_provider.model.results import GateResult, GateStatus
+from airflow_readiness_provider.expressions.syntax import parse_sql
+from airflow_readiness_provider.gates.results import GateResult, GateStatus
+from airflow_readiness_provider.messages import mentions
 
 V = TypeVar("V")
 Names = frozenset[str]
@@ -26,7 +26,7 @@ def sensitive_columns(contract: Contract, _seen: Names = frozenset()) -> Names:
     """In lower case: the asset's own, those of the published assets that it reads, and what its `sql` makes of them."""
     names, seen = set(contract.asset.hidden_columns), _seen | {contract.asset.id}
     for dependency in contract.dependencies:
-        if dependency.asset and dependency.asset.id not in seen:
+        if dependency.published_asset and dependency.published_asset.id not in seen:
             with suppress(ContractError):
                 if upstream := contract.upstream(dependency):
                     names |= sensitive_columns(upstream, seen)

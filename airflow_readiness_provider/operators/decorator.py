@@ -10,11 +10,11 @@ from airflow.sdk import Context
 from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
 from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
 
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.rows import BuiltRows
 from airflow_readiness_provider.operators.publish import PublishOperator
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.rows import BuiltRows
 
 _SUPPLIED = ("inputs", "partition")
 

@@ -6,10 +6,9 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_readiness_provider.model.partitions import Partitioning
-from airflow_readiness_provider.model.runs import WhenNoneEnded
-from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions
-from airflow_readiness_provider.runtime.tasks import no_futile_retries
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
+from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries
 
 
 class PartitionsOperator(BaseOperator):

@@ -9,13 +9,18 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.runtime.events import airflow_asset, announce, withhold
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.recovery.promote import promote
 from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.runs import choose_partitions
-from airflow_readiness_provider.runtime.tasks import asset_context, no_futile_retries
-from airflow_readiness_provider.workflows.promote import promote
+from airflow_readiness_provider.runtime.tasks import (
+    airflow_asset,
+    asset_context,
+    choose_partitions,
+    emit_asset_event,
+    no_futile_retries,
+    suppress_outlet,
+)
 
 
 class PromoteOperator(BaseOperator):
@@ -65,7 +70,7 @@ class PromoteOperator(BaseOperator):
         live = filter(None, (asset.log(each).live() for each in partitions))
         ours = {e.partition: e.version for e in live if e.kind == "promoted" and e.author.run_id == asset.author.run_id}
         if ours:
-            announce(context, asset.asset, ours, native=self.native_partitions)
+            emit_asset_event(context, asset.asset, ours, native=self.native_partitions)
         else:
-            withhold(context, asset.asset)
+            suppress_outlet(context, asset.asset)
         return [each.model_dump(mode="json") for each in steps]

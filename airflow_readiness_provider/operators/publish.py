@@ -10,28 +10,34 @@ from typing import Any, Literal
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.engine.scratch import abandon_scratch
 from airflow_readiness_provider.errors import ContractError, ReadinessError, SourceError
-from airflow_readiness_provider.model.base import validated
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.handoff import from_xcoms
-from airflow_readiness_provider.model.outcomes import Outcome
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.pins import Pins
-from airflow_readiness_provider.model.rows import Rows
-from airflow_readiness_provider.model.runs import WhenNoneEnded
-from airflow_readiness_provider.model.source import RowSource
-from airflow_readiness_provider.ports import Cancels
-from airflow_readiness_provider.runtime.events import airflow_asset, announce, withhold
+from airflow_readiness_provider.ledger.ports import Cancels
+from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.publishing.asset_events import queue_asset_event
+from airflow_readiness_provider.publishing.publish import Outcome, Request, keep_after_skip, publish
+from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
-from airflow_readiness_provider.runtime.tasks import asset_context, no_futile_retries
-from airflow_readiness_provider.sources.reports import outside_results
-from airflow_readiness_provider.wiring.sources import Clients, source_rows
-from airflow_readiness_provider.workflows.announce import owe_event
-from airflow_readiness_provider.workflows.context import AssetContext
-from airflow_readiness_provider.workflows.publish import Request, keep_after_skip, publish
+from airflow_readiness_provider.runtime.tasks import (
+    airflow_asset,
+    asset_context,
+    check_choice,
+    choose_partitions,
+    emit_asset_event,
+    no_futile_retries,
+    run_of,
+    suppress_outlet,
+)
+from airflow_readiness_provider.runtime.xcom import from_xcoms
+from airflow_readiness_provider.schema.rows import Rows
+from airflow_readiness_provider.sources.results import outside_results
+from airflow_readiness_provider.sources.rows import RowSource, source_rows
 
 OnBlocked = Literal["fail", "skip"]
 
@@ -122,7 +128,7 @@ class PublishOperator(BaseOperator):
                 # A task that fails or skips emits no event, not even for the partitions that it made live.
                 for each in (each for each in outcomes if each.status == "published"):
                     with suppress(ReadinessError):
-                        owe_event(asset, each.partition, each.version)
+                        queue_asset_event(asset, each.partition, each.version)
                 raise
 
     def on_kill(self) -> None:
@@ -153,7 +159,7 @@ class PublishOperator(BaseOperator):
             pins=pins,
             shadow="always" if self.shadow else "if_live" if backfill else "never",
             force=self.force,
-            results=outside_results([*self.result_data, *self.result_checks], partition, asset.asset, Clients().files),
+            results=outside_results([*self.result_data, *self.result_checks], partition, asset.asset, Wiring()),
         )
         outcome = publish(asset, partition, request)
         for check in outcome.checks:
@@ -179,7 +185,7 @@ class PublishOperator(BaseOperator):
             raise AirflowFailException(reason)
         if live := [each for each in outcomes if each.status == "published"]:
             versions, degraded = {each.partition: each.version for each in live}, any(each.degraded for each in live)
-            announce(context, self.contract.asset, versions, native=self.native_partitions, degraded=degraded)
+            emit_asset_event(context, self.contract.asset, versions, native=self.native_partitions, degraded=degraded)
         else:
-            withhold(context, self.contract.asset)
+            suppress_outlet(context, self.contract.asset)
         return listed[-1] | {"outcomes": listed}

@@ -10,17 +10,21 @@ from typing import Any, cast
 
 from airflow.sdk import BaseOperator, Context
 
+from airflow_readiness_provider.contract.catalog import Catalog, Target, contracts_of
 from airflow_readiness_provider.errors import ReadinessError, SourceError
-from airflow_readiness_provider.model.durations import duration_of
-from airflow_readiness_provider.runtime.events import airflow_asset, announce, withhold
+from airflow_readiness_provider.partitioning.durations import duration_of
+from airflow_readiness_provider.publishing.asset_events import PendingEvents, mark_announced, pending_events
+from airflow_readiness_provider.recovery.impact import Opener, impact, scope_of
+from airflow_readiness_provider.recovery.recompute import recompute
+from airflow_readiness_provider.recovery.sweep import sweep
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import asset_context, no_futile_retries
-from airflow_readiness_provider.workflows.announce import Unannounced, mark_announced, unannounced
-from airflow_readiness_provider.workflows.catalog import Catalog
-from airflow_readiness_provider.workflows.impact import Opener, impact
-from airflow_readiness_provider.workflows.recompute import recompute
-from airflow_readiness_provider.workflows.scopes import Target, contracts_of, scope_of
-from airflow_readiness_provider.workflows.sweep import sweep
+from airflow_readiness_provider.runtime.tasks import (
+    airflow_asset,
+    asset_context,
+    emit_asset_event,
+    no_futile_retries,
+    suppress_outlet,
+)
 
 
 class _CatalogOperator(BaseOperator):
@@ -36,12 +40,12 @@ class _CatalogOperator(BaseOperator):
         self.on_alert = on_alert
         self.outlets = [*self.outlets, *(airflow_asset(each.asset) for each in catalog.upstream_first())]
         self.on_success_callback = [_mark_announced, *self.on_success_callback]
-        self.emitted: Mapping[str, Unannounced] = {}
+        self.emitted: Mapping[str, PendingEvents] = {}
 
     def _opener(self, context: Context) -> Opener:
-        return lambda contract: replace(asset_context(contract, context, self.on_alert), announces=False)
+        return lambda contract: replace(asset_context(contract, context, self.on_alert), emits_events=False)
 
-    def _finish(self, context: Context, swaps: Mapping[str, Unannounced], problems: Sequence[str]) -> None:
+    def _finish(self, context: Context, swaps: Mapping[str, PendingEvents], problems: Sequence[str]) -> None:
         """A failed task emits no event, so problems fail it only when there is none to emit."""
         for problem in problems:
             self.log.error("%s", problem)
@@ -49,9 +53,9 @@ class _CatalogOperator(BaseOperator):
             raise SourceError("; ".join(problems))
         for asset_id, contract in self.catalog.contracts.items():
             if asset_id in swaps and swaps[asset_id].versions:
-                announce(context, contract.asset, dict(swaps[asset_id].versions))
+                emit_asset_event(context, contract.asset, dict(swaps[asset_id].versions))
             else:
-                withhold(context, contract.asset)
+                suppress_outlet(context, contract.asset)
         self.emitted = swaps
 
 
@@ -99,7 +103,7 @@ class SweepOperator(_CatalogOperator):
         swaps = {}
         for asset_id, contract in self.catalog.contracts.items():
             try:
-                swaps[asset_id] = unannounced(open_asset(contract), self.lookback)
+                swaps[asset_id] = pending_events(open_asset(contract), self.lookback)
             except ReadinessError as error:
                 problems.append(f"{asset_id}: {error}")
         for each in findings:
@@ -153,5 +157,5 @@ class RecomputeOperator(_CatalogOperator):
                 swaps[each.asset_id][each.partition] = each.version
             elif each.status not in ("stale", "unchanged"):
                 problems.append(line)
-        self._finish(context, {asset_id: Unannounced(each) for asset_id, each in swaps.items()}, problems)
+        self._finish(context, {asset_id: PendingEvents(each) for asset_id, each in swaps.items()}, problems)
         return [each.model_dump(mode="json") for each in done]

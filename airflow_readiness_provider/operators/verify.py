@@ -9,15 +9,15 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.handoff import from_xcoms
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.partitions import Partitioning
-from airflow_readiness_provider.model.pins import Pins
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.readiness.pinned import verify_pins
+from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.tasks import no_futile_retries
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.workflows.pinned import verify_pins
+from airflow_readiness_provider.runtime.xcom import from_xcoms
 
 
 class VerifyPinsOperator(BaseOperator):
@@ -48,10 +48,10 @@ class VerifyPinsOperator(BaseOperator):
         if not any(handed):
             raise AirflowSkipException("No sensor left pins, so there is nothing to verify.")
 
-    def _needs(self, pins: Pins) -> Needs:
+    def _needs(self, pins: Pins) -> InputRequirements:
         bare = {pin.input for pin in pins.inputs if pin.origin is None}
         known = tuple(each for each in self.contract.dependencies if each.name in bare) if self.contract else ()
         if unknown := sorted(bare - {each.name for each in known}):
             raise ContractError(f"{self.task_id} cannot find input '{unknown[0]}'. Pass its sensor's contract=.")
         partitioning = self.contract.asset.partitioning if self.contract else Partitioning(grain="none")
-        return Needs(partitioning=partitioning, dependencies=known)
+        return InputRequirements(partitioning=partitioning, dependencies=known)

@@ -12,15 +12,17 @@ from openlineage.client.generated.data_quality_metrics_dataset import DataQualit
 from openlineage.client.generated.dataset_version_dataset import DatasetVersionDatasetFacet
 from openlineage.client.generated.output_statistics_output_dataset import OutputStatisticsOutputDatasetFacet
 
-from airflow_readiness_provider.model.asset import AssetRef
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.dependency import Dependency
-from airflow_readiness_provider.model.gate import Gate
-from airflow_readiness_provider.model.outcomes import Outcome
-from airflow_readiness_provider.model.pins import Snapshot, digest
-from airflow_readiness_provider.model.results import GateResult
-from airflow_readiness_provider.sources.sql_text import table_named
-from airflow_readiness_provider.wiring.connections import connection, sql_hook
+from airflow_readiness_provider.connections import connection, sql_hook
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.dependency import Dependency
+from airflow_readiness_provider.contract.gates import Gate
+from airflow_readiness_provider.contract.types import Address
+from airflow_readiness_provider.gates.results import GateResult
+from airflow_readiness_provider.models import digest
+from airflow_readiness_provider.publishing.publish import Outcome
+from airflow_readiness_provider.readiness.pins import Snapshot
+from airflow_readiness_provider.sql.names import table_named
 
 Name = tuple[str, str]
 """A dataset's namespace and name, as other producers of lineage spell them."""
@@ -88,17 +90,19 @@ def _subset(versions: Sequence[tuple[str, str]]) -> Any:
 
 
 def _of_input(dependency: Dependency) -> Name:
-    if dependency.asset:
-        return _of_asset(dependency.asset)
-    if dependency.table:
-        return _of_table(dependency.conn_id or "", dependency.table)
-    before, placeholder, _ = (dependency.path or "").partition("{")
-    return _of_path(before.rpartition("/")[0] if placeholder else before)
+    if dependency.published_asset:
+        return _of_asset(dependency.published_asset)
+    return _of_address(dependency.address) or (dependency.kind, dependency.subject)
 
 
 def _of_asset(asset: AssetRef) -> Name:
-    store = asset.store
-    return _of_path(store.path) if store.path else _of_table(store.conn_id or "", store.table or "")
+    return _of_address(asset.store.address) or (asset.store.kind, asset.id)
+
+
+def _of_address(address: Address) -> Name | None:
+    if address.table:
+        return _of_table(address.conn_id or "", address.table)
+    return None if address.path is None else _of_path(address.path)
 
 
 def _of_path(location: str) -> Name:

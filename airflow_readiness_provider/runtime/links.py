@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from airflow.sdk import BaseOperator, BaseOperatorLink
 
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.web.addresses import TITLE, base_url, page_url
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.runtime.addresses import TITLE, base_url, page_url
 
 
 class ReadinessLink(BaseOperatorLink):

@@ -11,7 +11,7 @@ from typing import Any
 
 from airflow.sdk import conf
 
-from airflow_readiness_provider.model.alerts import Alert
+from airflow_readiness_provider.contract.notifications import Alert
 
 log = logging.getLogger("airflow.task.readiness")
 Notifier = Callable[..., object]

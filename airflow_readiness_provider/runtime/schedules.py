@@ -11,11 +11,9 @@ from typing import Any
 import pendulum
 
 from airflow_readiness_provider.errors import ContractError, PartitionError
-from airflow_readiness_provider.model.clocks import utc
-from airflow_readiness_provider.model.dependency import Dependency
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.runs import Span
-from airflow_readiness_provider.model.upstream import MAX_RUNS, run_key
+from airflow_readiness_provider.partitioning.clocks import utc
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.partitioning.runs import MAX_RUNS, Span, run_key
 
 _FURTHEST = timedelta(days=366 * 9)
 _INSTANT = timedelta(microseconds=1)
@@ -30,7 +28,9 @@ class TimetableSchedule:
     @cached_property
     def timetable(self) -> Any:
         """A task holds the SDK's timetable, which cannot compute ticks. An asset-or-time schedule holds another."""
-        core = self._given if hasattr(self._given, "next_dagrun_info") else _decoded(encode_timetable(self._given))
+        core = (
+            self._given if hasattr(self._given, "next_dagrun_info") else decode_timetable(encode_timetable(self._given))
+        )
         return getattr(core, "timetable", core)
 
     def runs_from(self, earliest: datetime) -> Iterator[Any]:
@@ -121,48 +121,22 @@ def encode_timetable(timetable: Any) -> Any:
     return {key.value.strip("_"): value for key, value in encoded.items()}  # type: ignore[attr-defined]
 
 
-def _decoded(encoded: dict[str, Any]) -> Any:
-    from airflow.serialization.decoders import decode_timetable
+def decode_timetable(encoded: dict[str, Any]) -> Any:
+    from airflow.serialization import decoders
 
     # Airflow's decoder for this timetable needs a key that its encoder leaves out.
     extra = {"_summary": "events"} if encoded["type"].endswith(".EventsTimetable") else {}
-    return decode_timetable({"__type": encoded["type"], "__var": extra | encoded["var"]})
+    return decoders.decode_timetable({"__type": encoded["type"], "__var": extra | encoded["var"]})
 
 
-def upstream_schedule(dependency: Dependency) -> TimetableSchedule:
-    """The schedule of the DAG that `dependency` waits for. Raises ContractError if its ticks cannot be known."""
-    given = dependency.external_schedule
-    try:
-        if isinstance(given, str):
-            timetable = _cron(given, dependency)
-        else:
-            timetable = _decoded(given if isinstance(given, dict) else encode_timetable(given))
-        timetable.validate()
-    except ContractError:
-        raise
-    except Exception as error:
-        raise ContractError(
-            f"external_schedule {given!r:.60} of '{dependency.name}' is no schedule with ticks ({error}). Give "
-            "that DAG's cron string or timetable."
-        ) from None
-    schedule = TimetableSchedule(timetable)
-    if hasattr(schedule.timetable, "_delta") or not schedule.timetable.periodic:
-        raise ContractError(
-            f"The ticks of {dependency.external_dag_id} cannot be known from a fixed delta or from assets. Give it "
-            "a cron schedule, or name its runs with execution_delta or execution_date_fn."
-        )
-    return schedule
-
-
-def _cron(expression: str, dependency: Dependency) -> Any:
+def cron_timetable(expression: str, timezone: str | None, intervals: bool | None) -> Any:
     """What `schedule=` makes of a string."""
     from airflow.sdk import conf
     from airflow.settings import TIMEZONE
     from airflow.timetables.interval import CronDataIntervalTimetable
     from airflow.timetables.trigger import CronTriggerTimetable
 
-    intervals = dependency.external_intervals
     if intervals is None:
         intervals = conf.getboolean("scheduler", "create_cron_data_intervals")
     kind = CronDataIntervalTimetable if intervals else CronTriggerTimetable
-    return kind(expression, timezone=dependency.external_timezone or TIMEZONE)
+    return kind(expression, timezone=timezone or TIMEZONE)

@@ -1,23 +1,113 @@
-"""What all of this package's tasks share."""
+"""What all of this package's tasks share: the run and its partitions, the open asset, and its asset events."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any, Literal, get_args
 
-from airflow.sdk import Context
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk import Asset, Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_readiness_provider.errors import AccessError, ConflictError, FormatError, InputChangedError, UsageError
-from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.errors import (
+    AccessError,
+    ConflictError,
+    ContractError,
+    FormatError,
+    InputChangedError,
+    PartitionError,
+    UsageError,
+)
+from airflow_readiness_provider.ledger.entries import Author
+from airflow_readiness_provider.messages import format_keys
+from airflow_readiness_provider.partitioning.clocks import utc
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.runs import Run, WhenNoneEnded, select_partitions
+from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.runtime.notify import Notify, OnAlert
-from airflow_readiness_provider.runtime.runs import author_of
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.runtime.schedules import TimetableSchedule
+
+log = logging.getLogger("airflow.task.readiness")
+_KINDS: dict[str, Literal["scheduled", "backfill", "asset_triggered"]] = {
+    "scheduled": "scheduled",
+    "backfill": "backfill",
+    "asset_triggered": "asset_triggered",
+}
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    """Refuse a task argument that is not one of a `Literal`'s values."""
+    if value not in get_args(choices):
+        raise ContractError(f"{name}={value!r} is not one of {', '.join(map(repr, get_args(choices)))}.")
+
+
+def _keys(given: object) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return tuple(map(str, given)) if isinstance(given, Iterable) and not isinstance(given, str) else (str(given),)
+
+
+def _event_keys(events: Iterable[Any]) -> tuple[str, ...]:
+    """An asset without a grain has the key `all`, which says nothing about which partition to build."""
+    extras = (event.extra if isinstance(event.extra, Mapping) else {} for event in events)
+    return tuple(key for extra in extras for key in _keys(extra.get("partitions")) if key != "all")
+
+
+def run_of(context: Context) -> Run:
+    run: Any = context["dag_run"]
+    start, end = run.data_interval_start, run.data_interval_end
+    conf = (run.conf or {}).get("partition")
+    return Run(
+        kind=_KINDS.get(getattr(run.run_type, "value", run.run_type), "manual"),
+        run_after=utc(run.run_after),
+        logical_date=run.logical_date and utc(run.logical_date),
+        interval=(utc(start), utc(end)) if start and end else None,
+        # The trigger form sends an empty text for a parameter that was left blank.
+        conf_keys=_keys(conf or None),
+        event_keys=_event_keys(run.consumed_asset_events),
+        own_key=run.partition_key,
+    )
+
+
+def author_of(context: Context) -> Author:
+    run: Any = context["dag_run"]
+    task: Any = context["ti"]
+    return Author(
+        actor=run.triggering_user_name or "airflow",
+        run_id=run.run_id,
+        dag_id=task.dag_id,
+        task_id=task.task_id,
+        logical_date=run.logical_date,
+        run_after=run.run_after,
+        log_url=task.log_url,
+    )
+
+
+def choose_partitions(
+    context: Context, partitioning: Partitioning, given: object, when_none_ended: WhenNoneEnded
+) -> tuple[Partition, ...]:
+    """The run's output partitions. Skips the task if there are none."""
+    if given is not None and not _keys(given):
+        raise PartitionError("partition= is an empty list. Pass at least one key, or leave it out.")
+    schedule = TimetableSchedule(context["dag"].timetable)
+    selection = select_partitions(
+        partitioning, run_of(context), schedule, task_keys=_keys(given), when_none_ended=when_none_ended
+    )
+    if not selection.partitions:
+        raise AirflowSkipException(
+            f"No partition for this run ({selection.rule}). when_none_ended='latest' takes the last."
+        )
+    keys = format_keys([each.key for each in selection.partitions], span=len(selection.partitions) > 3)
+    log.info("Partition %s, by %s. The run's ds is %s.", keys, selection.rule, context.get("ds", "not set"))
+    return selection.partitions
 
 
 def asset_context(contract: Contract, context: Context, on_alert: OnAlert = None) -> AssetContext:
-    return AssetContext(contract, Wiring(), author_of(context), notify=Notify(context, on_alert), announces=True)
+    return AssetContext(contract, Wiring(), author_of(context), notify=Notify(context, on_alert), emits_events=True)
 
 
 @contextmanager
@@ -27,3 +117,25 @@ def no_futile_retries() -> Iterator[None]:
         yield
     except (UsageError, AccessError, InputChangedError, FormatError, ConflictError) as error:
         raise AirflowFailException(str(error)) from None
+
+
+def airflow_asset(asset: AssetRef) -> Asset:
+    """Equal to `Asset("mart.flights_daily")`, so a consumer needs only the id."""
+    return Asset(asset.id)
+
+
+def emit_asset_event(
+    context: Context, asset: AssetRef, versions: dict[str, str | None], *, native: bool = False, **extra: Any
+) -> None:
+    """Put the keys of `versions` on the event that the task emits when it succeeds."""
+    event: Any = context["outlet_events"][airflow_asset(asset)]
+    keys: Sequence[str] = list(versions)
+    event.extra = {**event.extra, "partitions": keys, "versions": versions, **extra}
+    if native:
+        event.add_partitions(keys)
+
+
+def suppress_outlet(context: Context, asset: AssetRef) -> None:
+    """A task that succeeds emits all its outlets, so one that made nothing live gives this one up."""
+    task: Any = context["ti"].task
+    task.outlets = [each for each in task.outlets if each != airflow_asset(asset)]

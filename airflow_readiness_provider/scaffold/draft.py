@@ -12,14 +12,14 @@ from typing import Any
 
 import yaml
 
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import UsageError
-from airflow_readiness_provider.model.base import validated
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.formats import FileFormat
-from airflow_readiness_provider.model.partitions import Partitioning
+from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.scaffold.landing import MANIFEST, Landing
 from airflow_readiness_provider.scaffold.profile import Profile
 from airflow_readiness_provider.scaffold.suggest import Suggestion, identifier, looks_personal
+from airflow_readiness_provider.schema.formats import FileFormat
 
 _SCHEDULES = {"day": "0 6 * * *", "week": "0 6 * * 1", "month": "0 6 1 * *"}
 _DAG = '''"""An Airflow DAG that waits for each partition of {name}, gates it and publishes it."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from airflow_readiness_provider.engine import quoting
+from airflow_readiness_provider import quoting
+from airflow_readiness_provider.backends.folder.files import LocalFiles
 from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.model.formats import FileFormat, is_data
-from airflow_readiness_provider.model.rows import FileRows, RowFile
+from airflow_readiness_provider.files.source import row_file
+from airflow_readiness_provider.schema.formats import FileFormat, is_data
+from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from airflow_readiness_provider.schema.types import NO_TYPE, family, is_numeric
-from airflow_readiness_provider.sources.files import row_file
-from airflow_readiness_provider.sources.local import LocalFiles
 
 MAX_COLUMNS = 1000
 MAX_CHOICES = 8

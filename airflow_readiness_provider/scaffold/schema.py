@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from importlib.metadata import entry_points
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from airflow_readiness_provider.model.contract import Contract
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.dependency import Dependency
+from airflow_readiness_provider.contract.store import StoreSettings
+from airflow_readiness_provider.contract.types import Typed
 
 Schema = dict[str, Any]
 _TEXT: Schema = {"type": "string"}
@@ -32,6 +36,8 @@ def contract_schema() -> Schema:
     """It checks keys and types. Rules across keys, and the gates' expressions, are left to the loader."""
     schema = Contract.model_json_schema(schema_generator=_Generator)
     models = schema["$defs"]
+    for base in (Dependency, StoreSettings):
+        _add_types(base, models)
     # In Python these also take objects, so their models do not name a type.
     models["Dependency"]["properties"]["contract"] |= _TEXT
     models["Asset"]["properties"]["on_publish"]["items"] = _TEXT
@@ -50,6 +56,20 @@ def contract_schema() -> Schema:
     for name in _TEXT_FOR_WHOLE:
         _allow(models[name], _TEXT)
     return {"$schema": _Generator.schema_dialect, **schema}
+
+
+def _add_types(base: type[Typed], models: Schema) -> None:
+    """Give a dependency or a store the keys of every installed type."""
+    keys, names = models[base.__name__]["properties"], sorted(entry_points(group=base.group).names)
+    keys["type"]["anyOf"][0] = _TEXT | {"pattern": _any_case(names)}
+    # The built-in types come first, so that their keys keep their descriptions.
+    for name in dict.fromkeys([*base.keys_of_built_in, *names]):
+        own = base.registered(name).model_json_schema(schema_generator=_Generator)
+        for model, definition in own.get("$defs", {}).items():
+            models.setdefault(model, definition)
+        for key, field in own["properties"].items():
+            if keys.setdefault(key, field) != field and key not in base.model_fields:
+                _allow(keys[key], field)
 
 
 def _allow(schema: Schema, other: Schema) -> None:

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 from sqlglot.dialects.duckdb import DuckDB
 
-from airflow_readiness_provider.engine import quoting
-from airflow_readiness_provider.gates.terms import CONSTANTS
-from airflow_readiness_provider.model.gate import Dimension
-from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider import quoting
+from airflow_readiness_provider.contract.gates import Dimension
+from airflow_readiness_provider.expressions.terms import CONSTANTS
+from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.scaffold.profile import ColumnProfile, Profile
 from airflow_readiness_provider.schema.types import family, is_numeric
 

@@ -1,1 +1,1 @@
-"""Column types, spelled as DuckDB spells them, and the conversions between them that lose nothing."""
+"""Data as this package describes it: column types and their exact conversions, file formats, and sets of rows."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -31,6 +31,10 @@ _HELD_BY = {
     "TIMESTAMP_MS": ("TIMESTAMP",),
     "TIME": ("TIME_NS",),
 }
+
+Columns = Mapping[str, str]
+_STORED_AS = {"text": "VARCHAR", "timestamp": "TIMESTAMP", "timestamptz": TIMESTAMPTZ}
+_STORED_AS |= {"TIME_NS": "TIME", NO_TYPE: "INTEGER"}
 
 
 @lru_cache(maxsize=512)
@@ -226,3 +230,35 @@ def _same(found: TypeTree, declared: TypeTree) -> bool:
     if found.parts:
         return list(found.fields) == list(declared.fields) and _each_part(declared, found, _same)
     return family(str(found)) == family(str(declared)) and _fits(found, declared) and _fits(declared, found)
+
+
+def storable(kind: str) -> str:
+    """The type that a version holds for `kind`. Neither engine keeps nanoseconds or a list of allowed texts."""
+    return str(portable(type_tree(kind)).with_leaves(_storable_leaf))
+
+
+def _storable_leaf(leaf: TypeTree) -> TypeTree:
+    name = _STORED_AS.get(leaf.name) or _STORED_AS.get(family(str(leaf)))
+    return TypeTree(name) if name else leaf
+
+
+def is_nested(kind: str) -> bool:
+    return bool(type_tree(kind).parts)
+
+
+def digits(kind: str) -> tuple[int, int]:
+    """The precision and the scale of a DECIMAL."""
+    precision, scale = type_tree(kind).sizes
+    return precision, scale
+
+
+def widened_type(kind: str) -> str:
+    """The type for a column that readers see, with room for the later versions of that column."""
+    if family(kind) == "integer" and holds("BIGINT", kind):
+        return "BIGINT"
+    return f"DECIMAL(38,{digits(kind)[1]})" if family(kind) == "decimal" else kind
+
+
+def find(name: str, columns: Iterable[str]) -> str | None:
+    """The column of this name, in any letter case."""
+    return next((each for each in columns if each.lower() == name.lower()), None)

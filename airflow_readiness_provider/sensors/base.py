@@ -17,25 +17,22 @@ from airflow.sdk.exceptions import (
     TaskDeferralTimeout,
 )
 
+from airflow_readiness_provider.assets.context import utc_now
+from airflow_readiness_provider.contract.notifications import Cause
 from airflow_readiness_provider.errors import ContractError, SourceError
-from airflow_readiness_provider.model.alerts import Cause
-from airflow_readiness_provider.model.durations import Duration
-from airflow_readiness_provider.model.handoff import to_xcom
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.pins import Pins
-from airflow_readiness_provider.model.reports import Report, describe_pending
-from airflow_readiness_provider.model.runs import WhenNoneEnded
+from airflow_readiness_provider.partitioning.durations import Duration
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check
+from airflow_readiness_provider.readiness.pins import Pins
+from airflow_readiness_provider.readiness.reports import Report, describe_pending
 from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.runs import check_choice, choose_partitions, run_of
 from airflow_readiness_provider.runtime.schedules import encode_timetable
-from airflow_readiness_provider.runtime.tasks import no_futile_retries
+from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries, run_of
+from airflow_readiness_provider.runtime.xcom import to_xcom
 from airflow_readiness_provider.triggers.readiness import ReadinessTrigger, seconds_to_leave
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.workflows.check import check
-from airflow_readiness_provider.workflows.context import utc_now
-from airflow_readiness_provider.workflows.late import NotReady, settle
 
 # The trigger watches the end of the wait itself. Airflow's own timeout covers a triggerer that is down.
 _GRACE = timedelta(minutes=1)
@@ -82,16 +79,16 @@ class BaseReadinessSensor(BaseSensorOperator):
         if not is_templated(deadline):
             self._deadline()
 
-    def needs(self, context: Context) -> Needs:
+    def needs(self, context: Context) -> InputRequirements:
         raise NotImplementedError
 
     def alert(self, context: Context, partition: Partition, cause: Cause, reason: str) -> None:
         raise NotImplementedError
 
-    def partitions(self, context: Context, needs: Needs) -> Sequence[Partition]:
+    def partitions(self, context: Context, needs: InputRequirements) -> Sequence[Partition]:
         return choose_partitions(context, needs.partitioning, self.partition, self.when_none_ended)
 
-    def handed_on(self, needs: Needs, pins: Pins) -> Pins:
+    def handed_on(self, needs: InputRequirements, pins: Pins) -> Pins:
         """The pins as later tasks get them."""
         return pins
 
@@ -138,7 +135,9 @@ class BaseReadinessSensor(BaseSensorOperator):
                 self.log.info("Waiting until %s: %s", f"{ends_at:%Y-%m-%d %H:%M:%S %Z}", awaited)
             self._pause(needs, partitions, ends_at, awaited)
 
-    def _pause(self, needs: Needs, partitions: Sequence[Partition], ends_at: datetime, awaited: str) -> None:
+    def _pause(
+        self, needs: InputRequirements, partitions: Sequence[Partition], ends_at: datetime, awaited: str
+    ) -> None:
         remaining = max(ends_at - utc_now(), timedelta(0))
         if self.deferrable:
             trigger = ReadinessTrigger(
@@ -174,14 +173,14 @@ class BaseReadinessSensor(BaseSensorOperator):
     def _conclude(
         self,
         context: Context,
-        needs: Needs,
+        needs: InputRequirements,
         partitions: Sequence[Partition],
         reports: Sequence[Report],
         adapters: Wiring,
         *,
         fall_back: bool,
     ) -> dict[str, Any]:
-        settled = [settle(needs, report, adapters, utc_now(), fall_back=fall_back) for report in reports]
+        settled = [apply_on_late(needs, report, adapters, utc_now(), fall_back=fall_back) for report in reports]
         failed = {key: each for key, each in zip(partitions, settled, strict=True) if isinstance(each, NotReady)}
         for partition, why in failed.items():
             self.alert(context, partition, "broken" if why.broken else "late", why.reason)

@@ -7,16 +7,15 @@ from typing import Any
 
 from airflow.sdk import Context
 
+from airflow_readiness_provider.alerts import raise_alert
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.notifications import Cause
 from airflow_readiness_provider.errors import ContractError, ReadinessError
-from airflow_readiness_provider.model.alerts import Cause
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.publishing.publish import keep_previous
+from airflow_readiness_provider.readiness.check import InputRequirements, NotReady
 from airflow_readiness_provider.runtime.tasks import asset_context
 from airflow_readiness_provider.sensors.base import BaseReadinessSensor
-from airflow_readiness_provider.workflows.alerts import raise_alert
-from airflow_readiness_provider.workflows.late import NotReady
-from airflow_readiness_provider.workflows.publish import keep_previous
 
 
 class ReadinessSensor(BaseReadinessSensor):
@@ -30,8 +29,8 @@ class ReadinessSensor(BaseReadinessSensor):
                 f"{self.contract.asset.id} has no dependencies to wait for. Add some, or drop this sensor."
             )
 
-    def needs(self, context: Context) -> Needs:
-        return Needs.of(self.contract)
+    def needs(self, context: Context) -> InputRequirements:
+        return InputRequirements.of(self.contract)
 
     def alert(self, context: Context, partition: Partition, cause: Cause, reason: str) -> None:
         asset = asset_context(self.contract, context, self.on_alert)

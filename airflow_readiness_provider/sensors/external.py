@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 from airflow.sdk import DAG, Context
 from airflow.sdk.bases.decorator import determine_kwargs
 
 from airflow_readiness_provider.errors import ContractError, PartitionError
-from airflow_readiness_provider.model.clocks import utc
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.partitions import Partition, Partitioning
-from airflow_readiness_provider.model.runs import Run, Span, covered_span, manual_span
-from airflow_readiness_provider.model.upstream import MAX_RUNS
+from airflow_readiness_provider.partitioning.clocks import utc
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.runs import MAX_RUNS, Run, Span, covered_span, manual_span
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.runtime.dag_runs import RunsDependency
 from airflow_readiness_provider.runtime.links import ReadinessLink, UpstreamDagLink
-from airflow_readiness_provider.runtime.runs import choose_partitions, run_of
-from airflow_readiness_provider.runtime.schedules import TimetableSchedule, encode_timetable, upstream_schedule
+from airflow_readiness_provider.runtime.schedules import TimetableSchedule, encode_timetable
+from airflow_readiness_provider.runtime.tasks import choose_partitions, run_of
 from airflow_readiness_provider.sensors.single import SingleInputSensor, daily_partitioning, in_zone_of
 
 
@@ -105,24 +105,24 @@ class ExternalIntervalSensor(SingleInputSensor):
             "fail_fast": self.fail_fast or None,
         }
 
-    def _needs(self, fields: dict[str, Any], partitioning: Partitioning) -> Needs:
+    def _needs(self, fields: dict[str, Any], partitioning: Partitioning) -> InputRequirements:
         needs = super()._needs(fields, partitioning)
         if not self.by_run:
-            upstream_schedule(needs.dependencies[0])
+            cast(RunsDependency, needs.dependencies[0]).schedule()
         return needs
 
     def partitioning_in(self, dag: DAG) -> Partitioning:
         """Without `partitioning`, a key only labels the run's span, which can be of any length."""
         return self.partitioning or in_zone_of(dag, "day", TimetableSchedule(dag.timetable))
 
-    def needs(self, context: Context) -> Needs:
+    def needs(self, context: Context) -> InputRequirements:
         needs, span = super().needs(context), self._own_span(context)
         if span and (length := span[1] - span[0]) < timedelta(hours=23):
             grain = "1m" if length % timedelta(hours=1) else "hour"
             needs = needs.model_copy(update={"partitioning": needs.partitioning.model_copy(update={"grain": grain})})
         return needs.model_copy(update={"span": span, "logical_dates": self._dates(context) if self.by_run else ()})
 
-    def partitions(self, context: Context, needs: Needs) -> Sequence[Partition]:
+    def partitions(self, context: Context, needs: InputRequirements) -> Sequence[Partition]:
         if needs.span:
             return [needs.partitioning.last_ended(needs.span[1])]
         if self.by_run and not self.partitioning and not _has_keys(run_of(context), self.partition):

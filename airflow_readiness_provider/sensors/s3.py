@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from airflow.sdk import Context, ObjectStoragePath
 
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.model.formats import FileFormat
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.schema.formats import FileFormat
 from airflow_readiness_provider.sensors.base import is_templated
 from airflow_readiness_provider.sensors.single import PartitioningArgument, SingleInputSensor
+from airflow_readiness_provider.sources.files import FilesDependency
 
 
 class S3ReadinessSensor(SingleInputSensor):
@@ -77,9 +78,9 @@ class S3ReadinessSensor(SingleInputSensor):
             "partitioning": self.input_partitioning,
         }
 
-    def partitions(self, context: Context, needs: Needs) -> Sequence[Partition]:
+    def partitions(self, context: Context, needs: InputRequirements) -> Sequence[Partition]:
         partitions = super().partitions(context, needs)
-        (dependency,) = needs.dependencies
+        dependency = cast(FilesDependency, needs.dependencies[0])
         if dependency.marker and "{" not in f"{dependency.path}{dependency.marker}":
             inputs = {each for partition in partitions for each in needs.windows(partition)[0].partitions}
             if len(inputs) > 1 or dependency.on_late == "previous":

@@ -10,14 +10,14 @@ from typing import Any
 
 from airflow.sdk import DAG, Context
 
+from airflow_readiness_provider.contract.dependency import Dependency, OnLate
+from airflow_readiness_provider.contract.notifications import Alert, Cause
+from airflow_readiness_provider.contract.windows import check_windows
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.model.alerts import Alert, Cause
-from airflow_readiness_provider.model.base import validated
-from airflow_readiness_provider.model.dependency import Dependency, OnLate
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.partitions import Partition, Partitioning
-from airflow_readiness_provider.model.pins import Origin, Pins
-from airflow_readiness_provider.model.windows import check_windows
+from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.readiness.pins import Origin, Pins
 from airflow_readiness_provider.runtime.notify import Notify
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule
 from airflow_readiness_provider.sensors.base import BaseReadinessSensor, is_templated
@@ -86,10 +86,10 @@ class SingleInputSensor(BaseReadinessSensor):
             "since its DAG does not run daily."
         )
 
-    def needs(self, context: Context) -> Needs:
+    def needs(self, context: Context) -> InputRequirements:
         return self._needs(self._fields(), self.partitioning_in(context["dag"]))
 
-    def handed_on(self, needs: Needs, pins: Pins) -> Pins:
+    def handed_on(self, needs: InputRequirements, pins: Pins) -> Pins:
         origin = Origin(partitioning=needs.partitioning, dependency=needs.dependencies[0])
         return pins.model_copy(
             update={"inputs": tuple(pin.model_copy(update={"origin": origin}) for pin in pins.inputs)}
@@ -114,11 +114,11 @@ class SingleInputSensor(BaseReadinessSensor):
         name = self.name or re.sub(r"[^A-Za-z0-9_]|^(?=\d)", "_", self.task_id)
         return {"name": name, **policy, **self.input_fields()}
 
-    def _needs(self, fields: dict[str, Any], partitioning: Partitioning) -> Needs:
+    def _needs(self, fields: dict[str, Any], partitioning: Partitioning) -> InputRequirements:
         dependency = validated(Dependency, fields, self.task_id).anchored(os.getcwd())
         for _, message in check_windows([dependency], partitioning, by_run=self.by_run):
             raise ContractError(f"{self.task_id}: {message}")
-        return Needs(partitioning=partitioning, dependencies=(dependency,))
+        return InputRequirements(partitioning=partitioning, dependencies=(dependency,))
 
 
 def daily_partitioning(dag: DAG) -> Partitioning | None:

@@ -1,1 +1,1 @@
-"""Adapters that gather evidence on inputs, and read the pinned ones."""
+"""The kinds of dependency, and the rows and results that a task names. Each picks the back end that it needs."""

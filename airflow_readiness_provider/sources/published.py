@@ -1,41 +1,122 @@
-"""Evidence on another contract's output: its ledger is the manifest."""
+"""The type `published`: another contract's output, whose ledger is the manifest."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
-from airflow_readiness_provider.errors import FormatError, InputChangedError, SourceError, StoreError
-from airflow_readiness_provider.model.asset import AssetRef
-from airflow_readiness_provider.model.asset_log import AssetState
-from airflow_readiness_provider.model.evidence import Absent, Data, Evidence, Fault, Manifest
-from airflow_readiness_provider.model.ledger import Entry
-from airflow_readiness_provider.model.pins import Snapshot
-from airflow_readiness_provider.model.rows import StoredRows
-from airflow_readiness_provider.model.windows import Wanted
-from airflow_readiness_provider.ports import Store
-from airflow_readiness_provider.workflows.asset_log import AssetLog
-from airflow_readiness_provider.workflows.logs import PartitionLog
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from airflow_readiness_provider.contract.asset import Asset, AssetRef
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.dependency import no_connection
+from airflow_readiness_provider.contract.documents import Document
+from airflow_readiness_provider.contract.windows import InputPartition
+from airflow_readiness_provider.errors import ContractError, FormatError, InputChangedError, SourceError, StoreError
+from airflow_readiness_provider.ledger.asset_log import AssetLog
+from airflow_readiness_provider.ledger.asset_state import AssetState
+from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.ledger.logs import PartitionLog
+from airflow_readiness_provider.ledger.ports import Store
+from airflow_readiness_provider.models import Spec, mistake
+from airflow_readiness_provider.partitioning import paths
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.plugins import SourcePlugin, Wiring
+from airflow_readiness_provider.readiness.evidence import Absent, Data, Evidence, Fault, Manifest
+from airflow_readiness_provider.readiness.pins import Snapshot
+from airflow_readiness_provider.readiness.ports import Source
+from airflow_readiness_provider.schema.rows import StoredRows
+
+
+class _AssetSection(Spec):
+    asset: Asset
+
+
+class PublishedDependency(SourcePlugin):
+    """An asset that this package publishes."""
+
+    kind = "published"
+
+    contract: Any = Field(None, exclude=True, description="The path of the contract that publishes this input.")
+    asset: AssetRef | None = Field(None, description="A published asset whose contract is not at hand.")
+
+    @field_validator("contract", mode="before")
+    @classmethod
+    def _accept_path_objects(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @model_validator(mode="after")
+    def _check_choices(self) -> Self:
+        if not (self.contract or self.asset):
+            raise mistake("give the path of the 'contract' that publishes this input.")
+        no_connection(self)
+        return self
+
+    def open(self, wiring: Wiring) -> Source:
+        if self.asset is None:
+            raise ContractError(f"Input '{self.name}' names a contract, so it works only within a Contract.")
+        return PublishedSource(self.asset, wiring.store(self.asset))
+
+    @property
+    def published_asset(self) -> AssetRef | None:
+        return self.asset
+
+    @property
+    def published_contract(self) -> Any:
+        return self.contract
+
+    @property
+    def subject(self) -> str:
+        return self.asset.id if self.asset else self.name
+
+    def anchored(self, folder: str) -> Self:
+        """This also reads the other contract's `asset`, and nothing else, so that an asset can name its own file."""
+        if self.contract is None:
+            return self.model_copy(update={"asset": self.asset and self.asset.anchored(folder)})
+        if isinstance(self.contract, Contract):
+            return self.model_copy(update={"asset": self.contract.asset.ref})
+        if not isinstance(self.contract, str):
+            raise mistake("give the path of a contract file.", "contract")
+        path = paths.anchored(self.contract, folder)
+        try:
+            document = Document.read(Path(path))
+            asset = _AssetSection.model_validate({"asset": document.data.get("asset")}).asset
+        except ValidationError as error:
+            raise mistake(str(document.error(error)), "contract") from None
+        except ContractError as error:
+            raise mistake(str(error), "contract") from None
+        return self.model_copy(update={"contract": path, "asset": asset.anchored(document.folder).ref})
+
+    def partitioned_by(self, default: Partitioning) -> Partitioning:
+        return self.asset.partitioning if self.asset else super().partitioned_by(default)
+
+    def check_fits(self, output: Partitioning, *, by_run: bool = False) -> None:
+        if self.partitioning not in (None, self.partitioned_by(output)):
+            raise ValueError("a published input has its own contract's partitioning. Remove 'partitioning'.")
+        super().check_fits(output, by_run=by_run)
 
 
 @dataclass(frozen=True)
 class PublishedSource:
-    """A version never changes, so its id is its fingerprint."""
+    """Evidence on a published asset. A version never changes, so its id is its fingerprint."""
 
     asset: AssetRef
     store: Store
 
-    def look(self, wanted: Sequence[Wanted]) -> list[Evidence]:
+    def inspect(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
         try:
             state = self._asset_log.state()
         except FormatError:
             raise
         except StoreError as error:
             return [Evidence(Fault(str(error)), Data(None))] * len(wanted)
-        return [self._held(each.key, state) or self._look(each.key) for each in wanted]
+        return [self._held(each.key, state) or self._inspect(each.key) for each in wanted]
 
-    def fingerprints(self, wanted: Sequence[Wanted]) -> list[str | None]:
+    def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
         try:
             state = self._asset_log.state()
             heads = [None if state.withdrawal(each.key) else self._log(each.key).head() for each in wanted]
@@ -43,7 +124,7 @@ class PublishedSource:
             raise SourceError(str(error)) from None
         return [head.live.version if head and head.live else None for head in heads]
 
-    def rows(self, pinned: Sequence[tuple[Wanted, Snapshot]]) -> StoredRows:
+    def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> StoredRows:
         return self.store.rows([self._pinned(snapshot) for _, snapshot in pinned])
 
     @cached_property
@@ -64,7 +145,7 @@ class PublishedSource:
             raise InputChangedError.of(snapshot.input, snapshot.key)
         return entry
 
-    def _look(self, key: str) -> Evidence:
+    def _inspect(self, key: str) -> Evidence:
         log = self._log(key)
         try:
             head = log.head()
@@ -74,13 +155,12 @@ class PublishedSource:
         except StoreError as error:
             return Evidence(Fault(str(error)), Data(None))
         if live is None or live.content is None:
-            attempt = f" (its last attempt was {head.setback.kind})" if head and head.setback else ""
+            attempt = f" (its last attempt was {head.last_failure.kind})" if head and head.last_failure else ""
             return Evidence(Absent(f"a published version of {self.asset.id}{attempt}"), Data(None))
         rows = live.content.rows
-        claim = Manifest(key, "COMPLETE", live.version, rows, written=live.at, degraded=live.degraded)
+        signal = Manifest(key, "COMPLETE", live.version, rows, written=live.at, degraded=live.degraded)
         try:
-            # A store refuses to hand out a version that is no longer whole.
-            self.store.rows([live])
+            self.store.check_whole(live)
         except StoreError as error:
-            return Evidence(claim, Fault(str(error)))
-        return Evidence(claim, Data(rows), live.version)
+            return Evidence(signal, Fault(str(error)))
+        return Evidence(signal, Data(rows), live.version)

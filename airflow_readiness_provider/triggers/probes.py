@@ -1,4 +1,4 @@
-"""The looks that all waits of one event loop share: clients, connections, threads and recent evidence."""
+"""What all waits of one event loop share: clients, connections, threads and recent evidence."""
 
 from __future__ import annotations
 
@@ -6,35 +6,35 @@ import asyncio
 import contextvars
 import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from airflow_readiness_provider.errors import ReadinessError, SourceError
-from airflow_readiness_provider.model.dependency import Dependency
-from airflow_readiness_provider.model.evidence import Data, Evidence, Fault
-from airflow_readiness_provider.model.windows import Wanted
-from airflow_readiness_provider.sources.claims import ClaimSearch, says_done
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.wiring.async_s3 import CONNECTIONS, prepare_client
-from airflow_readiness_provider.wiring.sources import is_s3
+from airflow_readiness_provider.backends.s3.client import CONNECTIONS, prepare_client
+from airflow_readiness_provider.contract.dependency import Dependency
+from airflow_readiness_provider.contract.windows import InputPartition
+from airflow_readiness_provider.errors import AccessError, ReadinessError, SourceError
+from airflow_readiness_provider.files.settings import FilesSettings
+from airflow_readiness_provider.files.signals import SignalSearch
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.readiness.evidence import Data, Evidence, Fault
+from airflow_readiness_provider.readiness.ports import Polls
+from airflow_readiness_provider.readiness.verdicts import signals_done
+from airflow_readiness_provider.sources.files import is_s3
 
 if TYPE_CHECKING:
-    from airflow_readiness_provider.sources.s3 import AsyncS3Files
+    from airflow_readiness_provider.backends.s3.files import AsyncS3Files
 
 T = TypeVar("T")
 THREADS = 32
 THREADS_A_CONNECTION = 4
-_SMALL_CLAIM = 20_000
-
-
-@runtime_checkable
-class Glances(Protocol):
-    """A source with a cheaper look for waiting. It passes exactly when `look` does, but may give fewer reasons."""
-
-    def glance(self, wanted: Sequence[Wanted]) -> list[Evidence]: ...
+_SMALL_SIGNAL = 20_000
+RENEW_SECONDS = 600.0
+"""Connections are read again, and old evidence is dropped, this often."""
+FRESH_SECONDS = 10.0
+"""A refusal is believed only from credentials that were read this recently."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Probes:
     def __init__(self) -> None:
         self.born = time.monotonic()
         self.wiring = Wiring()
-        self._recent: dict[tuple[str, Wanted], _Probe] = {}
+        self._recent: dict[tuple[str, InputPartition], _Probe] = {}
         self._alike: dict[str, Dependency] = {}
         self._running: set[asyncio.Task[Any]] = set()
         self._clients: dict[str | None, asyncio.Task[AsyncS3Files]] = {}
@@ -60,7 +60,7 @@ class Probes:
         self._turns: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(THREADS_A_CONNECTION))
         self._requests: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(CONNECTIONS))
 
-    async def look(self, dependency: Dependency, wanted: Sequence[Wanted], max_age: float) -> list[Evidence]:
+    async def inspect(self, dependency: Dependency, wanted: Sequence[InputPartition], max_age: float) -> list[Evidence]:
         """Evidence from a probe that is under way or began within `max_age` seconds, or else from a new one."""
         identity, now = dependency.identity, time.monotonic()
 
@@ -102,24 +102,24 @@ class Probes:
             # Every wait that wanted the outcome may have ended, and asyncio would report an unread error.
             task.exception()
 
-    async def _probe(self, dependency: Dependency, wanted: Sequence[Wanted]) -> list[Evidence]:
-        if not is_s3(dependency.path):
-            return await self._look_in_thread(dependency, wanted)
+    async def _probe(self, dependency: Dependency, wanted: Sequence[InputPartition]) -> list[Evidence]:
+        if not (isinstance(dependency, FilesSettings) and is_s3(dependency.path)):
+            return await self._inspect_in_thread(dependency, wanted)
         return await asyncio.gather(*(self._start(self._probe_s3(dependency, each)) for each in wanted))
 
-    async def _look_in_thread(self, dependency: Dependency, wanted: Sequence[Wanted]) -> list[Evidence]:
-        def look() -> list[Evidence]:
+    async def _inspect_in_thread(self, dependency: Dependency, wanted: Sequence[InputPartition]) -> list[Evidence]:
+        def inspect() -> list[Evidence]:
             try:
                 source = self.wiring.source(dependency)
             except SourceError as error:
                 return [Evidence(Fault(str(error)), Data(None))] * len(wanted)
-            return source.glance(wanted) if isinstance(source, Glances) else source.look(wanted)
+            return source.poll(wanted) if isinstance(source, Polls) else source.inspect(wanted)
 
-        return await self.in_thread((dependency.kind, dependency.conn_id), look)
+        return await self.in_thread((dependency.kind, dependency.conn_id), inspect)
 
-    async def _probe_s3(self, dependency: Dependency, wanted: Wanted) -> Evidence:
+    async def _probe_s3(self, dependency: FilesSettings, wanted: InputPartition) -> Evidence:
         """Until the producer claims to be done, only the claim is looked for."""
-        search = ClaimSearch(dependency, wanted)
+        search = SignalSearch(dependency, wanted)
         try:
             files = await self._s3(dependency.conn_id)
             async with self._requests[dependency.conn_id]:
@@ -131,12 +131,12 @@ class Probes:
         except Exception as error:
             # aiohttp has errors of its own, and a connection's look-up or role can fail in many ways.
             return Evidence(Fault(f"The look at {wanted.location} failed ({type(error).__name__})"), Data(None))
-        large = search.found is not None and len(search.found.content) > _SMALL_CLAIM
-        claim = await self.in_thread("claims", search.claim) if large else search.claim()
-        if not says_done(claim, wanted):
-            return Evidence(claim, Data(None))
+        large = search.found is not None and len(search.found.content) > _SMALL_SIGNAL
+        signal = await self.in_thread("claims", search.signal) if large else search.signal()
+        if not signals_done(signal, wanted):
+            return Evidence(signal, Data(None))
         # Parsing listings and footers takes CPU that the loop cannot spare.
-        return (await self._look_in_thread(dependency, [wanted]))[0]
+        return (await self._inspect_in_thread(dependency, [wanted]))[0]
 
     async def _s3(self, conn_id: str | None) -> AsyncS3Files:
         opening = self._clients.get(conn_id)
@@ -146,6 +146,61 @@ class Probes:
 
     async def _open_s3(self, conn_id: str | None) -> AsyncS3Files:
         client = await self.in_thread("clients", lambda: prepare_client(conn_id))
-        from airflow_readiness_provider.sources.s3 import AsyncS3Files
+        from airflow_readiness_provider.backends.s3.files import AsyncS3Files
 
         return AsyncS3Files(await self._exits.enter_async_context(client))
+
+
+_HUBS: dict[asyncio.AbstractEventLoop, Hub] = {}
+
+
+class Hub:
+    def __init__(self) -> None:
+        self.waits = 0
+        self._probes = Probes()
+        # More threads would compute no faster, and would take more turns from the loop.
+        self._computing = ThreadPoolExecutor(1, "readiness-compute")
+        self._closing: dict[asyncio.Task[None], Probes] = {}
+
+    @property
+    def probes(self) -> Probes:
+        return self._younger_than(RENEW_SECONDS)
+
+    async def inspect(self, dependency: Dependency, wanted: Sequence[InputPartition], max_age: float) -> list[Evidence]:
+        probes = self.probes
+        try:
+            return await probes.inspect(dependency, wanted, max_age)
+        except AccessError:
+            # The password may have been changed since the shared client was made.
+            if (renewed := self._younger_than(FRESH_SECONDS)) is probes:
+                raise
+            return await renewed.inspect(dependency, wanted, max_age)
+
+    async def in_thread(self, compute: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._computing, compute)
+
+    async def close(self) -> None:
+        self._computing.shutdown(wait=False)
+        for probes in (self._probes, *self._closing.values()):
+            await probes.close(patiently=False)
+
+    def _younger_than(self, seconds: float) -> Probes:
+        if time.monotonic() - self._probes.born > seconds:
+            closing = asyncio.create_task(self._probes.close(patiently=True))
+            self._closing[closing], self._probes = self._probes, Probes()
+            closing.add_done_callback(self._closing.pop)
+        return self._probes
+
+
+@asynccontextmanager
+async def joined_hub() -> AsyncIterator[Hub]:
+    loop = asyncio.get_running_loop()
+    hub = _HUBS[loop] = _HUBS.get(loop) or Hub()
+    hub.waits += 1
+    try:
+        yield hub
+    finally:
+        hub.waits -= 1
+        if not hub.waits:
+            del _HUBS[loop]
+            await hub.close()

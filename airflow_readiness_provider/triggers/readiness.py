@@ -11,12 +11,12 @@ from typing import Any
 from airflow.sdk import conf
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from airflow_readiness_provider.assets.context import utc_now
 from airflow_readiness_provider.errors import ReadinessError
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.reports import describe_pending
-from airflow_readiness_provider.triggers.hub import joined_hub
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.readiness.reports import describe_pending
+from airflow_readiness_provider.triggers.probes import joined_hub
 from airflow_readiness_provider.triggers.watch import Watch
-from airflow_readiness_provider.workflows.context import utc_now
 
 
 def seconds_to_leave() -> int:
@@ -60,7 +60,7 @@ class ReadinessTrigger(BaseTrigger):
 
     async def _until_decided(self) -> bool:
         """Whether the inputs are ready. They are not if an upstream state ends the wait."""
-        needs = Needs.model_validate(self.needs)
+        needs = InputRequirements.model_validate(self.needs)
         partitions = [needs.partitioning.parse(key) for key in self.partitions]
         async with joined_hub() as hub:
             watch = Watch(hub, needs, partitions, self.poke_interval)

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from airflow_readiness_provider.model.evidence import Evidence
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.reports import InputReport, Report
-from airflow_readiness_provider.model.windows import Window
-from airflow_readiness_provider.triggers.hub import Hub
-from airflow_readiness_provider.workflows.check import windows_of
-from airflow_readiness_provider.workflows.context import utc_now
+from airflow_readiness_provider.assets.context import utc_now
+from airflow_readiness_provider.contract.windows import Window
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.readiness.check import InputRequirements, windows_of
+from airflow_readiness_provider.readiness.evidence import Evidence
+from airflow_readiness_provider.readiness.reports import InputReport, Report
+from airflow_readiness_provider.triggers.probes import Hub
 
 JITTER = 0.1
 MAX_BACKOFF_SECONDS = 600
@@ -52,7 +51,7 @@ class _Watched:
 
 
 class Watch:
-    def __init__(self, hub: Hub, needs: Needs, partitions: Sequence[Partition], interval: float) -> None:
+    def __init__(self, hub: Hub, needs: InputRequirements, partitions: Sequence[Partition], interval: float) -> None:
         self._hub = hub
         self._needs = needs
         self._partitions = partitions
@@ -67,9 +66,9 @@ class Watch:
         await asyncio.sleep(seconds_to_next_round(self._place, self._interval, self._faults, time.time()))
         self._rounds += 1
         passed = [each.positions(passed=True) for each in self._watched]
-        await self._look([each.positions(passed=False) for each in self._watched], self._interval * (1 - JITTER))
+        await self._inspect([each.positions(passed=False) for each in self._watched], self._interval * (1 - JITTER))
         if self._rounds % RECHECK_ROUNDS == 0 or not any(each.positions(passed=False) for each in self._watched):
-            await self._look(passed, 0)
+            await self._inspect(passed, 0)
         faulty = any(seen.fault for each in self._watched for seen in each.evidence.values())
         self._faults = self._faults + 1 if faulty else 0
         by_key: dict[str, list[InputReport]] = {each.key: [] for each in self._partitions}
@@ -92,18 +91,18 @@ class Watch:
 
         return await self._hub.in_thread(lay_out)
 
-    async def _look(self, positions: Sequence[Sequence[int]], max_age: float) -> None:
+    async def _inspect(self, positions: Sequence[Sequence[int]], max_age: float) -> None:
         pairs = zip(self._watched, positions, strict=True)
-        looks = [asyncio.ensure_future(self._look_at(each, some, max_age)) for each, some in pairs if some]
+        inspections = [asyncio.ensure_future(self._inspect_input(each, some, max_age)) for each, some in pairs if some]
         try:
-            await asyncio.gather(*looks)
+            await asyncio.gather(*inspections)
         finally:
-            for look in looks:
-                look.cancel()
+            for inspect in inspections:
+                inspect.cancel()
 
-    async def _look_at(self, watched: _Watched, positions: Sequence[int], max_age: float) -> None:
+    async def _inspect_input(self, watched: _Watched, positions: Sequence[int], max_age: float) -> None:
         window = watched.window
-        found = await self._hub.look(window.dependency, [window.wanted[at] for at in positions], max_age)
+        found = await self._hub.inspect(window.dependency, [window.wanted[at] for at in positions], max_age)
         watched.evidence.update(zip(positions, found, strict=True))
         evidence = [watched.evidence[at] for at in range(len(window.wanted))]
         judge = partial(self._needs.report, watched.partition, window, evidence, utc_now())

@@ -8,7 +8,7 @@ from fastapi import Depends, FastAPI, HTTPException, Response
 from fastapi.responses import FileResponse
 
 from airflow_readiness_provider import __version__
-from airflow_readiness_provider.web.addresses import TITLE, served_at
+from airflow_readiness_provider.runtime.addresses import TITLE, served_at
 from airflow_readiness_provider.web.routes import router
 
 _FILES = {each.name: each for each in Path(__file__).with_name("static").iterdir()}

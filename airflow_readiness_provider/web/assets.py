@@ -13,11 +13,11 @@ from airflow.configuration import conf
 from fastapi import Depends, HTTPException, Path
 
 from airflow_readiness_provider.api import open_asset
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.contract.catalog import Catalog
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError, PartitionError, ReadinessError
-from airflow_readiness_provider.model.contract import Contract
 from airflow_readiness_provider.web.access import RightsDep
-from airflow_readiness_provider.workflows.catalog import Catalog
-from airflow_readiness_provider.workflows.context import AssetContext
 
 T = TypeVar("T")
 RELOAD_SECONDS = 10

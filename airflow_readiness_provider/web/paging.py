@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.errors import PartitionError
-from airflow_readiness_provider.model.partitions import ALL, Partition
-from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.partitioning import paths
+from airflow_readiness_provider.partitioning.partitions import ALL, Partition
 
 T = TypeVar("T")
 _AT_ONCE_ON_S3 = 8
@@ -25,8 +26,7 @@ class Page:
 
     def each(self, context: AssetContext, read: Callable[[Partition], T]) -> list[T]:
         """A ledger on S3 takes three round trips a partition, so several are read at once."""
-        store = context.asset.store
-        if (store.ledger or store).kind != "s3":
+        if not paths.is_url(context.asset.store.ledger_address.path or ""):
             return list(map(read, self.partitions))
         with ThreadPoolExecutor(_AT_ONCE_ON_S3) as pool:
             return list(pool.map(read, self.partitions))

@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_readiness_provider.web.addresses import PREFIX, ROUTE, TITLE, served_at
+from airflow_readiness_provider.runtime.addresses import PREFIX, ROUTE, TITLE, served_at
 
 
 class LazyApp:

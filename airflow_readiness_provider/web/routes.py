@@ -4,16 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Path, Query
 
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.status import Status
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.assets.staleness import Staleness
+from airflow_readiness_provider.assets.status import Status, resolve, status
+from airflow_readiness_provider.readiness.check import InputRequirements, check
 from airflow_readiness_provider.web import schemas, views
 from airflow_readiness_provider.web.access import RightsDep
 from airflow_readiness_provider.web.assets import AssetDep, catalog
 from airflow_readiness_provider.web.paging import page_of
-from airflow_readiness_provider.workflows.check import check
-from airflow_readiness_provider.workflows.context import AssetContext
-from airflow_readiness_provider.workflows.staleness import Staleness
-from airflow_readiness_provider.workflows.status import resolve, status
 
 _PROBLEMS = {
     400: "A key or a range is malformed.",
@@ -58,8 +56,8 @@ def get_lineage(asset: AssetDep, rights: RightsDep) -> schemas.Lineage:
     """What the asset is built from, and who reads it."""
     own, inputs = asset.contract.asset, []
     for each in asset.contract.dependencies:
-        published = each.asset.id if each.asset and rights.to_asset(each.asset.id) else None
-        source = published or each.path or each.table or each.external_dag_id
+        hidden = each.published_asset and not rights.to_asset(each.published_asset.id)
+        source = None if hidden else each.subject
         inputs.append(schemas.LineageInput(name=each.name, kind=each.kind, source=source))
     return schemas.Lineage(
         inputs=inputs,
@@ -118,7 +116,7 @@ async def check_inputs(asset: AssetDep, key: Key) -> schemas.Readiness:
     """Whether the partition's inputs are proven complete now, and what is still awaited."""
 
     def read(context: AssetContext) -> schemas.Readiness:
-        report = check(Needs.of(context.contract), context.partition(key), context.adapters, context.now())
+        report = check(InputRequirements.of(context.contract), context.partition(key), context.adapters, context.now())
         return schemas.Readiness.model_validate(report.to_json())
 
     return await asset.read(read)

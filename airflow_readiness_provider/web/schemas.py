@@ -4,12 +4,12 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from airflow_readiness_provider.model.alerts import OpenAlert
-from airflow_readiness_provider.model.ledger import Author, Entry
-from airflow_readiness_provider.model.partitions import Partitioning
-from airflow_readiness_provider.model.pins import Pin
-from airflow_readiness_provider.model.results import GateResult
-from airflow_readiness_provider.model.status import Status
+from airflow_readiness_provider.assets.status import Status
+from airflow_readiness_provider.gates.results import GateResult
+from airflow_readiness_provider.ledger.asset_state import OpenAlert
+from airflow_readiness_provider.ledger.entries import Author, Entry
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.readiness.pins import Pin
 
 
 class Problem(BaseModel):

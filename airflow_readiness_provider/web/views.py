@@ -3,14 +3,14 @@
 from itertools import islice
 from typing import Any
 
-from airflow_readiness_provider.model.contract import Contract
-from airflow_readiness_provider.model.ledger import Entry
-from airflow_readiness_provider.model.partitions import Partition
-from airflow_readiness_provider.model.privacy import without_quotes
-from airflow_readiness_provider.model.results import score
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.assets.details import with_details
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.gates.results import score
+from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.messages import without_quotes
+from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.web import schemas
-from airflow_readiness_provider.workflows.context import AssetContext
-from airflow_readiness_provider.workflows.details import with_details
 
 MAX_VERSIONS = 20
 MAX_ENTRIES = 50

@@ -4,11 +4,10 @@ import sys
 
 from airflow_readiness_provider import Contract
 from airflow_readiness_provider.engine import shortcuts
-from airflow_readiness_provider.engine.footers import Footers
 from airflow_readiness_provider.engine.session import Session
+from airflow_readiness_provider.engine.shortcuts import Footers
 from airflow_readiness_provider.gates.run import GateRun
-from airflow_readiness_provider.model.ledger import Content
-from airflow_readiness_provider.model.rows import FileRows, RowFile
+from airflow_readiness_provider.schema.rows import Content, FileRows, RowFile
 from benchmarks.gates import workload as w
 
 DAY = "2025-09-13"

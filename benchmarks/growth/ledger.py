@@ -11,11 +11,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from airflow_readiness_provider import publish, status
+from airflow_readiness_provider.alerts import raise_alert
 from airflow_readiness_provider.api import open_asset
-from airflow_readiness_provider.workflows import asset_log
-from airflow_readiness_provider.workflows.alerts import raise_alert
-from airflow_readiness_provider.workflows.catalog import Catalog
-from airflow_readiness_provider.workflows.incident import incident
+from airflow_readiness_provider.contract.catalog import Catalog
+from airflow_readiness_provider.governance.incident import incident
+from airflow_readiness_provider.ledger import asset_log
 from tests.support.project import Project
 
 FIRST = date(1990, 1, 1)

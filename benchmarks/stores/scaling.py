@@ -16,9 +16,9 @@ from unittest.mock import patch
 import pyarrow as pa
 
 from airflow_readiness_provider.api import open_asset
-from airflow_readiness_provider.model.rows import FrameRows
-from airflow_readiness_provider.workflows import publish as publishing
-from airflow_readiness_provider.workflows.status import status
+from airflow_readiness_provider.assets.status import status
+from airflow_readiness_provider.publishing import publish as publishing
+from airflow_readiness_provider.schema.rows import FrameRows
 from benchmarks.stores.places import KINDS, place
 from tests.support.postgres_stores import clone
 
@@ -76,7 +76,9 @@ def by_size(context, sizes):
     times = defaultdict(list)
     for rows in sizes * 5:
         steps = []
-        with patch.multiple(publishing, commit=timed(publishing.commit, steps), expose=timed(publishing.expose, steps)):
+        with patch.multiple(
+            publishing, commit=timed(publishing.commit, steps), finish_swap=timed(publishing.finish_swap, steps)
+        ):
             publish(context, sizes.index(rows), rows)
         times[rows].append(sum(steps))
     return {"commit, by rows": times}

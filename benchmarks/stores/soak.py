@@ -19,14 +19,13 @@ from itertools import pairwise
 import pyarrow as pa
 
 from airflow_readiness_provider.api import open_asset
+from airflow_readiness_provider.assets.status import read
 from airflow_readiness_provider.errors import ConflictError, UnavailableError
-from airflow_readiness_provider.model.ledger import MAKES_LIVE
-from airflow_readiness_provider.model.retention import Retention
-from airflow_readiness_provider.model.rows import FrameRows
-from airflow_readiness_provider.workflows.gc import gc
-from airflow_readiness_provider.workflows.publish import Request, publish
-from airflow_readiness_provider.workflows.read import read
-from airflow_readiness_provider.workflows.rollback import rollback
+from airflow_readiness_provider.ledger.entries import MAKES_LIVE
+from airflow_readiness_provider.publishing.publish import Request, publish
+from airflow_readiness_provider.recovery.gc import Retention, gc
+from airflow_readiness_provider.recovery.rollback import rollback
+from airflow_readiness_provider.schema.rows import FrameRows
 from benchmarks.stores.places import KINDS, place
 
 KEYS = [f"2025-09-{day:02d}" for day in range(1, 9)]
@@ -49,7 +48,7 @@ def write(context, partition, backend):
     return {"event": "commits", "kind": "published", "version": outcome.version}
 
 
-def look(rows):
+def inspect(rows):
     if not rows:
         return {"event": "reads", "batch": None}
     batch, total = rows[0]["batch"], rows[0]["total"]
@@ -59,13 +58,13 @@ def look(rows):
 
 def read_inside(context, partition, backend):
     try:
-        return look(read(context, partition).table.to_pylist())
+        return inspect(read(context, partition).table.to_pylist())
     except UnavailableError:
-        return look([])
+        return inspect([])
 
 
 def read_outside(context, partition, backend):
-    return look(backend.outside(context.contract, partition.key))
+    return inspect(backend.outside(context.contract, partition.key))
 
 
 def work(role, contract, backend, notes, environment):

@@ -21,9 +21,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_readiness_provider import check, publish, read
-from airflow_readiness_provider.engine import parquet_files
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.engine.session import Session
+from airflow_readiness_provider.formats import parquet_files
 from tests.support.processes import until
 from tests.support.project import DAY, ORDERS
 

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from airflow_readiness_provider import Partitioning
 from airflow_readiness_provider.engine import shortcuts, uniqueness
 from airflow_readiness_provider.engine.session import Session
+from airflow_readiness_provider.expressions.parse import Scope, parse_rule
+from airflow_readiness_provider.expressions.terms import Measured
 from airflow_readiness_provider.gates.measure import Meter, scan
-from airflow_readiness_provider.gates.parse import Scope, parse_rule
-from airflow_readiness_provider.gates.terms import Measured
-from airflow_readiness_provider.model.partitions import ALL
-from airflow_readiness_provider.model.rows import FileRows, RowFile
+from airflow_readiness_provider.partitioning.partitions import ALL
+from airflow_readiness_provider.schema.rows import FileRows, RowFile
 
 SCHEMA = pa.schema({"n": pa.int64(), "wide": pa.int64(), "u": pa.uint32(), "x": pa.float64(), "s": pa.string()})
 TERMS = {

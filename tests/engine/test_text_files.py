@@ -15,11 +15,11 @@ import pytest
 from botocore.client import BaseClient
 
 from airflow_readiness_provider import FileFormat, check, publish, read
-from airflow_readiness_provider.engine.counting import count_rows
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.model.rows import SOURCE, FileRows, RowFile
-from airflow_readiness_provider.sources.copies import Copies
+from airflow_readiness_provider.files.copies import Copies
+from airflow_readiness_provider.formats.counting import count_rows
+from airflow_readiness_provider.schema.rows import SOURCE, FileRows, RowFile
 from tests.support.project import DAY, ORDERS, cli
 
 CLEAN = "id,city,price,sold\n1,Köln,1234.5,2025-09-13\n2,Rome,0.25,2025-09-01\n"

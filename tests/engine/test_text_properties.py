@@ -12,11 +12,11 @@ import pandas as pd
 import pytest
 
 from airflow_readiness_provider import FileFormat, publish, read
-from airflow_readiness_provider.engine import csv_rows
-from airflow_readiness_provider.engine.counting import count_rows
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.errors import InputError, ReadinessError
-from airflow_readiness_provider.model.rows import FileRows, RowFile
+from airflow_readiness_provider.formats import csv_files as csv_rows
+from airflow_readiness_provider.formats.counting import count_rows
+from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from tests.support.backends import on_every_store
 
 DAYS = ("2025-09-11", "2025-09-12", "2025-09-13")

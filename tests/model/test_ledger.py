@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_readiness_provider.errors import ConflictError
-from airflow_readiness_provider.model.ledger import MAKES_LIVE, Author, Change, Entry, Kind, advance, decode
-from airflow_readiness_provider.model.retention import Retention
+from airflow_readiness_provider.ledger.entries import MAKES_LIVE, Author, Change, Entry, Kind, advance, decode
+from airflow_readiness_provider.recovery.gc import Retention
 
 START = datetime(2025, 9, 14, tzinfo=UTC)
 # A kind, which of the versions so far it is for, and whether its writer started from the version that is live.

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from airflow_readiness_provider import Partitioning
 from airflow_readiness_provider.errors import PartitionError
-from airflow_readiness_provider.model.durations import Duration
+from airflow_readiness_provider.partitioning.durations import Duration
 
 GRAINS = ["hour", "day", "week", "month", "15m", "90m", "2h", "6h"]
 ZONES = sorted(available_timezones() - {"localtime", "Factory"})

@@ -3,10 +3,10 @@
 import pytest
 
 from airflow_readiness_provider import Partitioning, build_dag, publish
+from airflow_readiness_provider.contract.catalog import Catalog
+from airflow_readiness_provider.contract.notifications import Alert
 from airflow_readiness_provider.errors import ContractError, PartitionError
-from airflow_readiness_provider.model.alerts import Alert
-from airflow_readiness_provider.model.durations import Duration
-from airflow_readiness_provider.workflows.catalog import Catalog
+from airflow_readiness_provider.partitioning.durations import Duration
 from tests.support.project import DAY, ORDERS, cli, orders
 
 TABLE = {"name": "orders", "conn_id": "shop", "table": "orders"}

@@ -7,7 +7,7 @@ from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, CronDataIntervalTimetab
 
 from airflow_readiness_provider import Partitioning
 from airflow_readiness_provider.errors import PartitionError
-from airflow_readiness_provider.model.runs import Run, select_partitions
+from airflow_readiness_provider.partitioning.runs import Run, select_partitions
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule
 
 DAYS = Partitioning(grain="day")

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_readiness_provider import Partitioning
-from airflow_readiness_provider.model.evidence import Absent, Data, DataFile, Evidence, Fault, Manifest, Marker
-from airflow_readiness_provider.model.verdicts import Verdict, judge
-from airflow_readiness_provider.model.windows import Wanted
+from airflow_readiness_provider.contract.windows import InputPartition
+from airflow_readiness_provider.readiness.evidence import Absent, Data, DataFile, Evidence, Fault, Manifest, Marker
+from airflow_readiness_provider.readiness.verdicts import Verdict, judge
 
 DAY = "2025-09-13"
-WANTED = Wanted(Partitioning(grain="day").parse(DAY), "/in", (DAY,))
+WANTED = InputPartition(Partitioning(grain="day").parse(DAY), "/in", (DAY,))
 TEN = datetime(2025, 9, 14, 10, tzinfo=UTC)
 GOOD = Manifest(DAY, "COMPLETE", "v1", 80, written=TEN)
 READ = Data(80, versions=("v1",))
@@ -23,7 +23,7 @@ def file(modified):
 
 
 @pytest.mark.parametrize(
-    ("claim", "data", "verdict", "codes"),
+    ("signal", "data", "verdict", "codes"),
     [
         (GOOD, READ, "PASS", []),
         (replace(GOOD, partition="2025-09-12"), READ, "BLOCK", ["wrong_partition"]),
@@ -47,8 +47,8 @@ def file(modified):
         (Marker("_SUCCESS", TEN), Data(0, ()), "UNKNOWN", ["unproven_empty"]),
     ],
 )
-def test_evidence_gives_a_verdict_with_every_reason(claim, data, verdict, codes):
-    finding = judge("orders", WANTED, Evidence(claim, data, "f"))
+def test_evidence_gives_a_verdict_with_every_reason(signal, data, verdict, codes):
+    finding = judge("orders", WANTED, Evidence(signal, data, "f"))
     assert (finding.verdict, [reason.code for reason in finding.reasons]) == (verdict, codes)
 
 
@@ -70,7 +70,7 @@ manifests = st.builds(
     either(0, 80, None),
 )
 claims = manifests | either(Marker("m", TEN), Absent("m"), TIMED_OUT)
-looks = st.builds(
+inspections = st.builds(
     Data,
     either(0, 50, 80, None, TIMED_OUT),
     either(None, file(TEN), file(TEN + timedelta(hours=1))),
@@ -78,27 +78,30 @@ looks = st.builds(
 ) | either(TIMED_OUT)
 
 
-@given(claims, looks)
-def test_only_a_whole_claim_that_our_look_confirms_passes(claim, data):
+@given(claims, inspections)
+def test_only_a_whole_claim_that_our_look_confirms_passes(signal, data):
     counted = isinstance(data, Data) and isinstance(data.rows, int)
-    if isinstance(claim, Manifest):
-        whole = (claim.partition, claim.state) == (DAY, "COMPLETE") and claim.version is not None
-        proven = counted and whole and claim.rows == data.rows and set(data.versions) <= {claim.version}
+    if isinstance(signal, Manifest):
+        whole = (signal.partition, signal.state) == (DAY, "COMPLETE") and signal.version is not None
+        proven = counted and whole and signal.rows == data.rows and set(data.versions) <= {signal.version}
     else:
         proven = (
-            isinstance(claim, Marker) and counted and data.rows > 0 and all(f.modified <= TEN for f in data.files or ())
+            isinstance(signal, Marker)
+            and counted
+            and data.rows > 0
+            and all(f.modified <= TEN for f in data.files or ())
         )
-    finding = judge("x", WANTED, Evidence(claim, data, "f"))
+    finding = judge("x", WANTED, Evidence(signal, data, "f"))
     assert (finding.verdict == "PASS") == (finding.snapshot is not None) == proven
 
 
-@given(claims, looks)
-def test_a_failed_look_up_is_never_missing_and_keeps_what_the_claim_showed(claim, data):
-    def codes(claim, data):
-        return {reason.code for reason in judge("x", WANTED, Evidence(claim, data)).reasons}
+@given(claims, inspections)
+def test_a_failed_look_up_is_never_missing_and_keeps_what_the_claim_showed(signal, data):
+    def codes(signal, data):
+        return {reason.code for reason in judge("x", WANTED, Evidence(signal, data)).reasons}
 
     assert judge("x", WANTED, Evidence(TIMED_OUT, data)).verdict == "UNKNOWN"
-    assert codes(claim, data) & {"wrong_partition", "incomplete", "missing"} <= codes(claim, TIMED_OUT)
+    assert codes(signal, data) & {"wrong_partition", "incomplete", "missing"} <= codes(signal, TIMED_OUT)
 
 
 @given(st.lists(st.sampled_from(Verdict), min_size=1))

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_readiness_provider import Dependency, Partitioning
+from airflow_readiness_provider.contract.windows import window_for
 from airflow_readiness_provider.errors import PartitionError
-from airflow_readiness_provider.model.windows import window_for
 
 NEW_YORK = Partitioning(grain="day", timezone="America/New_York")
 KOLKATA = Partitioning(grain="day", timezone="Asia/Kolkata")

@@ -9,11 +9,11 @@ from airflow.sdk import DAG, CronDataIntervalTimetable, DeltaTriggerTimetable, E
 
 from airflow_readiness_provider import check, publish, status
 from airflow_readiness_provider.errors import ContractError, PartitionError
-from airflow_readiness_provider.model.handoff import from_xcoms
 from airflow_readiness_provider.operators import PublishOperator
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.readiness.check import windows_of
+from airflow_readiness_provider.runtime.xcom import from_xcoms
 from airflow_readiness_provider.sensors import ExternalIntervalSensor, ReadinessSensor
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.workflows.check import windows_of
 from tests.support.project import DAY, ORDERS, orders
 from tests.support.waiting import needs_of, outcome, set_runs
 
@@ -183,7 +183,7 @@ def test_1500_runs(airflow, upstream):
 
 def test_runs_mix_with_files_in_a_contract_which_still_works_outside_airflow(airflow, upstream, project, meanwhile):
     from airflow_readiness_provider.api import open_asset
-    from airflow_readiness_provider.workflows import publish as publishing
+    from airflow_readiness_provider.publishing import publish as publishing
 
     ingest = {"name": "ingest", "external_dag_id": upstream, "external_schedule": "@hourly"}
     contract = project.contract(dependencies=[ORDERS, ingest])

@@ -7,10 +7,10 @@ import pytest
 
 from airflow_readiness_provider import check, publish, read, status
 from airflow_readiness_provider.api import open_asset
+from airflow_readiness_provider.backends.folder.files import LocalFiles
 from airflow_readiness_provider.errors import AccessError, InputError
-from airflow_readiness_provider.sources.local import LocalFiles
-from airflow_readiness_provider.workflows.publish import Request
-from airflow_readiness_provider.workflows.publish import publish as publish_request
+from airflow_readiness_provider.publishing.publish import Request
+from airflow_readiness_provider.publishing.publish import publish as publish_request
 from tests.support.project import DAY, cli, orders, set_time
 from tests.support.waiting import outcome, parquet, report_on
 

@@ -8,10 +8,11 @@ import pytest
 
 from airflow_readiness_provider import check, publish, read
 from airflow_readiness_provider.errors import AccessError, InputError, SourceError
-from airflow_readiness_provider.model.partitions import Partitioning
-from airflow_readiness_provider.model.privacy import without_quotes
-from airflow_readiness_provider.model.source import RowSource
-from airflow_readiness_provider.wiring.sources import Clients
+from airflow_readiness_provider.messages import without_quotes
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.sources.rows import RowSource
+from airflow_readiness_provider.sql.database import open_database
 from tests.support.project import DAY, cli
 
 EVENTS = {"name": "events", "conn_id": "shop", "table": "events", "partition_column": "dt"}
@@ -126,7 +127,7 @@ def test_a_drivers_words_about_a_value_are_marked_and_those_about_a_name_are_not
     fill(shop, "text", ["ann@example.com"])
     for sql, word, shown in [("select dt::int from events", "ann@", False), ("select absent", "absent", True)]:
         with pytest.raises((AccessError, SourceError), match=word) as caught:
-            Clients().database("shop").query(sql, {}, 30)
+            open_database(Wiring(), "shop").query(sql, {}, 30)
         assert (word in without_quotes(str(caught.value))) == shown
 
 

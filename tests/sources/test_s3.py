@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_readiness_provider import publish, read, status
+from airflow_readiness_provider.backends.s3.files import S3Files
 from airflow_readiness_provider.errors import AccessError, SourceError
-from airflow_readiness_provider.sources.s3 import S3Files
 from tests.support.processes import free_port
 from tests.support.project import DAY
 from tests.support.waiting import outcome, parquet, report_on

@@ -7,13 +7,13 @@ import pyarrow as pa
 import pytest
 
 from airflow_readiness_provider import check, publish, read, status
+from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.errors import AccessError, ContractError, InputError, SourceError
-from airflow_readiness_provider.model.asset import AssetRef
-from airflow_readiness_provider.model.source import RowSource
-from airflow_readiness_provider.sources import tables
-from airflow_readiness_provider.sources.sql import SqlSource
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.wiring.sources import Clients, source_rows
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.sources.rows import RowSource, source_rows
+from airflow_readiness_provider.sql import reading as tables
+from airflow_readiness_provider.sql.database import open_database
+from airflow_readiness_provider.sql.source import SqlSource
 from tests.support.processes import free_port, until
 from tests.support.project import DAY
 from tests.support.waiting import outcome, report_on
@@ -111,7 +111,7 @@ def test_no_rows_are_never_ready_by_a_condition():
 def test_values_are_bound_and_the_rest_of_the_text_stays(shop):
     hostile = "x'; drop table orders; -- %s :partition"
     sql = "select :partition as a, ':partition 100%s' as b, 7 % 4 as c, :partition as d /* :start? */"
-    answer = Clients().database("shop").query(sql, {"partition": hostile, "start": ""}, 30)
+    answer = open_database(Wiring(), "shop").query(sql, {"partition": hostile, "start": ""}, 30)
     assert answer.rows == [(hostile, ":partition 100%s", 3, hostile)]
 
 

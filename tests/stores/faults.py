@@ -17,9 +17,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from airflow_readiness_provider import retries
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.errors import ReadinessError, StoreError
-from airflow_readiness_provider.workflows import logs, swap
 
 MODES = ("error", "lost_reply", "outage", "kill")
 forks = multiprocessing.get_context("forkserver")
@@ -37,7 +37,8 @@ class Call:
 
 
 def folder_tap(patch, contract):
-    from airflow_readiness_provider.stores.files import folder, workspace
+    from airflow_readiness_provider.backends.folder import blobs as folder
+    from airflow_readiness_provider.files import workspace
 
     root = (contract.asset.store.ledger or contract.asset.store).path
     for module in (os, shutil):
@@ -70,7 +71,7 @@ def s3_tap(patch, contract):
 
 
 def postgres_tap(patch, contract):
-    from airflow_readiness_provider.stores.postgres.database import Database
+    from airflow_readiness_provider.backends.postgres.database import Database
 
     def broken():
         return StoreError("The connection was lost.")
@@ -135,8 +136,7 @@ class Fault:
     @contextmanager
     def injected(self, tap, contract):
         with pytest.MonkeyPatch.context() as patch:
-            for module in (logs, swap):
-                patch.setattr(module, "time", SimpleNamespace(sleep=lambda seconds: None))
+            patch.setattr(retries, "sleep", lambda seconds: None)
             for call in tap(patch, contract):
                 patch.setattr(call.owner, call.name, self.wrap(call))
             yield

@@ -7,12 +7,11 @@ from itertools import count
 
 import pyarrow as pa
 
-from airflow_readiness_provider.model.ledger import MAKES_LIVE
-from airflow_readiness_provider.model.retention import Retention
-from airflow_readiness_provider.model.rows import FrameRows
-from airflow_readiness_provider.workflows.gc import gc
-from airflow_readiness_provider.workflows.publish import Request, publish
-from airflow_readiness_provider.workflows.rollback import rollback
+from airflow_readiness_provider.ledger.entries import MAKES_LIVE
+from airflow_readiness_provider.publishing.publish import Request, publish
+from airflow_readiness_provider.recovery.gc import Retention, gc
+from airflow_readiness_provider.recovery.rollback import rollback
+from airflow_readiness_provider.schema.rows import FrameRows
 from tests.stores.faults import Fault, attempt
 from tests.support.project import DAY
 
@@ -138,7 +137,7 @@ def sweep(asset, tap, scenario, mode):
         if result is None:
             witness.check_settled(operation(context))
         # A fault can leave the hint of the asset's log behind, and each turn would then have one more call to stop.
-        context.note("settled", lambda state: state)
+        context.record_event("settled", lambda state: state)
         if scenario in ("gc", "first_publish"):
             witness.check_nothing_is_left_behind()
     raise AssertionError("A scenario never runs out of cases.")

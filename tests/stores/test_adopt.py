@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_readiness_provider.errors import InputChangedError
-from airflow_readiness_provider.model.rows import FrameRows
-from airflow_readiness_provider.workflows.adopt import Existing, adopt
+from airflow_readiness_provider.publishing.adopt import Existing, adopt
+from airflow_readiness_provider.schema.rows import FrameRows
 from tests.support.project import DAY, ORDERS, orders
 
 NEXT_DAY = "2025-09-14"

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from datetime import date
 
 import pyarrow as pa
@@ -61,18 +60,16 @@ def test_the_slower_of_two_writers_gets_a_conflict_but_not_on_another_partition(
 
 def test_a_commit_whose_reply_is_lost_under_a_later_publish_succeeds(stored_asset, monkeypatch):
     asset, later = stored_asset(), []
-    ledger = type(asset.open()[0].store.ledger)
-    append = ledger.append
+    store = type(asset.open()[0].store)
+    commit = store.commit
 
-    def lose_the_reply(self, log, number, text, guard):
-        done = append(self, log, number, text, guard)
-        if json.loads(text)["kind"] == "published":
-            monkeypatch.setattr(ledger, "append", append)
-            later.append(asset.publish(orders(1, start=5)))
-            raise StoreError("The connection was reset.")
-        return done
+    def lose_the_reply(self, entry, guard):
+        commit(self, entry, guard)
+        monkeypatch.setattr(store, "commit", commit)
+        later.append(asset.publish(orders(1, start=5)))
+        raise StoreError("The connection was reset.")
 
-    monkeypatch.setattr(ledger, "append", lose_the_reply)
+    monkeypatch.setattr(store, "commit", lose_the_reply)
     first = asset.publish(orders(1))
     assert first.status == "published"
     assert asset.ids() == [5]

@@ -10,12 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_readiness_provider.engine.session import Session
-from airflow_readiness_provider.model.retention import Retention
-from airflow_readiness_provider.model.rows import FrameRows, Input
-from airflow_readiness_provider.stores.files.ledger import FileLedger
-from airflow_readiness_provider.workflows.gc import gc
-from airflow_readiness_provider.workflows.row_diff import RowDiff, shared_columns
-from airflow_readiness_provider.workflows.versions import begin
+from airflow_readiness_provider.files.ledger import FileLedger
+from airflow_readiness_provider.governance.row_diff import RowDiff, shared_columns
+from airflow_readiness_provider.publishing.commit import begin
+from airflow_readiness_provider.recovery.gc import Retention, gc
+from airflow_readiness_provider.schema.rows import FrameRows, Input
 from tests.support.project import DAY, orders
 
 on_folder = pytest.mark.parametrize("backend", ["folder"], indirect=True)

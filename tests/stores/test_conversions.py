@@ -172,7 +172,7 @@ def test_a_difference_of_times_is_a_duration_for_gates_and_readers(stored_asset)
 
 @on("folder", "s3")
 def test_intervals_that_release_0_1_stored_are_read_as_durations(stored_asset, monkeypatch):
-    from airflow_readiness_provider.stores.files import workspace
+    from airflow_readiness_provider.files import workspace
 
     def write_as_before(session, query, target, origin):
         return session.connection.execute(f"copy ({query}) to '{target}'").fetchone()[0]

@@ -12,9 +12,9 @@ import pytest
 from sqlglot import parse_one
 
 from airflow_readiness_provider import publish, read
+from airflow_readiness_provider.backends.postgres.translate import PostgresTranslator
 from airflow_readiness_provider.errors import InputError, QueryError
-from airflow_readiness_provider.stores.postgres.translate import PostgresTranslator
-from airflow_readiness_provider.stores.tables.binder import Binder
+from airflow_readiness_provider.sql.dialect.binder import Binder
 from tests.support import arithmetic
 from tests.support.backends import on_every_store
 from tests.support.project import DAY

@@ -11,7 +11,7 @@ import pytest
 
 from airflow_readiness_provider import read
 from airflow_readiness_provider.errors import ContractError, StoreError
-from airflow_readiness_provider.stores.files.store import FileStore
+from airflow_readiness_provider.files.store import FileStore
 from tests.stores.faults import TAPS, Fault, attempt
 from tests.support.project import DAY, orders
 
@@ -78,7 +78,7 @@ def test_gc_moves_outside_readers_on_before_it_deletes_their_version(stored_asse
         raise StoreError("It is down.")
 
     with monkeypatch.context() as patch, pytest.raises(StoreError, match="is committed, but readers"):
-        patch.setattr(FileStore, "expose", fail)
+        patch.setattr(FileStore, "sync_readers", fail)
         asset.publish(orders(2))
     assert len(asset.backend.outside(asset.contract, DAY)) == 1
     monkeypatch.setattr(FileStore, "delete", lambda *given: (delete(*given), seen.append(asset.ids())))

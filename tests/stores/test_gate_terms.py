@@ -8,8 +8,8 @@ import pytest
 from sqlglot import exp, parse_one
 
 from airflow_readiness_provider import publish
-from airflow_readiness_provider.gates.functions import AGGREGATES, SCALARS
-from airflow_readiness_provider.workflows.details import details_of
+from airflow_readiness_provider.assets.details import details_of
+from airflow_readiness_provider.expressions.syntax import AGGREGATES, SCALARS
 from tests.support.gating import by_name
 from tests.support.project import DAY, ORDERS
 

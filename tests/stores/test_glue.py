@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import pytest
 
+from airflow_readiness_provider.backends.s3.glue import hive_type
 from airflow_readiness_provider.errors import AccessError, ContractError
-from airflow_readiness_provider.stores.files.glue import hive_type
 from tests.support.processes import free_port
 from tests.support.project import DAY, orders
 

@@ -4,17 +4,15 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
-from airflow_readiness_provider import publish, status
+from airflow_readiness_provider import publish, retries, status
+from airflow_readiness_provider.backends.trino import warehouse
+from airflow_readiness_provider.backends.trino.session import Trino
+from airflow_readiness_provider.connections import sql_hook
 from airflow_readiness_provider.errors import AccessError, ContractError, InputError, StoreError
-from airflow_readiness_provider.stores.iceberg import trino as session
-from airflow_readiness_provider.stores.iceberg import warehouse
-from airflow_readiness_provider.stores.iceberg.trino import Trino
-from airflow_readiness_provider.wiring import table_stores
 from tests.stores.faults import Call, Fault, attempt
 from tests.stores.scenarios import GATE, Witness, collect, publish_batch, roll_back
 from tests.support.processes import until
@@ -85,7 +83,7 @@ def test_merges_that_race_end_on_the_latest_version(stored_asset, lakehouse, mon
                 asset.publish(orders(2, start=start))
     racers = list(dict.fromkeys(held))
     assert len(racers) == 3
-    connect = table_stores.connector("lakehouse", "trino")
+    connect = sql_hook("lakehouse").get_conn
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda sql: Trino("lakehouse", connect, "UTC").execute(sql), [*racers, racers[-1]]))
     assert asset.ids() == [30, 31]
@@ -94,7 +92,7 @@ def test_merges_that_race_end_on_the_latest_version(stored_asset, lakehouse, mon
 def test_a_commit_conflict_is_retried_within_a_bound(lakehouse, monkeypatch, backend):
     from trino.exceptions import TrinoExternalError
 
-    trino, tries = Trino("lakehouse", table_stores.connector("lakehouse", "trino"), "UTC"), []
+    trino, tries = Trino("lakehouse", sql_hook("lakehouse").get_conn, "UTC"), []
     trino.execute("select 1")
 
     def fail(cursor, sql):
@@ -103,7 +101,7 @@ def test_a_commit_conflict_is_retried_within_a_bound(lakehouse, monkeypatch, bac
 
     package = "org.apache.iceberg.exceptions"
     monkeypatch.setattr("trino.dbapi.Cursor.execute", fail)
-    monkeypatch.setattr(session, "time", SimpleNamespace(sleep=lambda seconds: None))
+    monkeypatch.setattr(retries, "sleep", lambda seconds: None)
     for cause in ("CommitFailedException", "CommitStateUnknownException"):
         with pytest.raises(StoreError):
             trino.execute(cause)
@@ -164,8 +162,8 @@ def test_gc_rewrites_the_partition_and_drops_what_a_killed_task_left(stored_asse
 
 def test_a_killed_task_cancels_its_query(stored_asset, lakehouse):
     from airflow_readiness_provider.operators import PublishOperator
-    from airflow_readiness_provider.workflows.publish import Request
-    from airflow_readiness_provider.workflows.publish import publish as run
+    from airflow_readiness_provider.publishing.publish import Request
+    from airflow_readiness_provider.publishing.publish import publish as run
 
     lakehouse.run("create table numbers as select n from unnest(sequence(1, 10000)) as t(n)")
     numbers = {"name": "numbers", "conn_id": "lakehouse", "table": "numbers", "condition": "row_count > 0"}
@@ -198,7 +196,7 @@ def test_a_wrong_setting_names_itself(stored_asset, lakehouse, monkeypatch):
         store = {"conn_id": "lakehouse", "table": table, "ledger": "ledger"}
         with pytest.raises(AccessError, match=message):
             stored_asset(asset={"store": store}).publish(orders(1))
-    monkeypatch.setattr(table_stores, "find_spec", lambda name: None)
+    monkeypatch.setattr("airflow_readiness_provider.sql.settings.find_spec", lambda name: None)
     assert "pip install '.[trino]'" in stored_asset().cli("status", "-p", DAY).err
 
 
@@ -222,7 +220,7 @@ def test_a_merge_that_loses_a_row_is_an_error_until_a_later_run_has_redone_it(st
     with monkeypatch.context() as patch, pytest.raises(StoreError, match="does not hold exactly the 2 rows"):
         patch.setattr(Trino, "execute", faulty)
         asset.publish(orders(2))
-    asset.open()[0].store.expose(DAY)
+    asset.open()[0].store.sync_readers(DAY)
     assert asset.ids() == [0, 1]
 
 

@@ -11,10 +11,10 @@ from trino.dbapi import Cursor as TrinoCursor
 
 from airflow_readiness_provider import check, publish, read, status
 from airflow_readiness_provider.api import open_asset
+from airflow_readiness_provider.backends.trino.session import Trino
 from airflow_readiness_provider.errors import InputChangedError, InputError
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.stores.iceberg.trino import Trino
-from airflow_readiness_provider.workflows.pinned import open_inputs
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.readiness.pinned import open_inputs
 from demo import seed
 from tests.support.project import DAY
 
@@ -43,14 +43,14 @@ def test_a_pin_names_the_snapshot_and_is_read_there_by_every_store(project, lake
     ((snapshot,),) = lakehouse.run('select snapshot_id from "events$refs"')
     assert pins.inputs[0].snapshots[0].snapshot_id == str(snapshot)
     lakehouse.run("update events set amount = 100 where id = 1")
-    (pinned,) = open_inputs(Needs.of(contract), pins, context.adapters)
+    (pinned,) = open_inputs(InputRequirements.of(contract), pins, context.adapters)
     assert sorted(pinned.rows.fetch().read_all()["amount"].to_pylist()) == [5, 6]
     with context.store.workspace(day, [pinned], {}) as workspace:
         assert workspace.fetch(parse_one("select sum(amount) as total from events")) == [{"total": 11}]
     gone = pins.inputs[0].snapshots[0].model_copy(update={"snapshot_id": "1"})
     expired = pins.model_copy(update={"inputs": (pins.inputs[0].model_copy(update={"snapshots": (gone,)}),)})
     with pytest.raises(InputChangedError, match="has expired"):
-        open_inputs(Needs.of(contract), expired, context.adapters)
+        open_inputs(InputRequirements.of(contract), expired, context.adapters)
 
 
 def test_only_a_commit_to_our_partition_makes_the_output_stale(project, lakehouse, events, after_gates):
@@ -116,7 +116,7 @@ def test_the_example_is_built_and_gated_on_trino_and_only_aggregates_come_back(a
     with monkeypatch.context() as patch:
         patch.setattr(Trino, "execute", counted)
         patch.setattr(Trino, "stream", None)
-        patch.setattr("airflow_readiness_provider.sources.tables._reader", None)
+        patch.setattr("airflow_readiness_provider.sql.reading._reader", None)
         run = airflow.run(runpy.run_path(str(EXAMPLE.parents[1] / "sessions_daily.py"))["dag"])
     assert (run.states["publish"], max(sizes) < 10) == (["success"], True)
     served = read(EXAMPLE, DAY)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from airflow_readiness_provider.errors import ConflictError, StoreError, UnavailableError
-from airflow_readiness_provider.model.retention import Retention
+from airflow_readiness_provider.recovery.gc import Retention
 from tests.stores.faults import MODES, TAPS, Fault, attempt
 from tests.stores.scenarios import GATE, Witness, collect, publish_batch, roll_back
 

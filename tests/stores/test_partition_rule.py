@@ -15,12 +15,11 @@ import pytest
 from sqlglot import exp
 
 from airflow_readiness_provider import publish
+from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.errors import UsageError
-from airflow_readiness_provider.model.asset import AssetRef
-from airflow_readiness_provider.model.partition_column import PartitionColumn
-from airflow_readiness_provider.model.partitions import Partitioning
-from airflow_readiness_provider.model.source import RowSource
-from airflow_readiness_provider.wiring.sources import source_rows
+from airflow_readiness_provider.partitioning.column import PartitionColumn
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.sources.rows import RowSource, source_rows
 from tests.support.backends import on_every_store
 
 GRAINS = ("15m", "hour", "6h", "day", "week", "month")

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pytest
 
 from airflow_readiness_provider import publish, read, status
+from airflow_readiness_provider.backends.postgres import changes
+from airflow_readiness_provider.backends.postgres.database import Database
 from airflow_readiness_provider.errors import AccessError, ContractError, InputError, StoreError
-from airflow_readiness_provider.stores.postgres import changes
-from airflow_readiness_provider.stores.postgres.database import Database
-from airflow_readiness_provider.wiring import table_stores
 from tests.support.processes import until
 from tests.support.project import DAY, ORDERS, orders
 
@@ -58,7 +57,7 @@ def rows_moved(monkeypatch):
     monkeypatch.setattr(Database, "execute", counted)
     for name in ("copy_in", "copy_out"):
         monkeypatch.setattr(Database, name, lambda self, sql, path: pytest.fail(f"Rows were moved: {sql}"))
-    monkeypatch.setattr("airflow_readiness_provider.sources.tables._reader", lambda *_: pytest.fail("Rows were read."))
+    monkeypatch.setattr("airflow_readiness_provider.sql.reading._reader", lambda *_: pytest.fail("Rows were read."))
     return moved
 
 
@@ -140,7 +139,7 @@ def test_a_dropped_view_comes_back_and_missing_rows_are_an_error(stored_asset, d
     asset = stored_asset()
     asset.publish(orders(3))
     database.run("drop view daily; delete from daily__current")
-    asset.open()[0].store.expose(DAY)
+    asset.open()[0].store.sync_readers(DAY)
     assert asset.ids() == [0, 1, 2]
     database.run("delete from daily__versions where id__bigint = 1")
     with pytest.raises(StoreError, match="has 2 of its 3 rows"):
@@ -290,7 +289,7 @@ def test_a_wrong_setting_names_itself(stored_asset, database, monkeypatch, chang
 
 
 def test_a_missing_extra_names_itself(stored_asset, monkeypatch):
-    monkeypatch.setattr(table_stores, "find_spec", lambda name: None)
+    monkeypatch.setattr("airflow_readiness_provider.sql.settings.find_spec", lambda name: None)
     result = stored_asset().cli("status", "-p", DAY)
     assert (result.code, "pip install '.[postgres]'" in result.err) == (2, True)
 

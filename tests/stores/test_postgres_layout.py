@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from airflow_readiness_provider import read, status
+from airflow_readiness_provider.backends.postgres import changes, upgrade
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.stores.postgres import changes, upgrade
 from tests.support.postgres_stores import AS_TABLE, clone, clone_as_0_1, restore_0_1
 from tests.support.processes import until
 from tests.support.project import DAY, orders

@@ -8,10 +8,10 @@ from functools import partial
 import pytest
 
 from airflow_readiness_provider import read
+from airflow_readiness_provider.backends.postgres import ledger as ledger_module
+from airflow_readiness_provider.backends.postgres.database import Database
+from airflow_readiness_provider.backends.postgres.ledger import PostgresLedger
 from airflow_readiness_provider.errors import DamagedLedgerError, FrozenError, LostRowsError
-from airflow_readiness_provider.stores.postgres import ledger as ledger_module
-from airflow_readiness_provider.stores.postgres.database import Database
-from airflow_readiness_provider.stores.postgres.ledger import PostgresLedger
 from tests.support.postgres_stores import AS_TABLE, restore_0_1
 from tests.support.processes import until
 from tests.support.project import DAY, orders
@@ -23,15 +23,10 @@ NEXT_DAY, THIRD_DAY = "2025-09-14", "2025-09-15"
 @pytest.fixture
 def guard_commits(monkeypatch):
     """Gives each entry that makes a version live this guard, which is passed the ledger."""
-    append = PostgresLedger.append
+    commit = PostgresLedger.commit
 
     def install(guard):
-        def guarded(self, log, number, text, *others, **named):
-            if ledger_module.going_live(log, text):
-                return append(self, log, number, text, partial(guard, self))
-            return append(self, log, number, text, *others, **named)
-
-        monkeypatch.setattr(PostgresLedger, "append", guarded)
+        monkeypatch.setattr(PostgresLedger, "commit", lambda self, entry, _: commit(self, entry, partial(guard, self)))
 
     return install
 
@@ -183,7 +178,7 @@ def test_no_view_is_made_that_would_lack_a_partition(stored_asset, database):
         asset.publish(orders(1), key)
     database.run(f"drop table daily__current cascade; delete from daily__ledger where log = '{DAY}'")
     with pytest.raises(DamagedLedgerError, match=DAY):
-        asset.open()[0].store.expose(NEXT_DAY)
+        asset.open()[0].store.sync_readers(NEXT_DAY)
     assert database.run("select to_regclass('daily')") == [(None,)]
 
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from airflow_readiness_provider import publish, read
+from airflow_readiness_provider.backends.postgres.view import View
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.stores.postgres.view import View
 from tests.support.postgres_stores import restore_0_1
 from tests.support.project import DAY, orders
 

@@ -12,8 +12,8 @@ import pytest
 
 from airflow_readiness_provider import Reported, publish
 from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.triggers.probes import Probes
-from airflow_readiness_provider.wiring import Wiring
 from tests.support import producers
 from tests.support.backends import on_every_store
 from tests.support.producers import COMMITTED, PROTOCOLS, Job, Tree
@@ -92,7 +92,7 @@ def test_on_s3_too_and_the_triggerer_agrees_with_the_worker(lake):
         partition = needs.partitioning.parse(DAY)
         (window,) = needs.windows(partition)
         try:
-            evidence = await probes.look(window.dependency, window.wanted, 0)
+            evidence = await probes.inspect(window.dependency, window.wanted, 0)
         except InputError:
             return "refused"
         (finding,) = needs.report(partition, window, evidence, datetime.now(UTC)).findings

@@ -13,7 +13,6 @@ from botocore.httpsession import URLLib3Session
 from urllib3 import HTTPResponse
 
 from airflow_readiness_provider.errors import AccessError, ContractError, StoreError
-from airflow_readiness_provider.wiring.file_stores import open_blobs
 from tests.support.project import DAY, orders
 
 pytestmark = pytest.mark.parametrize("backend", ["s3"], indirect=True)
@@ -116,7 +115,7 @@ def test_wrong_keys_and_a_missing_bucket_are_not_taken_for_an_empty_store(stored
 
 def test_listings_go_past_one_page(stored_asset, backend):
     names = [f"{number:04d}" for number in range(1005)]
-    blobs = open_blobs(stored_asset().contract.asset.store)
+    blobs = stored_asset().contract.asset.store.blobs()
     blobs.read("connect")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda name: blobs.replace(f"ledger/{name}/hint.json", "1"), names))
@@ -126,7 +125,7 @@ def test_listings_go_past_one_page(stored_asset, backend):
 def test_the_gates_read_the_local_copy_and_an_odd_prefix_works(stored_asset, backend, monkeypatch):
     asset = stored_asset(asset={"store": backend.store("a b+c/金额=1")})
     with monkeypatch.context() as patch:
-        patch.delattr("airflow_readiness_provider.wiring.aws.Aws.arrow_filesystem")
+        patch.delattr("airflow_readiness_provider.backends.s3.client.Aws.arrow_filesystem")
         asset.publish(orders(2))
     assert asset.ids() == [0, 1]
 
@@ -167,7 +166,7 @@ def test_the_documented_privileges_suffice_and_protect_the_ledger(stored_asset, 
         assert asset.cli(*command).code == 0
     assert (asset.ids(), asset.stored()) == ([0], {first.version})
     with pytest.raises(AccessError, match="denies DeleteObject"):
-        open_blobs(asset.contract.asset.store).delete_folder("ledger")
+        asset.contract.asset.store.blobs().delete_folder("ledger")
 
 
 @pytest.mark.parametrize("path", ["s3://", "s3://lake//a", "s3://lake/a/../b"])

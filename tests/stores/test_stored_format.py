@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from airflow_readiness_provider import Contract, publish, read
-from airflow_readiness_provider.model.ledger import FORMAT
+from airflow_readiness_provider.ledger.entries import FORMAT
 from tests.support.project import DAY, cli, orders
 from tests.support.publishing import Published
 

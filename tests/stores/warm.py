@@ -7,16 +7,16 @@ from contextlib import suppress
 import boto3
 import pyarrow as pa
 
-import airflow_readiness_provider.stores.files.s3
+import airflow_readiness_provider.backends.s3.blobs
 from airflow_readiness_provider import Contract, ReadinessError, publish
-from airflow_readiness_provider.wiring.connections import sql_hook
+from airflow_readiness_provider.connections import sql_hook
 from tests.support.minio import remember_aws_descriptions
 
 with suppress(ImportError):
     import airflow.providers.amazon.aws.hooks.base_aws
     import airflow.providers.postgres.hooks.postgres  # noqa: F401
 
-    import airflow_readiness_provider.stores.postgres.store  # noqa: F401
+    import airflow_readiness_provider.backends.postgres.store  # noqa: F401
 
 remember_aws_descriptions()
 boto3.Session("unused", "unused", region_name="us-east-1").client("s3", endpoint_url="http://127.0.0.1:9")

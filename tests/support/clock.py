@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from airflow_readiness_provider.api import open_asset
-from airflow_readiness_provider.model.durations import Duration
-from airflow_readiness_provider.workflows.catalog import Catalog
-from airflow_readiness_provider.workflows.publish import Request, publish
-from airflow_readiness_provider.workflows.status import status
-from airflow_readiness_provider.workflows.sweep import sweep
+from airflow_readiness_provider.assets.status import status
+from airflow_readiness_provider.contract.catalog import Catalog
+from airflow_readiness_provider.partitioning.durations import Duration
+from airflow_readiness_provider.publishing.publish import Request, publish
+from airflow_readiness_provider.recovery.sweep import sweep
 from tests.support.project import DAY
 
 

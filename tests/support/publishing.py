@@ -27,8 +27,8 @@ class Published:
         """`rows` are dicts, or an Arrow table."""
         import pyarrow as pa
 
-        from airflow_readiness_provider.model.rows import FrameRows
-        from airflow_readiness_provider.workflows.publish import Request, publish
+        from airflow_readiness_provider.publishing.publish import Request, publish
+        from airflow_readiness_provider.schema.rows import FrameRows
 
         frame = pa.Table.from_pylist(rows) if isinstance(rows, list) else rows
         return publish(*self.open(key, shift), Request(FrameRows(frame), **options))
@@ -66,7 +66,7 @@ def stored_asset(project, backend):
 @pytest.fixture
 def after_gates(monkeypatch):
     """Runs an action once, when the next publish has run its gates and has not yet committed."""
-    from airflow_readiness_provider.workflows import publish
+    from airflow_readiness_provider.publishing import publish
 
     actions, build = [], publish.build
 

@@ -7,11 +7,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from airflow_readiness_provider.model.dependency import Dependency
-from airflow_readiness_provider.model.needs import Needs
-from airflow_readiness_provider.model.partitions import Partitioning
-from airflow_readiness_provider.wiring import Wiring
-from airflow_readiness_provider.workflows.check import check
+from airflow_readiness_provider.contract.dependency import Dependency
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.readiness.check import InputRequirements, check
 from tests.support.project import DAY, orders
 
 
@@ -25,7 +24,7 @@ def parquet(count):
 
 def needs_of(*inputs, partitioning="day"):
     dependencies = tuple(Dependency(**{"name": f"input{index}"} | each) for index, each in enumerate(inputs))
-    return Needs(partitioning=Partitioning.model_validate(partitioning), dependencies=dependencies)
+    return InputRequirements(partitioning=Partitioning.model_validate(partitioning), dependencies=dependencies)
 
 
 def report_on(*inputs, key=DAY, partitioning="day", wiring=None):

@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiobotocore.httpsession import AIOHTTPSession
 
-from airflow_readiness_provider.sources.database import Database
-from airflow_readiness_provider.triggers import ReadinessTrigger, hub, probes, watch
-from airflow_readiness_provider.triggers.hub import joined_hub
+from airflow_readiness_provider.sql.database import Database
+from airflow_readiness_provider.triggers import ReadinessTrigger, probes, watch
+from airflow_readiness_provider.triggers import probes as hub
+from airflow_readiness_provider.triggers.probes import joined_hub
 from airflow_readiness_provider.triggers.watch import Watch, seconds_to_next_round
 from tests.support.project import DAY
 from tests.support.waiting import needs_of, outcome, parquet
@@ -31,7 +32,7 @@ def watch_of(shared, fields, interval=0.0):
     return Watch(shared, needs, [needs.partitioning.parse(DAY)], interval)
 
 
-async def look(watching):
+async def inspect(watching):
     (report,) = await watching.next_round()
     return outcome(report)
 
@@ -68,7 +69,9 @@ def test_a_round_costs_one_request_for_each_distinct_place_on_one_client(lake, r
         inputs = [
             lake.input(name=f"n{n}", path=f"s3://{lake.bucket}/{n % 5}/dt={{partition}}", **proof) for n in range(100)
         ]
-        assert set(await asyncio.gather(*(look(watch_of(shared, each, 3600)) for each in inputs))) == {"BLOCK missing"}
+        assert set(await asyncio.gather(*(inspect(watch_of(shared, each, 3600)) for each in inputs))) == {
+            "BLOCK missing"
+        }
 
     in_hub(test)
     assert (len(requests), len({client for client, _ in requests})) == (5, 1)
@@ -77,15 +80,15 @@ def test_a_round_costs_one_request_for_each_distinct_place_on_one_client(lake, r
 def test_passed_hours_are_left_alone_and_are_confirmed_before_the_wait_ends(lake, requests, no_pauses):
     async def test(shared):
         day = watch_of(shared, lake.input(partitioning="hour"))
-        assert await look(day) == "BLOCK missing"
+        assert await inspect(day) == "BLOCK missing"
         requests.clear()
         lake.delete(f"events/dt={DAY}T05/_manifest.json")
-        assert (await look(day), len(requests)) == ("BLOCK missing", 1)
+        assert (await inspect(day), len(requests)) == ("BLOCK missing", 1)
         lake.land(f"{DAY}T23", count=1)
         (report,) = await day.next_round()
         assert [each.key for each in report.inputs[0].pending] == [f"{DAY}T05"]
         lake.land(f"{DAY}T05", count=1)
-        assert await look(day) == "PASS"
+        assert await inspect(day) == "PASS"
 
     for hour in range(23):
         lake.land(f"{DAY}T{hour:02}", count=1)
@@ -96,12 +99,12 @@ def test_the_trigger_reaches_the_workers_verdicts(lake, no_pauses):
     async def test(shared):
         spark, ours = watch_of(shared, lake.input(marker="_SUCCESS")), watch_of(shared, lake.input())
         lake.put("events/_SUCCESS")
-        assert await look(spark) == "BLOCK missing"
+        assert await inspect(spark) == "BLOCK missing"
         lake.land(state="LOADING", padding="x" * 100_000)
-        assert (await look(spark), await look(ours)) == ("BLOCK stale_marker", "BLOCK incomplete")
+        assert (await inspect(spark), await inspect(ours)) == ("BLOCK stale_marker", "BLOCK incomplete")
         lake.land(rows=81)
         lake.put("events/_SUCCESS")
-        assert (await look(spark), await look(ours)) == ("PASS", "BLOCK row_mismatch")
+        assert (await inspect(spark), await inspect(ours)) == ("PASS", "BLOCK row_mismatch")
 
     in_hub(test)
 
@@ -114,8 +117,8 @@ def test_faults_lengthen_the_pause_until_a_look_works(lake, no_pauses, monkeypat
         watching = watch_of(shared, lake.input())
         with monkeypatch.context() as patch:
             patch.setattr(AIOHTTPSession, "send", reset)
-            assert [await look(watching) for _ in range(2)] == ["UNKNOWN manifest_unreadable"] * 2
-        assert [await look(watching) for _ in range(2)] == ["BLOCK missing"] * 2
+            assert [await inspect(watching) for _ in range(2)] == ["UNKNOWN manifest_unreadable"] * 2
+        assert [await inspect(watching) for _ in range(2)] == ["BLOCK missing"] * 2
 
     in_hub(test)
     assert no_pauses == [0, 1, 2, 0]
@@ -138,7 +141,7 @@ def test_a_changed_password_is_read_again_before_a_refusal_is_believed(lake, min
         monkeypatch.setenv("AIRFLOW_CONN_LAKE", minio.connection(password="the-old-secret"))
         await shared.probes._s3("lake")
         monkeypatch.setenv("AIRFLOW_CONN_LAKE", minio.connection())
-        assert await look(watch_of(shared, lake.input())) == "BLOCK missing"
+        assert await inspect(watch_of(shared, lake.input())) == "BLOCK missing"
 
     in_hub(test)
 
@@ -171,7 +174,7 @@ def test_sql_waits_share_a_few_connections_off_the_loop_and_spare_the_table(shop
 
     async def test(shared):
         inputs = [table | {"control": f"select * from loads where id = {number}"} for number in range(40)]
-        assert set(await asyncio.gather(*(look(watch_of(shared, each)) for each in inputs))) == {"BLOCK missing"}
+        assert set(await asyncio.gather(*(inspect(watch_of(shared, each)) for each in inputs))) == {"BLOCK missing"}
 
     in_hub(test)
     assert 1 <= len(opened) <= probes.THREADS_A_CONNECTION

@@ -9,7 +9,7 @@ from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 from fastapi.testclient import TestClient
 
 from airflow_readiness_provider import build_dag, publish
-from airflow_readiness_provider.stores.files.ledger import FileLedger
+from airflow_readiness_provider.files.ledger import FileLedger
 from airflow_readiness_provider.web import assets
 from airflow_readiness_provider.web.app import app
 from tests.support.project import DAY, ORDERS, cli, orders

@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 
 from airflow_readiness_provider import Contract, publish
+from airflow_readiness_provider.alerts import acknowledge
 from airflow_readiness_provider.errors import StoreError
-from airflow_readiness_provider.stores.files.workspace import FileWorkspace
-from airflow_readiness_provider.workflows import publish as publishing
-from airflow_readiness_provider.workflows.alerts import acknowledge
-from airflow_readiness_provider.workflows.rollback import rollback
+from airflow_readiness_provider.files.workspace import FileWorkspace
+from airflow_readiness_provider.publishing import publish as publishing
+from airflow_readiness_provider.recovery.rollback import rollback
 from tests.support.project import DAY, ORDERS, cli, orders
 
 ROUTED = {"channels": ["pager"], "routes": {"warning": ["chat"]}, "escalate_after": "30m", "escalate_to": ["lead"]}
@@ -141,7 +141,7 @@ def test_callbacks_follow_every_kind_of_swap_and_survive_a_crash(project, paged,
     project.land(orders(3))
     publish(contract, DAY)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(publishing, "expose", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(publishing, "finish_swap", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         world.publish(contract)
     world.wait(hours=1)
     world.sweep(contract)

@@ -7,9 +7,9 @@ import pytest
 
 from airflow_readiness_provider import Contract, check, publish, read, status
 from airflow_readiness_provider.errors import FrozenError
-from airflow_readiness_provider.model.durations import parse_end
-from airflow_readiness_provider.workflows.govern import waive
-from airflow_readiness_provider.workflows.promote import promote
+from airflow_readiness_provider.governance.decisions import waive
+from airflow_readiness_provider.partitioning.durations import parse_end
+from airflow_readiness_provider.recovery.promote import promote
 from tests.support.project import DAY, ORDERS, cli, orders
 
 

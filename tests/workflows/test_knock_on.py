@@ -11,8 +11,8 @@ import pytest
 
 from airflow_readiness_provider import publish, read, status
 from airflow_readiness_provider.api import open_asset
-from airflow_readiness_provider.model.alerts import OpenAlert
-from airflow_readiness_provider.workflows import staleness
+from airflow_readiness_provider.assets import staleness
+from airflow_readiness_provider.ledger.asset_state import OpenAlert
 from tests.support.gating import by_name, publish_rows
 from tests.support.project import DAY, ORDERS, cli, orders
 
@@ -155,7 +155,7 @@ def test_the_assets_state_is_read_back_exactly_from_few_entries_that_stay_small(
             expected[place] = alert
         else:
             draw.shuffle(expected)
-        context.note("alert", lambda state, step=step: state.but(alerts=tuple(expected), announced=step))
+        context.record_event("alert", lambda state, step=step: state.replace(alerts=tuple(expected), announced=step))
         if step % 20 == 19:
             state = open_asset(contract).asset_log.state()
             assert (list(state.alerts), state.announced) == (expected, step)

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_readiness_provider import publish, read, status
-from airflow_readiness_provider.workflows import promote
+from airflow_readiness_provider.recovery import promote
 from tests.support.project import ORDERS, cli, orders
 
 DAYS = ["2025-09-11", "2025-09-12", "2025-09-13"]

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from airflow_readiness_provider import publish, read, status
-from airflow_readiness_provider.workflows import recompute
+from airflow_readiness_provider.recovery import recompute
 from tests.support.project import DAY, ORDERS, cli, orders
 
 DAYS = [f"2025-09-{day}" for day in range(10, 14)]

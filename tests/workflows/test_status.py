@@ -5,8 +5,8 @@ import pytest
 
 from airflow_readiness_provider import check, publish, read, status
 from airflow_readiness_provider.api import open_asset
+from airflow_readiness_provider.assets.status import status as status_in
 from airflow_readiness_provider.errors import UnavailableError
-from airflow_readiness_provider.workflows.status import status as status_in
 from tests.support.gating import publish_rows
 from tests.support.project import DAY, ORDERS, orders
 

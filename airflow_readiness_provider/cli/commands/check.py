@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from airflow_readiness_provider.cli.output import Output
 from airflow_readiness_provider.cli.shell import (
     AsJson,
@@ -14,16 +12,15 @@ from airflow_readiness_provider.cli.shell import (
     for_each,
     open_partitions,
 )
-
-if TYPE_CHECKING:
-    from airflow_readiness_provider.model.partitions import Partition
-    from airflow_readiness_provider.model.reports import InputReport
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.readiness.check import InputRequirements, check
+from airflow_readiness_provider.readiness.reports import InputReport, in_full
 
 
 @command
-def validate(contract: ContractPath, as_json: AsJson = False) -> Exit:
+def validate_command(contract: ContractPath, as_json: AsJson = False) -> Exit:
     """Load a contract and report each mistake with its line. Nothing is opened."""
-    from airflow_readiness_provider.model.contract import Contract
 
     loaded = Contract.load(contract)
     inputs, gates = len(loaded.dependencies), len(loaded.quality_gates.all)
@@ -40,16 +37,14 @@ def validate(contract: ContractPath, as_json: AsJson = False) -> Exit:
 
 
 @command
-def check(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def check_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Say whether a partition's inputs are proven complete, and why not."""
-    from airflow_readiness_provider.model.needs import Needs
-    from airflow_readiness_provider.workflows.check import check
 
     context, partitions = open_partitions(contract, keys)
     output = Output(as_json, "Partition", "Input", "Verdict", "Ready", "Why")
 
     def one(partition: Partition) -> Exit:
-        report = check(Needs.of(context.contract), partition, context.adapters, context.now())
+        report = check(InputRequirements.of(context.contract), partition, context.adapters, context.now())
         rows = [
             (partition, i.name, i.verdict, f"{len(i.snapshots)} of {len(i.findings)}", _why(i)) for i in report.inputs
         ]
@@ -60,7 +55,6 @@ def check(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) ->
 
 
 def _why(report: InputReport) -> str:
-    from airflow_readiness_provider.model.reports import in_full
 
     lines = [f"{each.key}: {reason.code}: {in_full(reason)}" for each in report.pending for reason in each.reasons]
     if not lines:

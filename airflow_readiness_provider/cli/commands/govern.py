@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from datetime import datetime
+from typing import Annotated, Literal
 
 import typer
 
+from airflow_readiness_provider.alerts import acknowledge
+from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.cli.output import Output
 from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, open_partitions
 from airflow_readiness_provider.errors import UsageError
-
-if TYPE_CHECKING:
-    from datetime import datetime
-
-    from airflow_readiness_provider.model.alerts import OpenAlert
-    from airflow_readiness_provider.workflows.context import AssetContext
+from airflow_readiness_provider.governance.decisions import all_feedback, give_feedback, hold, release, rule_on, waive
+from airflow_readiness_provider.ledger.asset_state import OpenAlert
+from airflow_readiness_provider.messages import format_keys
+from airflow_readiness_provider.partitioning.durations import parse_end
 
 NeededReason = Annotated[str, typer.Option(help="Why, for the ledger.")]
 _TIME = "A time, a date (to its end) or a duration such as 3d. Without a zone, in the asset's."
 
 
 def _instant(context: AssetContext, text: str) -> datetime:
-    from airflow_readiness_provider.model.durations import parse_end
 
     try:
         return parse_end(text, context.now(), context.asset.partitioning.zone)
@@ -30,7 +30,7 @@ def _instant(context: AssetContext, text: str) -> datetime:
 
 
 @command
-def waive(
+def waive_command(
     contract: ContractPath,
     gate: Annotated[str, typer.Option(metavar="NAME")],
     reason: NeededReason,
@@ -39,13 +39,11 @@ def waive(
     as_json: AsJson = False,
 ) -> Exit:
     """Let one gate's failures pass with a warning until a time, for some partitions or all."""
-    from airflow_readiness_provider.model.pins import spell_keys
-    from airflow_readiness_provider.workflows.govern import waive
 
     context, partitions = open_partitions(contract, keys, default="empty")
     waiver = waive(context, gate, reason, _instant(context, until), partitions)
     with Output(as_json, "Gate", "Partitions", "Until", "Why") as output:
-        scope = spell_keys(waiver.partitions) or "all"
+        scope = format_keys(waiver.partitions) or "all"
         output.add(waiver.model_dump(mode="json"), (gate, scope, f"{waiver.until:%Y-%m-%d %H:%M %Z}", waiver.reason))
     if waiver.until <= waiver.at:
         print("warning: that time has passed, so this waiver allows nothing. It ends any earlier one like it.")
@@ -53,9 +51,8 @@ def waive(
 
 
 @command
-def hold(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def hold_command(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Withdraw partitions from readers or, without -p, freeze the asset. Downstream sensors wait."""
-    from airflow_readiness_provider.workflows.govern import hold
 
     context, partitions = open_partitions(contract, keys, default="empty")
     placed = hold(context, reason, partitions)
@@ -66,9 +63,8 @@ def hold(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_jso
 
 
 @command
-def release(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def release_command(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Give withdrawn partitions back to readers or, without -p, end the asset's freeze."""
-    from airflow_readiness_provider.workflows.govern import release
 
     context, partitions = open_partitions(contract, keys, default="empty")
     release(context, reason, partitions)
@@ -79,7 +75,7 @@ def release(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_
 
 
 @command
-def feedback(
+def feedback_command(
     contract: ContractPath,
     keys: Keys = None,
     reason: Annotated[str | None, typer.Option(help="The doubt or, with --ruling, why it is so ruled.")] = None,
@@ -90,7 +86,6 @@ def feedback(
     as_json: AsJson = False,
 ) -> Exit:
     """Record a consumer's doubt, or its owner's ruling. Without --reason, list the feedback."""
-    from airflow_readiness_provider.workflows.govern import all_feedback, give_feedback, rule_on
 
     context, partitions = open_partitions(contract, keys, default="empty")
     if feedback_id and ruling and reason is not None:
@@ -114,7 +109,7 @@ def feedback(
 
 
 @command
-def alerts(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def alerts_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """List the open alerts."""
     context, partitions = open_partitions(contract, keys, default="empty")
     _show_alerts(
@@ -124,7 +119,7 @@ def alerts(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -
 
 
 @command
-def ack(
+def ack_command(
     contract: ContractPath,
     keys: Keys = None,
     alert_id: Annotated[str | None, typer.Option("--id", help="One alert.")] = None,
@@ -133,7 +128,6 @@ def ack(
     as_json: AsJson = False,
 ) -> Exit:
     """Take on open alerts, so that they do not escalate. Without -p or --id, all of them."""
-    from airflow_readiness_provider.workflows.alerts import acknowledge
 
     context, partitions = open_partitions(contract, keys, default="empty")
     end = _instant(context, until) if until else None

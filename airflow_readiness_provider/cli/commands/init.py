@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -22,14 +22,17 @@ from airflow_readiness_provider.cli.shell import (
     format_fields,
 )
 from airflow_readiness_provider.errors import UsageError
-
-if TYPE_CHECKING:
-    from airflow_readiness_provider.model.partitions import Partition
-    from airflow_readiness_provider.scaffold.draft import Draft
+from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.paths import render
+from airflow_readiness_provider.scaffold.draft import Draft
+from airflow_readiness_provider.scaffold.landing import landing_of
+from airflow_readiness_provider.scaffold.schema import contract_schema
+from airflow_readiness_provider.schema.formats import FileFormat
 
 
 @command
-def init(
+def init_command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A typical partition: one file, or its folder.")],
     name: Annotated[str | None, typer.Option(help="Of the asset and its files. Default: from FILE's path.")] = None,
     owner: Annotated[str, typer.Option(help="Who answers for the asset.")] = "data-team",
@@ -40,11 +43,6 @@ def init(
     as_json: AsJson = False,
 ) -> Exit:
     """Profile a sample, and write a contract with suggested gates and a DAG. No file is overwritten."""
-    from airflow_readiness_provider.model.base import validated
-    from airflow_readiness_provider.model.formats import FileFormat
-    from airflow_readiness_provider.model.partitions import Partitioning
-    from airflow_readiness_provider.scaffold.draft import Draft
-    from airflow_readiness_provider.scaffold.landing import landing_of
     from airflow_readiness_provider.scaffold.profile import profile
     from airflow_readiness_provider.scaffold.suggest import suggest_gates
 
@@ -87,7 +85,6 @@ def init(
 
 
 def _next_steps(draft: Draft, sample: Path, contract: Path, partition: Partition) -> Iterator[str]:
-    from airflow_readiness_provider.model.paths import render
 
     path, proof = (
         render(each, partition, draft.partitioning.zone) for each in (draft.landing.path, draft.landing.proof)
@@ -102,9 +99,8 @@ def _next_steps(draft: Draft, sample: Path, contract: Path, partition: Partition
 
 
 @command
-def schema() -> Exit:
+def schema_command() -> Exit:
     """Print the contract's JSON Schema, for completion and checks in an editor."""
-    from airflow_readiness_provider.scaffold.schema import contract_schema
 
     print(json.dumps(contract_schema(), indent=2), file=stdout())
     return Exit.OK

@@ -1,9 +1,9 @@
-"""`publish`."""
+"""`publish` and `adopt`."""
 
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -21,15 +21,19 @@ from airflow_readiness_provider.cli.shell import (
     format_fields,
     open_partitions,
 )
-from airflow_readiness_provider.errors import UsageError
-
-if TYPE_CHECKING:
-    from airflow_readiness_provider.model.outcomes import Outcome
-    from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.errors import InputError, UsageError
+from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.publishing.adopt import adopt
+from airflow_readiness_provider.publishing.publish import Outcome, Request, publish
+from airflow_readiness_provider.sources.files import is_s3
+from airflow_readiness_provider.sources.results import outside_results
+from airflow_readiness_provider.sources.rows import RowSource, source_rows
 
 
 @command
-def publish(
+def publish_command(
     contract: ContractPath,
     keys: Keys = None,
     source: Annotated[
@@ -48,11 +52,6 @@ def publish(
     as_json: AsJson = False,
 ) -> Exit:
     """Check the inputs, stage the partition, run its gates, and make it live if they pass."""
-    from airflow_readiness_provider.model.base import validated
-    from airflow_readiness_provider.model.source import RowSource
-    from airflow_readiness_provider.sources.reports import outside_results
-    from airflow_readiness_provider.wiring.sources import Clients, source_rows
-    from airflow_readiness_provider.workflows.publish import Request, publish
 
     context, partitions = open_partitions(contract, keys)
     if (whole or options) and not source:
@@ -65,7 +64,7 @@ def publish(
         "format": format_fields(options),
     }
     files = source and validated(RowSource, fields, "--from")
-    reports, clients = [{"path": each, "conn_id": conn_id} for each in results or ()], Clients()
+    reports, wiring = [{"path": each, "conn_id": conn_id} for each in results or ()], Wiring()
     output = Output(as_json, "Partition", "Status", "Rows", "Version", "Why")
 
     def one(partition: Partition) -> Exit:
@@ -75,7 +74,7 @@ def publish(
             shadow="always" if shadow else "never",
             force=force,
             reason=reason,
-            results=outside_results(reports, partition, context.asset, clients.files),
+            results=outside_results(reports, partition, context.asset, wiring),
         )
         outcome = publish(context, partition, request)
         return _show(output, outcome, all_checks=len(partitions) == 1)
@@ -94,3 +93,39 @@ def _show(output: Output, outcome: Outcome, *, all_checks: bool) -> Exit:
     for note in outcome.notes:
         output.note(note)
     return Exit.UNKNOWN if outcome.unknown else Exit.OK if outcome.status in ("published", "shadow") else Exit.HELD
+
+
+@command
+def adopt_command(
+    contract: ContractPath,
+    keys: Keys = None,
+    path: Annotated[
+        str | None, typer.Option("--from", metavar="PATH", help="A folder or s3:// prefix, which may hold {partition}.")
+    ] = None,
+    table: Annotated[str | None, typer.Option(help="A table with the partition column.")] = None,
+    conn_id: Annotated[str | None, typer.Option(help="The source's connection. Default: the store's.")] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Let a failed hard gate block its partition.")] = False,
+    as_json: AsJson = False,
+) -> Exit:
+    """Copy an existing folder's or table's partitions in as first versions: all of them, unless some are named."""
+    from airflow_readiness_provider.sources.existing import existing_partitions
+
+    context, partitions = open_partitions(contract, keys, default="empty")
+    store = context.asset.store.address
+    if bool(path) == bool(table):
+        raise UsageError("Name the rows to adopt with either --from PATH or --table NAME.")
+    like_store = bool(store.table) if table else is_s3(store.path or "") and is_s3(path or "")
+    given = {"path": path, "table": table, "conn_id": conn_id or (store.conn_id if like_store else None)}
+    source = validated(RowSource, given, "--table" if table else "--from")
+    output = Output(as_json, "Partition", "Status", "Rows", "Version", "Why")
+
+    def one(partition: Partition) -> Exit:
+        done = adopt(context, partition, found.get(partition), strict=strict)
+        output.add(done.model_dump(mode="json"), (partition, done.status, done.rows, done.version, done.message))
+        return Exit.HELD if done.status == "blocked" else Exit.OK
+
+    with existing_partitions(source, context.asset, partitions) as found:
+        if not (found.keys() & set(partitions) if partitions else found):
+            raise InputError(f"{path or table} holds none of these partitions. Check its name, and the keys.")
+        # Oldest first, so that each partition's gates find the baselines of those before it.
+        return for_each(partitions or sorted(found), output, one, status="error")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.cli.output import Output
 from airflow_readiness_provider.cli.shell import (
     AsJson,
@@ -20,18 +21,20 @@ from airflow_readiness_provider.cli.shell import (
     command,
     open_partitions,
 )
+from airflow_readiness_provider.contract.catalog import Catalog, contracts_of
+from airflow_readiness_provider.partitioning.durations import duration_of
+from airflow_readiness_provider.recovery.impact import impact, scope_of
+from airflow_readiness_provider.recovery.promote import promote
+from airflow_readiness_provider.recovery.recompute import recompute
+from airflow_readiness_provider.recovery.sweep import sweep
 
 Target = Annotated[Path, typer.Argument(metavar="CONTRACT", help="A contract, or a folder of them.")]
 Parallel = Annotated[int, typer.Option(min=1, max=64, help="How many partitions are rebuilt at once.")]
 
 
 @command
-def impact(target: Target, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def impact_command(target: Target, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """List the stale partitions and their consumers. For one contract, also those downstream in its folder."""
-    from airflow_readiness_provider.api import open_asset
-    from airflow_readiness_provider.workflows.catalog import Catalog
-    from airflow_readiness_provider.workflows.impact import impact
-    from airflow_readiness_provider.workflows.scopes import contracts_of, scope_of
 
     chosen = contracts_of(target)
     beside = () if target.is_dir() else Catalog.load(target.absolute().parent).whole().contracts.values()
@@ -49,7 +52,7 @@ def impact(target: Target, keys: Keys = None, as_json: AsJson = False) -> Exit:
 
 
 @command
-def recompute(
+def recompute_command(
     target: Target,
     keys: Keys = None,
     dry_run: DryRun = False,
@@ -58,11 +61,6 @@ def recompute(
     as_json: AsJson = False,
 ) -> Exit:
     """Rebuild the stale partitions, upstream first. Without -p, all that are stale."""
-    from airflow_readiness_provider.api import open_asset
-    from airflow_readiness_provider.workflows.catalog import Catalog
-    from airflow_readiness_provider.workflows.impact import impact
-    from airflow_readiness_provider.workflows.recompute import recompute
-    from airflow_readiness_provider.workflows.scopes import contracts_of, scope_of
 
     chosen, worst = contracts_of(target), Exit.OK
     catalog = Catalog.of(chosen)
@@ -78,7 +76,7 @@ def recompute(
 
 
 @command
-def promote(
+def promote_command(
     contract: ContractPath,
     keys: Keys = None,
     version: Annotated[str | None, typer.Option(help="Default: the latest shadow or rejected version.")] = None,
@@ -91,7 +89,6 @@ def promote(
     as_json: AsJson = False,
 ) -> Exit:
     """Make shadows, or rejected versions whose gates are waived, live. If one is refused, none is swapped."""
-    from airflow_readiness_provider.workflows.promote import promote
 
     context, partitions = open_partitions(contract, keys)
     check_one_partition(partitions, version, "--version")
@@ -115,7 +112,7 @@ def promote(
 
 
 @command
-def sweep(
+def sweep_command(
     target: Target,
     lookback: Annotated[str, typer.Option(metavar="DURATION", help="How far back partitions are looked at.")] = "7d",
     heal: Annotated[
@@ -125,11 +122,6 @@ def sweep(
     as_json: AsJson = False,
 ) -> Exit:
     """Find stale, degraded and overdue partitions. Alerts are recorded here, and sent by Airflow's sweep."""
-    from airflow_readiness_provider.api import open_asset
-    from airflow_readiness_provider.model.durations import duration_of
-    from airflow_readiness_provider.workflows.catalog import Catalog
-    from airflow_readiness_provider.workflows.scopes import contracts_of
-    from airflow_readiness_provider.workflows.sweep import sweep
 
     catalog, findings = Catalog({each.asset.id: each for each in contracts_of(target)}), set()
     with Output(as_json, "Asset", "Partition", "Finding", "Why") as output:

@@ -1,12 +1,17 @@
-"""`status`, `read` and `history`."""
+"""`status`, `history`, `read` and `diff`."""
 
 from __future__ import annotations
 
+import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterator
+from typing import Annotated
 
 import typer
 
+from airflow_readiness_provider.assets.details import history as entries_of
+from airflow_readiness_provider.assets.staleness import Staleness
+from airflow_readiness_provider.assets.status import read, resolve, stored_version
 from airflow_readiness_provider.cli.output import Output, stdout
 from airflow_readiness_provider.cli.shell import (
     AsJson,
@@ -18,16 +23,13 @@ from airflow_readiness_provider.cli.shell import (
     for_each,
     open_partitions,
 )
-
-if TYPE_CHECKING:
-    from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.governance.diff import Difference, Side, diff
+from airflow_readiness_provider.partitioning.partitions import Partition
 
 
 @command
-def status(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def status_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Say what readers get for a partition, and how far to trust it."""
-    from airflow_readiness_provider.workflows.staleness import Staleness
-    from airflow_readiness_provider.workflows.status import resolve
 
     context, partitions = open_partitions(contract, keys)
     output, staleness = Output(as_json, "Partition", "State", "Serving", "Rows", "Message"), Staleness()
@@ -43,7 +45,7 @@ def status(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -
 
 
 @command
-def read(
+def read_command(
     contract: ContractPath,
     keys: Keys = None,
     version: Annotated[str | None, typer.Option(help="A stored version, such as a rejected one.")] = None,
@@ -52,7 +54,6 @@ def read(
 ) -> Exit:
     """Print what is served as CSV. Any doubt about it goes to standard error."""
     from airflow_readiness_provider.cli.csv_rows import CsvPrinter
-    from airflow_readiness_provider.workflows.read import read, stored_version
 
     context, partitions = open_partitions(contract, keys)
     check_one_partition(partitions, version, "--version")
@@ -75,9 +76,8 @@ def read(
 
 
 @command
-def history(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def history_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """List a partition's ledger entries, oldest first."""
-    from airflow_readiness_provider.workflows.details import history as entries_of
 
     context, partitions = open_partitions(contract, keys)
     output = Output(as_json, "Partition", "Entry", "At (UTC)", "Kind", "Version", "Rows", "By", "Why")
@@ -102,3 +102,55 @@ def history(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) 
         return Exit.OK
 
     return for_each(partitions, output, one)
+
+
+@command
+def diff_command(
+    contract: ContractPath,
+    keys: Keys = None,
+    before: Annotated[str | None, typer.Option("--from", metavar="VERSION", help="The earlier version.")] = None,
+    after: Annotated[str | None, typer.Option("--to", metavar="VERSION", help="The later version.")] = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Identifies a row; may be repeated. Default: a duplicate_count gate's."),
+    ] = None,
+    as_json: AsJson = False,
+) -> Exit:
+    """Compare the live version with a newer shadow or rejected one, or else with the one that it replaced."""
+
+    context, partitions = open_partitions(contract, keys)
+    check_one_partition(partitions, before or after, "--from and --to")
+    output = Output(as_json, "Partition", "From", "To", "Added", "Removed", "Changed", "Unchanged")
+
+    def one(partition: Partition) -> Exit:
+        found = diff(context, partition, before, after, key or ())
+        counts = (found.rows.added, found.rows.removed, found.rows.changed, found.rows.unchanged)
+        output.add(found.model_dump(mode="json"), (partition, _side(found.before), _side(found.after), *counts))
+        for line in _details(found, samples=len(partitions) == 1):
+            output.note(f"{partition}  {line}")
+        return Exit.OK
+
+    return for_each(partitions, output, one)
+
+
+def _side(side: Side | None) -> str:
+    return f"{side.version} ({side.role}, {side.rows:,} rows)" if side else "nothing"
+
+
+def _details(found: Difference, *, samples: bool) -> Iterator[str]:
+    if found.before is None:
+        return
+    for name, types in found.columns.items():
+        yield f"column {name}: {types.before or 'absent'} -> {types.after or 'absent'}"
+    for name, values in found.metrics.items():
+        if values.before != values.after:
+            yield f"gate {name}: {_json(values.before)} -> {_json(values.after)}"
+    for name, count in found.changed_columns.items():
+        yield f"{name} changed in {count:,} of the rows, matched by {', '.join(found.key)}"
+    for each in found.samples if samples else ():
+        sides = " -> ".join(_json(side) for side in (each.before, each.after) if side is not None)
+        yield " ".join(filter(None, (each.change, _json(each.key) if each.key else "", sides)))
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,12 +1,13 @@
-"""`rollback`, `gc` and `repair-ledger`."""
+"""The commands that look after a store: `rollback`, `gc`, `repair-ledger` and `upgrade`."""
 
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.cli.output import Output
 from airflow_readiness_provider.cli.shell import (
     AsJson,
@@ -20,13 +21,17 @@ from airflow_readiness_provider.cli.shell import (
     for_each,
     open_partitions,
 )
-
-if TYPE_CHECKING:
-    from airflow_readiness_provider.model.partitions import Partition
+from airflow_readiness_provider.ledger.ports import Compacts, Upgrades
+from airflow_readiness_provider.messages import format_keys
+from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.recovery.gc import Retention, gc
+from airflow_readiness_provider.recovery.repair import repair
+from airflow_readiness_provider.recovery.rollback import rollback
 
 
 @command
-def rollback(
+def rollback_command(
     contract: ContractPath,
     keys: Keys = None,
     to: Annotated[
@@ -36,7 +41,6 @@ def rollback(
     as_json: AsJson = False,
 ) -> Exit:
     """Make a replaced version live again."""
-    from airflow_readiness_provider.workflows.rollback import rollback
 
     context, partitions = open_partitions(contract, keys)
     check_one_partition(partitions, to, "--to")
@@ -51,7 +55,7 @@ def rollback(
 
 
 @command
-def gc(
+def gc_command(
     contract: ContractPath,
     keys: Keys = None,
     retention: Annotated[
@@ -68,10 +72,6 @@ def gc(
     as_json: AsJson = False,
 ) -> Exit:
     """Delete old versions and abandoned staging data, of all partitions unless some are named. Never the live one."""
-    from airflow_readiness_provider.model.base import validated
-    from airflow_readiness_provider.model.retention import Retention
-    from airflow_readiness_provider.ports import Compacts
-    from airflow_readiness_provider.workflows.gc import gc
 
     policy = validated(Retention, {"retention": retention, "abandoned_after": abandoned_after, "shadows": shadows}, "")
     context, partitions = open_partitions(contract, keys, default="empty")
@@ -97,20 +97,29 @@ def gc(
 
 
 @command
-def repair_ledger(
+def repair_ledger_command(
     contract: ContractPath, reason: Reason = None, dry_run: DryRun = False, as_json: AsJson = False
 ) -> Exit:
     """Check every entry of the ledger, and let logs that have lost some be used again. Nothing is deleted."""
-    from airflow_readiness_provider.api import open_asset
-    from airflow_readiness_provider.model.pins import spell_keys
-    from airflow_readiness_provider.workflows.repair import repair
 
     damaged = False
     with Output(as_json, "Log", "Lost entries", "Live version", "What follows") as output:
         for each in repair(open_asset(contract), reason=reason, dry_run=dry_run):
             damaged = True
-            lost = spell_keys([str(number) for number in each.lost])
+            lost = format_keys([str(number) for number in each.lost])
             output.add(each.model_dump(mode="json"), (each.log, lost, each.live, each.message))
         if not damaged:
             output.note("The ledger is whole.")
     return Exit.HELD if damaged and dry_run else Exit.OK
+
+
+@command
+def upgrade_command(contract: ContractPath, as_json: AsJson = False) -> Exit:
+    """Merge the tables that release 0.1 made for each partition of a PostgreSQL store. Other stores need nothing."""
+    context, _ = open_partitions(contract, None, default="empty")
+    # This raises if the store is another asset's, or of a later format.
+    context.asset_log.head()
+    merged = context.store.upgrade() if isinstance(context.store, Upgrades) else 0
+    with Output(as_json, "Asset", "Tables merged") as output:
+        output.add({"asset_id": context.asset.id, "merged": merged}, (context.asset.id, f"{merged:,}"))
+    return Exit.OK

@@ -20,11 +20,11 @@ from pathlib import Path
 
 import yaml
 
+from airflow_readiness_provider.alerts import escalate_overdue, send_unsent
 from airflow_readiness_provider.api import open_asset
-from airflow_readiness_provider.model.durations import Duration
-from airflow_readiness_provider.model.ledger import FORMAT
-from airflow_readiness_provider.workflows.alerts import escalate_overdue, send_unsent
-from airflow_readiness_provider.workflows.announce import mark_announced, unannounced
+from airflow_readiness_provider.ledger.entries import FORMAT
+from airflow_readiness_provider.partitioning.durations import Duration
+from airflow_readiness_provider.publishing.asset_events import mark_announced, pending_events
 from tests.support.minio import minio_server
 from tests.support.postgres import postgres_server
 from tests.support.processes import program
@@ -96,7 +96,7 @@ def write_history(project, store, database=None):
     run("release", "-p", DAY, "--reason", "done")
     doubt = run("feedback", "-p", DAY, "--column", "amount", "--reason", "too low", "--json").json
     run("feedback", "--id", doubt["id"], "--ruling", "dismissed", "--reason", "in dollars")
-    mark_announced(open_asset(path), unannounced(open_asset(path), Duration(days=1)))
+    mark_announced(open_asset(path), pending_events(open_asset(path), Duration(days=1)))
 
 
 @contextmanager

@@ -1,0 +1,158 @@
+"""What every use case on an asset needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any
+
+from airflow_readiness_provider.contract.asset import Asset
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.notifications import Alert
+from airflow_readiness_provider.errors import FrozenError
+from airflow_readiness_provider.ledger.asset_log import AssetLog, identity_of, partition_named, recorded_keys
+from airflow_readiness_provider.ledger.asset_state import AssetEntry, AssetState, EventKind, Identity, OwedCallback
+from airflow_readiness_provider.ledger.entries import MAKES_LIVE, Author, Change, Entry
+from airflow_readiness_provider.ledger.logs import PartitionLog
+from airflow_readiness_provider.ledger.ports import Adapters, Guard, Store, unguarded
+from airflow_readiness_provider.messages import without_quotes
+from airflow_readiness_provider.partitioning.partitions import Partition
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class AssetContext:
+    """A contract, its adapters, and who is acting.
+
+    :param notify: says whether an alert was delivered, and never raises
+    :param announces: the acting task emits the asset events of its swaps, so the sweep need not
+    """
+
+    contract: Contract
+    adapters: Adapters
+    author: Author
+    now: Callable[[], datetime] = utc_now
+    notify: Callable[[Alert], bool] | None = None
+    emits_events: bool = False
+    _state_at_opening: list[AssetState] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    @property
+    def asset(self) -> Asset:
+        return self.contract.asset
+
+    @cached_property
+    def store(self) -> Store:
+        return self.adapters.store(self.asset)
+
+    @cached_property
+    def asset_log(self) -> AssetLog:
+        return AssetLog(self.store.ledger, self.asset)
+
+    def check_store(self) -> Identity | None:
+        """Raise ContractError unless the store is this asset's, with this grain and zone. Gives what it records."""
+        # In Python 3.11, a cached_property has one lock for all instances, so a hanging store would hold up the rest.
+        if not self._state_at_opening:
+            self._state_at_opening.append(self.asset_log.state())
+        return self._state_at_opening[0].identity
+
+    def partition(self, key: str) -> Partition:
+        return self.asset.partitioning.parse(key)
+
+    def log(self, partition: Partition) -> PartitionLog:
+        self.check_store()
+        return PartitionLog(self.store.ledger, self.asset.id, partition.key)
+
+    def claim_store(self) -> None:
+        """Record the asset, its grain and its zone, before anything else is written."""
+        own = identity_of(self.asset)
+        if self.check_store() != own:
+            self.record_event("identity", lambda state: None if state.identity == own else state)
+
+    def record(self, partition: Partition, change: Change, guard: Guard = unguarded) -> Entry:
+        """Every new version and every swap passes here. `guard` is a swap's last check, after any wait for a lock."""
+        self.claim_store()
+        if change.kind not in MAKES_LIVE:
+            return self.log(partition).append(change, self.author, self.now())
+
+        def check_swap() -> None:
+            guard()
+            self._check_not_frozen(change)
+
+        if self.asset.callbacks or not self.emits_events:
+            self._check_not_frozen(change)
+            self._queue_callbacks(partition)
+            # The debt is recorded before the commit, so that a crash right after it loses no event.
+            self.queue_asset_event(partition.key, change.version)
+        return self.log(partition).append(change, self.author, self.now(), partial(self.store.commit, guard=check_swap))
+
+    def _check_not_frozen(self, change: Change) -> None:
+        """A rollback is the one swap that a freeze allows."""
+        if change.kind != "rolled_back" and (freeze := self.asset_log.state().freeze):
+            raise FrozenError(
+                f"{self.asset.id} is {freeze.describe()}. Write a shadow for now, or run `readiness release`."
+            )
+
+    def queue_asset_event(self, key: str, version: str | None) -> None:
+        """Leave a swap's asset event to the sweep, unless this task emits it itself."""
+        if not self.emits_events:
+            self.record_event("swap", lambda state: state, partition=key, version=version)
+
+    def _queue_callbacks(self, partition: Partition) -> None:
+        """The debt is recorded before the commit, so that a crash right after it loses no callback."""
+        owed = [OwedCallback(partition=partition.key, name=name, since=self.now()) for name in self.asset.callbacks]
+
+        def update(state: AssetState) -> AssetState:
+            return state.replace(
+                callbacks=(*(each for each in state.callbacks if each.partition != partition.key), *owed)
+            )
+
+        if owed:
+            self.record_event("callbacks_owed", update, partition=partition.key)
+
+    def record_event(
+        self,
+        kind: EventKind,
+        update: Callable[[AssetState], AssetState | None],
+        *,
+        partition: str | None = None,
+        reason: str | None = None,
+        **details: Any,
+    ) -> AssetEntry | None:
+        """Append to the asset's log, unless `update` gives None."""
+        return self.asset_log.append(
+            kind,
+            update,
+            self.author,
+            self.now(),
+            partition=partition,
+            reason=reason and without_quotes(reason),
+            details=details,
+        )
+
+    def recorded_partitions(self, *, any_day: bool = False) -> list[Partition]:
+        """Every partition that has a log, oldest first. The cost grows with their number.
+
+        :param any_day: also those on days that `days` has since ruled out
+        """
+        return sorted(self._partitions_of(self._keys(), any_day))
+
+    def recorded_ends(self) -> list[Partition]:
+        """The first and the last partition that have a log, or neither. Keys sort as their partitions do."""
+        keys = sorted(self._keys())
+        return [*islice(self._partitions_of(keys), 1), *islice(self._partitions_of(reversed(keys)), 1)]
+
+    def _keys(self) -> list[str]:
+        self.check_store()
+        return recorded_keys(self.store.ledger)
+
+    def _partitions_of(self, keys: Iterable[str], any_day: bool = False) -> Iterator[Partition]:
+        for key in keys:
+            partition = partition_named(self.asset, key)
+            if partition and (any_day or self.asset.partitioning.exists(partition)):
+                yield partition

@@ -1,0 +1,138 @@
+"""A local folder as the place of a file store."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_readiness_provider.errors import AccessError, LostRowsError, StoreError
+from airflow_readiness_provider.files.ports import Pointer
+from airflow_readiness_provider.schema.rows import FileRows, RowFile, StoredFile
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Needs a file system with hard links and atomic renames."""
+
+    root: Path
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError as error:
+            raise AccessError(f"The store {self.root} denies access: {error}. Grant it to this user.") from None
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            fix = "Free some space, then run again." if full else "Check that it is a folder on a healthy disk."
+            raise StoreError(f"The store {self.root} failed: {error.strerror or error}. {fix}") from None
+
+    def read(self, name: str) -> str | None:
+        with self._errors(), suppress(FileNotFoundError):
+            return (self.root / name).read_text("utf-8", "replace")
+        return None
+
+    def create(self, name: str, text: str) -> bool:
+        target = self.root / name
+        with self._errors(), self._temporary(target, text) as temporary:
+            _sync(temporary)
+            try:
+                os.link(temporary, target)
+            except FileExistsError:
+                return False
+            _sync(target.parent)
+        return True
+
+    def replace(self, name: str, text: str) -> None:
+        with self._errors(), self._temporary(self.root / name, text) as temporary:
+            os.replace(temporary, self.root / name)
+
+    @contextmanager
+    def _temporary(self, beside: Path, text: str) -> Iterator[Path]:
+        _make_folder(beside.parent)
+        temporary = beside.with_name(f".{uuid.uuid4().hex}.tmp")
+        try:
+            temporary.write_text(text, "utf-8")
+            yield temporary
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def folders(self, name: str) -> list[str]:
+        with self._errors(), suppress(FileNotFoundError):
+            return sorted(each.name for each in os.scandir(self.root / name) if each.is_dir())
+        return []
+
+    def files(self, name: str, after: str = "") -> list[str]:
+        with self._errors(), suppress(FileNotFoundError):
+            return sorted(each.name for each in os.scandir(self.root / name) if each.name > after and each.is_file())
+        return []
+
+    def delete_folder(self, name: str) -> None:
+        with self._errors(), suppress(FileNotFoundError):
+            shutil.rmtree(self.root / name)
+
+    @contextmanager
+    def writing(self, name: str, scratch: Path) -> Iterator[Path]:
+        target = self.root / name
+        with self._errors():
+            _make_folder(target.parent)
+            yield target
+            _sync(target)
+            _sync(target.parent)
+
+    def parquet(self, files: Sequence[StoredFile]) -> FileRows:
+        for file in files:
+            path = self.root / file.path
+            with self._errors():
+                if not path.is_file() or path.stat().st_size != file.size:
+                    raise LostRowsError(
+                        f"{path} is gone or has changed, so its version is not whole. Publish it again."
+                    )
+        return FileRows(tuple(RowFile(str(self.root / file.path)) for file in files))
+
+    def point(self, key: str, latest: Callable[[], Pointer | None]) -> None:
+        """A rename has no condition, so a writer first takes away the file of every slower one."""
+        waiting, target = self.root / "swap" / key, self.root / "current" / f"{key}.json"
+        while (pointer := latest()) and self.read(f"current/{key}.json") != pointer[1]:
+            number, text = pointer
+            mine = waiting / f"{number}-{uuid.uuid4().hex}"
+            with self._errors():
+                _make_folder(waiting)
+                _make_folder(target.parent)
+                try:
+                    mine.write_text(text, "utf-8")
+                    _sync(mine)
+                    if latest() != pointer:
+                        continue
+                    for other in waiting.iterdir():
+                        if (prefix := other.name.partition("-")[0]).isdigit() and int(prefix) < number:
+                            other.unlink(missing_ok=True)
+                    os.replace(mine, target)
+                    _sync(target.parent)
+                except FileNotFoundError:
+                    # A newer writer took this one's file away. The next round follows that writer.
+                    continue
+                finally:
+                    mine.unlink(missing_ok=True)
+
+
+def _make_folder(folder: Path) -> None:
+    """A new folder is durable only once its parent is synced."""
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync(folder.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

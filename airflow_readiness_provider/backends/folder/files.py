@@ -1,0 +1,70 @@
+"""The local file system, as a place of input files."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from airflow_readiness_provider.errors import AccessError, SourceError
+from airflow_readiness_provider.formats.counting import count_rows
+from airflow_readiness_provider.readiness.evidence import DataFile
+from airflow_readiness_provider.schema.formats import FileFormat
+from airflow_readiness_provider.schema.rows import FileRows, RowFile
+
+
+class LocalFiles:
+    def stat(self, path: str) -> DataFile | None:
+        with _errors(), suppress(FileNotFoundError, NotADirectoryError):
+            status = os.stat(path)
+            return _file(os.path.basename(path), status) if stat.S_ISREG(status.st_mode) else None
+        return None
+
+    def list(self, folder: str) -> Sequence[DataFile]:
+        with _errors():
+            return tuple(_walk(folder, ""))
+
+    def folders(self, folder: str, prefixes: tuple[str, ...]) -> Sequence[str]:
+        with _errors(), suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+            return [each.name for each in entries if each.name.startswith(prefixes) and each.is_dir()]
+        return []
+
+    def read(self, path: str, limit: int) -> bytes:
+        with _errors(), open(path, "rb") as file:
+            return file.read(limit)
+
+    def count_rows(self, path: str, file: DataFile, options: FileFormat) -> int:
+        with _errors():
+            return count_rows(path, options)
+
+    def rows(self, files: Sequence[RowFile], options: FileFormat) -> FileRows:
+        return FileRows(tuple(files), options)
+
+
+def _walk(folder: str, prefix: str) -> Iterator[DataFile]:
+    try:
+        entries = list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{prefix}{entry.name}/")
+        # A producer's temporary file can go between the listing and this look. A broken link is a fault.
+        elif os.path.lexists(entry.path):
+            yield _file(prefix + entry.name, entry.stat())
+
+
+def _file(path: str, status: os.stat_result) -> DataFile:
+    return DataFile(path, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), str(status.st_mtime_ns))
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise AccessError(f"Access to {error.filename} is denied. Grant it to the user that runs this task.") from None
+    except OSError as error:
+        raise SourceError(str(error)) from None

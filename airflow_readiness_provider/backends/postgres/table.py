@@ -1,0 +1,228 @@
+"""`mode: table`: readers query a real table, in which a commit replaces the partition's rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sqlglot import exp
+
+from airflow_readiness_provider import quoting
+from airflow_readiness_provider.backends.postgres.changes import columns_in, oid
+from airflow_readiness_provider.backends.postgres.database import Database
+from airflow_readiness_provider.backends.postgres.types import to_duckdb, to_postgres
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.errors import ContractError, StoreError
+from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.partitioning.column import PartitionColumn
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.quoting import literal
+from airflow_readiness_provider.schema.types import Columns, family, find
+from airflow_readiness_provider.sql.names import TableName
+from airflow_readiness_provider.sql.store.targets import Target, shown_columns
+from airflow_readiness_provider.sql.store.versions import Versions, rows_in
+from airflow_readiness_provider.sql.store.warehouse import reraise_as
+
+_ADVICE = (
+    "Set asset.partition_column to a column that holds the partition's key as text, or a time with a zone. If the rows "
+    "lack that column, it is added to them."
+)
+
+_ACTIONS = {"c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
+
+
+@dataclass(frozen=True)
+class RealTable:
+    """The table may be the user's own, with its indexes, constraints, defaults and triggers."""
+
+    copies_rows: ClassVar[bool] = True
+    asset: AssetRef
+    name: TableName
+    versions: Versions
+
+    def check_publish(self, database: Database, partition: Partition) -> None:
+        with reraise_as(StoreError, f"Cannot read {self.name.plain}"):
+            if columns := self._columns(database):
+                self._check_replaceable(database, columns, partition)
+            elif declared := self.asset.declared_types.get(self.asset.partition_column.lower()):
+                self._key({self.asset.partition_column: to_postgres(declared)})
+
+    def is_ready(self, database: Database, entry: Entry) -> bool:
+        return not self._lacking(self._columns(database), entry)
+
+    def is_intact(self, database: Database, entry: Entry) -> bool:
+        return bool(self._columns(database))
+
+    def make_ready(self, database: Database, entry: Entry) -> None:
+        columns = self._columns(database)
+        lacking = self._lacking(columns, entry)
+        if columns:
+            for each in lacking:
+                database.execute(f"alter table {self.name} add column {each}")
+            return
+        # A new table shows no version. Without their pointers, the live partitions are put back as they are visited.
+        database.execute(f"create table {self.name} ({', '.join(lacking)}); delete from {self.name.beside('current')}")
+        if key := find(self.asset.partition_column, shown_columns(self.asset, entry)):
+            database.execute(f"create index on {self.name} ({quoting.name(key)})")
+
+    def swap(self, database: Database, entry: Entry) -> list[str]:
+        columns, partition = self._columns(database), self._partition(entry)
+        self._check_replaceable(database, columns, partition)
+        computed = database.execute(
+            f"select attname from pg_attribute where attrelid = {oid(self.name)} and attgenerated <> ''"
+        ).rows
+        target = Target(self.name, {n: kind for n, kind in columns.items() if (n,) not in computed}, to_duckdb)
+        target.check_takes(self.versions, entry)
+        values, insert = target.values(entry), None
+        if rows_in(entry):
+            insert = (
+                f"insert into {self.name} ({', '.join(values)}) overriding system value "
+                f"select {', '.join(values.values())} from {self.versions.of(entry).named()}"
+            )
+        return [Replacement(self.name, self._key(columns), partition, insert, rows_in(entry)).statement()]
+
+    def _partition(self, entry: Entry) -> Partition:
+        """A live partition may lie on a day that the asset no longer has."""
+        return self.asset.partitioning.model_copy(update={"days": None}).parse(entry.partition)
+
+    def _check_replaceable(self, database: Database, columns: Columns, partition: Partition) -> None:
+        """Raise ContractError if deleting the partition's rows could leave some of them, or take others along."""
+        key = self._key(columns)
+        check_references(database, self.name)
+        if key is None or (unclear := key.unclear(partition)) is None:
+            return
+        if database.execute(f"select from {self.name} where {unclear.sql('postgres')} limit 1").count:
+            raise ContractError(
+                f"The column '{key.column.name}' of {self.name.plain} {key.doubt}, so the rows of {partition} cannot "
+                f"be told from the others. {_ADVICE}"
+            )
+
+    def _key(self, columns: Columns) -> PartitionColumn | None:
+        """The table's partition column, if the asset has partitions. Raises ContractError if it can tell none apart."""
+        partitioning = self.asset.partitioning
+        if not partitioning.partitioned:
+            return None
+        name = find(self.asset.partition_column, columns) or ""
+        key = PartitionColumn.of(exp.column(name, quoted=True), to_duckdb(columns[name]), partitioning)
+        if not key.separates:
+            raise ContractError(
+                f"The column '{name}' of {self.name.plain} {key.doubt}, so each partition of the grain "
+                f"'{partitioning.grain}' would replace the others of its day. {_ADVICE}"
+            )
+        return key
+
+    def _columns(self, database: Database) -> Columns:
+        kinds = database.execute(f"select relkind from pg_class where oid = {oid(self.name)}").rows
+        if kinds and kinds[0][0] not in "rp":
+            raise ContractError(f"{self.name.plain} is no table, as 'mode: table' needs. Remove 'mode', or drop it.")
+        columns, key = columns_in(database, self.name), self.asset.partition_column
+        if columns and self.asset.partitioning.partitioned and not find(key, columns):
+            raise ContractError(
+                f"{self.name.plain} has no column '{key}', so a partition's rows cannot be told from the others. "
+                "Set asset.partition_column to the column that holds the key."
+            )
+        return columns
+
+    def _lacking(self, columns: Columns, entry: Entry) -> list[str]:
+        return [
+            f"{quoting.name(name)} {'numeric' if family(kind) == 'decimal' else to_postgres(kind)}"
+            for name, kind in shown_columns(self.asset, entry).items()
+            if not find(name, columns)
+        ]
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """One statement that deletes and inserts, and fails unless the partition then holds just the new rows.
+
+    :param key: None for an asset without partitions
+    :param insert: the statement that adds the version's `rows` rows, if it has any
+    """
+
+    table: TableName
+    key: PartitionColumn | None
+    partition: Partition
+    insert: str | None
+    rows: int
+
+    def statement(self) -> str:
+        holds = self.key.holds(self.partition).sql("postgres") if self.key else "true"
+        count = f"(select count(*) from {self.table} where {holds})"
+        steps = [
+            f"select * into _before from ({self._writes()}) as writes",
+            f"_old := {count}",
+            f"delete from {self.table} where {holds}",
+            _refuse(
+                f"{count} > 0",
+                f"the old rows of {self.partition} were not all deleted. Give the role a DELETE policy for them, or "
+                "change the trigger or rule that keeps them",
+            ),
+            self.insert or "null",
+            # A deferred trigger would otherwise run after the checks.
+            "set constraints all immediate",
+            _refuse(f"{count} <> {self.rows}", self._miscount()),
+            *self._check_clear(),
+            f"select * into _after from ({self._writes()}) as writes",
+            *self._check_others(holds),
+        ]
+        variables = "#variable_conflict use_column\ndeclare _old bigint; _before record; _after record;"
+        return "do " + literal(f"{variables} begin {'; '.join(steps)}; end")
+
+    def _miscount(self) -> str:
+        column = f", or the type of the column '{self.key.column.name}'," if self.key else ""
+        return (
+            f"{self.partition} would not hold exactly the version's {self.rows:,} rows. Change the trigger, rule or "
+            f"policy{column} that drops, adds, hides or moves rows"
+        )
+
+    def _check_clear(self) -> list[str]:
+        if self.key is None or (unclear := self.key.unclear(self.partition)) is None:
+            return []
+        return [
+            _refuse(
+                f"exists (select from {self.table} where {unclear.sql('postgres')})",
+                f"the column '{self.key.column.name}' {self.key.doubt}, so the rows of {self.partition} could not be "
+                "told from the others. Give the column a type that holds the key as text, or a time with a zone",
+            )
+        ]
+
+    def _check_others(self, holds: str) -> list[str]:
+        """The server's count of this session's writes shows, without a scan, that a trigger or a rule did more."""
+        if self.key is None:
+            return []
+        message = f"a trigger or a rule would change rows outside {self.partition}. Change it, or use the store's view"
+        ours = "xmin::text = (txid_current() % 4294967296)::text"
+        updated = _refuse(f"exists (select from {self.table} where {ours} and ({holds}) is not true)", message)
+        return [
+            _refuse(f"_after.deleted - _before.deleted > _old or _after.added - _before.added > {self.rows}", message),
+            f"if _after.updated > _before.updated then {updated}; end if",
+        ]
+
+    def _writes(self) -> str:
+        counts = {"added": "inserted", "deleted": "deleted", "updated": "updated"}
+        sums = (f"sum(pg_stat_get_xact_tuples_{counted}(part)) as {name}" for name, counted in counts.items())
+        return f"{_parts(self.table)} select {', '.join(sums)} from parts"
+
+
+def check_references(database: Database, table: TableName) -> None:
+    """Raise ContractError if a foreign key would pass the deletion of the table's rows on to other rows."""
+    found = database.execute(
+        f"{_parts(table)} select conname, conrelid::regclass::text, confdeltype from pg_constraint where contype = 'f' "
+        "and confrelid in (select part from parts) and confdeltype in ('c', 'n', 'd') order by conparentid limit 1"
+    )
+    for name, child, action in found.rows:
+        raise ContractError(
+            f"{child} refers to {table.plain} by the foreign key '{name}' with ON DELETE {_ACTIONS[action]}, so "
+            "replacing a partition's rows would change its rows too. Declare the key ON DELETE NO ACTION DEFERRABLE "
+            "INITIALLY DEFERRED."
+        )
+
+
+def _parts(table: TableName) -> str:
+    """A WITH clause for the table and all that inherit from it, as its partitions do."""
+    children = "select inhrelid from pg_inherits join parts on inhparent = part"
+    return f"with recursive parts(part) as (select {oid(table)}::oid union {children})"
+
+
+def _refuse(condition: str, message: str) -> str:
+    return f"if {condition} then raise integrity_constraint_violation using message = {literal(message)}; end if"

@@ -1,0 +1,1 @@
+"""What users write: a contract with its asset, store, dependencies and gates, and the checks made when it loads."""

@@ -1,0 +1,110 @@
+"""The asset that a contract publishes."""
+
+from __future__ import annotations
+
+import re
+from datetime import date
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from airflow_readiness_provider.contract.store import AnyStore
+from airflow_readiness_provider.models import Spec
+from airflow_readiness_provider.partitioning.durations import Duration
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+
+
+class AssetRef(Spec):
+    """All that is needed to find and read an asset's published partitions."""
+
+    id: str = Field(pattern=r"^\w[\w.-]*$", max_length=200, description="Also the name of the Airflow asset.")
+    partitioning: Partitioning
+    store: AnyStore = Field(description="A folder relative to the contract, s3://…, or {conn_id, table, …}.")
+    partition_column: str = Field("dt", min_length=1, description="Holds the key; added when the rows lack it.")
+
+    @property
+    def hidden_columns(self) -> frozenset[str]:
+        """The sensitive columns, in lower case. Only the whole asset knows them."""
+        return frozenset()
+
+    @property
+    def declared_types(self) -> dict[str, str]:
+        """The schema contract's types, by column in lower case. Only the whole asset knows them."""
+        return {}
+
+    def anchored(self, folder: str) -> Self:
+        return self.model_copy(update={"store": self.store.anchored(folder)})
+
+
+class Column(Spec):
+    """One column of the schema contract. A plain string stands for `{type: …}`."""
+
+    type: str = Field(description="In DuckDB's dialect, such as BIGINT, VARCHAR or DECIMAL(12,2).")
+    sensitive: bool = Field(False, description="Its values never appear in samples.")
+    description: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_type_alone(cls, data: Any) -> Any:
+        return {"type": data} if isinstance(data, str) else data
+
+
+class Asset(AssetRef):
+    """What is published, where, and who answers for it."""
+
+    owner: str = Field(min_length=1)
+    description: str | None = None
+    schedule: str | None = Field(None, description="For build_dag, in the partitioning's time zone.")
+    sla: Duration | None = Field(None, description="A partition is due this long after it ends.")
+    consumers: tuple[str, ...] = Field((), description="Who is affected when a partition is late or wrong.")
+    sql: str | None = Field(None, description="The query that builds a partition from the inputs, in DuckDB's dialect.")
+    allow_empty: bool = Field(False, description="Whether a partition without rows may be published.")
+    columns: dict[str, Column] = Field(default_factory=dict, description="The schema contract.")
+    sensitive: tuple[str, ...] = Field((), description="Sensitive columns, for an asset or input without 'columns'.")
+    calendar: dict[str, tuple[date, ...]] = Field(
+        default_factory=dict, description="Kinds of day, each compared only with its own kind."
+    )
+
+    on_publish: tuple[Any, ...] = Field(
+        (), exclude=True, description="Functions to call after each swap, by import path, as in team.caches:refresh."
+    )
+
+    @field_validator("on_publish", mode="before")
+    @classmethod
+    def _check_callbacks(cls, given: Any) -> tuple[Any, ...]:
+        listed = tuple(given) if isinstance(given, list | tuple) else (given,)
+        if not all(callable(each) or re.fullmatch(r"\w[\w.]*[.:][\w.]+", str(each)) for each in listed):
+            raise ValueError("give functions by their import path, as in team.caches:refresh.")
+        return listed
+
+    @property
+    def callbacks(self) -> dict[str, Any]:
+        """`on_publish`, by the names under which the ledger knows them."""
+        named: dict[str, Any] = {}
+        for each in self.on_publish:
+            name = each if isinstance(each, str) else getattr(each, "__qualname__", type(each).__qualname__)
+            named[f"{name} ({len(named) + 1})" if name in named else name] = each
+        return named
+
+    @field_validator("calendar")
+    @classmethod
+    def _check_one_kind_a_day(cls, calendar: dict[str, tuple[date, ...]]) -> dict[str, tuple[date, ...]]:
+        kinds: dict[date, str] = {}
+        for kind, days in calendar.items():
+            for day in days:
+                if kinds.setdefault(day, kind) != kind:
+                    raise ValueError(f"{day} is both '{kinds[day]}' and '{kind}'. Keep it in one of them.")
+        return calendar
+
+    @property
+    def hidden_columns(self) -> frozenset[str]:
+        marked = (name for name, column in self.columns.items() if column.sensitive)
+        return frozenset(name.lower() for name in (*self.sensitive, *marked))
+
+    @property
+    def declared_types(self) -> dict[str, str]:
+        return {name.lower(): column.type for name, column in self.columns.items()}
+
+    @property
+    def ref(self) -> AssetRef:
+        return AssetRef(**{name: getattr(self, name) for name in AssetRef.model_fields})

@@ -1,0 +1,114 @@
+"""The contracts in a folder, and who reads whom."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.documents import MAX_BYTES
+from airflow_readiness_provider.errors import ContractError
+
+MAX_DEPTH = 4
+_CONTRACT_KEY = re.compile(rb"""^(\xef\xbb\xbf)?["']?(asset|quality_gates)["']?\s*:""", re.MULTILINE)
+
+Target = Contract | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """`errors` holds, by file, why a contract did not load. It does not keep the others from loading."""
+
+    contracts: dict[str, Contract]
+    errors: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Catalog:
+        """Every YAML file with the key `asset` or `quality_gates`, down to four levels of folders."""
+        if not os.path.isdir(folder):
+            raise ContractError(f"{folder} is no folder. Name the one that holds the contracts.")
+        catalog = cls({})
+        for path in _contract_files(Path(folder).absolute(), MAX_DEPTH):
+            try:
+                contract = Contract.load(path)
+                if (first := catalog.contracts.setdefault(contract.asset.id, contract)) is not contract:
+                    raise ContractError(f"{path} and {first.file} both publish {contract.asset.id}. Rename one asset.")
+            except ContractError as error:
+                catalog.errors[str(path)] = str(error)
+        return catalog
+
+    @classmethod
+    def of(cls, contracts: Iterable[Contract]) -> Catalog:
+        """These contracts, and all that they read from."""
+        found: dict[str, Contract] = {}
+        todo = list(contracts)[::-1]
+        while todo:
+            if (contract := todo.pop()).asset.id not in found:
+                found[contract.asset.id] = contract
+                todo[:0] = filter(None, map(contract.upstream, contract.dependencies))
+        return cls(found)
+
+    def whole(self) -> Catalog:
+        """For work that must not overlook an asset. Raises ContractError if one did not load, or there is none."""
+        if self.errors or not self.contracts:
+            raise ContractError("\n".join(self.errors.values()) or "The folder holds no contract. Name one that does.")
+        return self
+
+    def upstream(self, asset_id: str) -> list[str]:
+        """The ids of the other assets that this one reads, also those whose contracts are not here."""
+        read = (each.published_asset.id for each in self.contracts[asset_id].dependencies if each.published_asset)
+        return [each for each in dict.fromkeys(read) if each != asset_id]
+
+    def downstream(self, asset_id: str) -> list[str]:
+        return [each for each in self.contracts if asset_id in self.upstream(each)]
+
+    def upstream_first(self) -> list[Contract]:
+        try:
+            order = list(TopologicalSorter({each: self.upstream(each) for each in self.contracts}).static_order())
+        except CycleError as error:
+            raise ContractError(
+                f"These assets read each other in a cycle: {' -> '.join(error.args[1])}. Remove one dependency."
+            ) from None
+        return [self.contracts[each] for each in order if each in self.contracts]
+
+
+def _contract_files(folder: Path, depth: int) -> Iterator[Path]:
+    """Stores and `name=value` folders hold data, often a great deal of it, so they are not entered."""
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError:
+        return
+    for path in entries:
+        if path.name.startswith(".") or "=" in path.name:
+            continue
+        if path.suffix.lower() in (".yaml", ".yml") and _may_be_contract(path):
+            yield path
+        elif depth and path.is_dir() and not _is_store(path):
+            yield from _contract_files(path, depth - 1)
+
+
+def _is_store(folder: Path) -> bool:
+    """A folder named `ledger` is not enough, as an accountant's contracts may lie in one: it must hold entries."""
+    return any(glob.iglob(f"ledger/*/{'[0-9]' * 10}.json", root_dir=folder))
+
+
+def _may_be_contract(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(_CONTRACT_KEY.search(file.read(MAX_BYTES)))
+    except OSError:
+        return True
+
+
+def contracts_of(targets: Target | Sequence[Target]) -> list[Contract]:
+    """A folder stands for all contracts in it."""
+    found: list[Contract] = []
+    for each in [targets] if isinstance(targets, Contract | str | os.PathLike) else targets:
+        is_folder = not isinstance(each, Contract) and os.path.isdir(each)
+        found += Catalog.load(each).whole().contracts.values() if is_folder else [Contract.of(each)]  # type: ignore[arg-type]
+    return found

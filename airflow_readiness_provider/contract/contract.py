@@ -1,0 +1,141 @@
+"""A contract: an asset, the inputs that it needs and the gates that it must pass."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PrivateAttr,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from airflow_readiness_provider.contract.asset import Asset
+from airflow_readiness_provider.contract.dependency import Dependency
+from airflow_readiness_provider.contract.documents import Document, locate
+from airflow_readiness_provider.contract.gates import QualityGates
+from airflow_readiness_provider.contract.notifications import Notifications
+from airflow_readiness_provider.contract.validate import check_sql
+from airflow_readiness_provider.contract.windows import check_windows
+from airflow_readiness_provider.expressions.parse import Scope
+from airflow_readiness_provider.expressions.terms import STAGED
+from airflow_readiness_provider.models import Place, Spec, digest, mistake
+from airflow_readiness_provider.partitioning.durations import Duration
+
+
+class Fallback(Spec):
+    """What readers get while a partition that is due has no version."""
+
+    strategy: Literal["keep_previous_partition", "none"] = "keep_previous_partition"
+    max_age: Duration | None = Field(None, description="How much older it may be. Default: one partition.")
+
+
+def _anchored(settings: Asset | Dependency, info: ValidationInfo) -> Asset | Dependency:
+    return settings.anchored((info.context or {}).get("folder") or os.getcwd())
+
+
+class Contract(Spec):
+    """Relative paths start at the contract's file or, for one built in Python, at the working directory."""
+
+    asset: Annotated[Asset, AfterValidator(_anchored)]
+    fallback: Fallback = Field(default_factory=lambda: Fallback(strategy="none"))
+    dependencies: tuple[Annotated[SerializeAsAny[Dependency], AfterValidator(_anchored)], ...] = ()
+    quality_gates: QualityGates
+    notifications: Notifications = Field(default_factory=Notifications)
+    _file: str | None = PrivateAttr(None)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Contract:
+        """Read a YAML contract. Raises ContractError with the place and the fix of each mistake.
+
+        A relative path that the working directory lacks is looked for beside the calling file, such as a DAG's.
+        """
+        document = Document.read(locate(Path(path)))
+        try:
+            contract = cls.model_validate(document.data, context={"folder": document.folder})
+        except ValidationError as error:
+            raise document.error(error) from None
+        contract._file = str(document.path)
+        return contract
+
+    @classmethod
+    def of(cls, contract: Contract | str | os.PathLike[str]) -> Contract:
+        """The contract itself, or the one at a path."""
+        return contract if isinstance(contract, Contract) else cls.load(contract)
+
+    @field_validator("dependencies")
+    @classmethod
+    def _inherit_max_age(cls, given: tuple[Dependency, ...], info: ValidationInfo) -> tuple[Dependency, ...]:
+        fallback = info.data.get("fallback")
+        resolved = []
+        for dependency in given:
+            if dependency.on_late == "previous" and dependency.max_age is None and fallback:
+                dependency = dependency.model_copy(update={"max_age": fallback.max_age})
+            resolved.append(dependency)
+        return tuple(resolved)
+
+    @model_validator(mode="after")
+    def _check_whole(self, info: ValidationInfo) -> Contract:
+        if found := list(self._mistakes()):
+            raise mistake(found[0][1], *found[0][0], others=found[1:])
+        return self
+
+    def _mistakes(self) -> Iterator[tuple[Place, str]]:
+
+        taken = {STAGED, "tolerances"}
+        for index, dependency in enumerate(self.dependencies):
+            if dependency.name.lower() in taken:
+                yield ("dependencies", index, "name"), f"the name '{dependency.name}' is taken. Choose another."
+            taken.add(dependency.name.lower())
+            if self.is_own(dependency) and dependency.offset >= 0:
+                yield ("dependencies", index), "an asset can read only its own earlier partitions. Add 'offset: -1'."
+        for index, message in check_windows(self.dependencies, self.asset.partitioning):
+            yield ("dependencies", index), message
+        yield from check_sql(self.asset, self.dependencies, self.quality_gates, self.scope)
+
+    def is_own(self, dependency: Dependency) -> bool:
+        return dependency.published_asset is not None and dependency.published_asset.id == self.asset.id
+
+    def upstream(self, dependency: Dependency) -> Contract | None:
+        """The whole contract behind a published input, if it is at hand."""
+        if self.is_own(dependency):
+            return self
+        given: Contract | str | None = dependency.published_contract
+        return None if given is None else Contract.of(given)
+
+    @property
+    def scope(self) -> Scope:
+        """The names that its gates may use."""
+        return Scope(tuple(each.name for each in self.dependencies if each.has_rows), self.quality_gates.tolerances)
+
+    @property
+    def file(self) -> str | None:
+        return self._file
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """All that decides whether given rows pass, as JSON."""
+        deciding = {"expression", "sql", "source", "on_failure", "max_share"}
+        gates = {gate.name: gate.model_dump(include=deciding, exclude_none=True) for gate in self.quality_gates.all}
+        settings = {
+            "tolerances": {name: str(value) for name, value in self.quality_gates.tolerances.items()},
+            "columns": {name: column.type for name, column in self.asset.columns.items()},
+            **self.asset.model_dump(mode="json", include={"calendar", "allow_empty"}),
+        }
+        return {"gates": gates} | {name: value for name, value in settings.items() if value}
+
+    @property
+    def rule_version(self) -> str:
+        return digest(self.rules)[:12]
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Contract:
+        # Airflow deep-copies operators often, and nothing in a contract changes.
+        return self

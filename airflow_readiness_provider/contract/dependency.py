@@ -1,0 +1,136 @@
+"""An input that a partition needs: what all types of input share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.contract.types import Typed
+from airflow_readiness_provider.models import mistake
+from airflow_readiness_provider.partitioning.durations import Duration
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+
+OnLate = Literal["fail", "previous", "partial"]
+
+# These decide which partitions are inspected and what is made of the evidence, and not what an inspection finds.
+_POLICY = {"name", "lookback", "offset", "overlap", "freshness", "reference", "on_late", "max_age", "min_share"}
+
+
+class Dependency(Typed):
+    """An input of an asset, with the proof that it is complete."""
+
+    group = "readiness.sources"
+    # The first key of each type is the one that it needs.
+    keys_of_built_in: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "files": ("path", "manifest", "marker", "format"),
+        "published": ("contract", "asset"),
+        "table": ("table", "partition_column", "control", "version_column", "condition", "query_timeout"),
+        "runs": (
+            *("external_dag_id", "external_task_ids", "external_task_group_id", "external_schedule"),
+            *("external_timezone", "external_intervals", "allowed_states", "failed_states", "skipped_states"),
+            "fail_fast",
+        ),
+    }
+    has_rows: ClassVar[bool] = True
+    """Whether sql and gates can read it as a table."""
+    is_runs: ClassVar[bool] = False
+    """Whether its partitions are the runs of a schedule, which its source lists."""
+
+    name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="Its table name in sql and in gates.")
+    partitioning: Partitioning | None = Field(None, description="Default: the asset's.")
+    lookback: Duration | None = Field(None, description="Widens the span into the past.")
+    offset: int = Field(0, ge=-10_000, le=10_000, description="Shifts the window by this many input partitions.")
+    time_column: str | None = Field(None, description="Clips the rows to the span.")
+    overlap: Literal["whole"] | None = Field(None, description="Takes edge partitions whole, without clipping.")
+    freshness: Duration | None = Field(None, description="Published no earlier than this before the output's end.")
+    reference: bool = Field(False, description="Only gates read it; sql and @task.publish do not see it.")
+    on_late: OnLate = "fail"
+    max_age: Duration | None = Field(None, description="How far 'previous' may go back. Default: fallback.max_age.")
+    min_share: float | None = Field(None, gt=0, le=1, description="The share of the window that 'partial' needs.")
+
+    @classmethod
+    def infer_type(cls, data: Mapping[str, Any]) -> str:
+        given = {key for key, value in data.items() if value is not None}
+        found = [(name, keys) for name, keys in cls.keys_of_built_in.items() if given.intersection(keys)]
+        if len(found) != 1 or not (data.get("asset") or data.get(found[0][1][0])):
+            raise mistake(
+                "give either 'path' with 'manifest' or 'marker', or 'contract', or 'table' with 'control' or "
+                "'condition', or 'external_dag_id'."
+            )
+        return found[0][0]
+
+    @model_validator(mode="after")
+    def _check_policy(self) -> Self:
+        if self.time_column and self.overlap:
+            raise mistake("'time_column' clips rows and 'overlap: whole' keeps them. Remove one.", "overlap")
+        if self.on_late == "partial" and self.min_share is None:
+            raise mistake("'on_late: partial' needs 'min_share', such as 0.9.", "on_late")
+        if self.min_share is not None and self.on_late != "partial":
+            raise mistake("'min_share' has no effect without 'on_late: partial'. Add that, or remove it.", "min_share")
+        if self.max_age is not None and self.on_late != "previous":
+            raise mistake("'max_age' has no effect without 'on_late: previous'. Add that, or remove it.", "max_age")
+        return self
+
+    @property
+    def identity(self) -> str:
+        """Equal for two dependencies that find the same evidence on a partition."""
+        return self.model_dump_json(exclude=_POLICY, exclude_defaults=True)
+
+    @property
+    def subject(self) -> str:
+        """What messages and locations call the thing that is waited for, such as a table's name."""
+        return self.name
+
+    @property
+    def published_asset(self) -> AssetRef | None:
+        """The asset, if the input is one that this package publishes."""
+        return None
+
+    @property
+    def published_contract(self) -> Any:
+        """That asset's contract or the path of it, if it is at hand."""
+        return None
+
+    @property
+    def declared_types(self) -> Mapping[str, str]:
+        """The types under `format.types`, by column."""
+        return {}
+
+    def location_of(self, partition: Partition, own: Partitioning) -> str:
+        """Where one partition of this input lies. Partitions that share a location are inspected once."""
+        return f"{self.subject}/{partition.key}"
+
+    def partitioned_by(self, default: Partitioning) -> Partitioning:
+        return self.partitioning or default
+
+    def measures_any(self, columns: Collection[str]) -> bool:
+        """Whether its evidence may hold values of one of these columns, which are given in lower case."""
+        return False
+
+    def stray_templates(self) -> Iterator[tuple[str, str]]:
+        """The key and the fix for each template in its texts. A sensor would fill one in, but a contract does not."""
+        return iter(())
+
+    def check_fits(self, output: Partitioning, *, by_run: bool = False) -> None:
+        """Raise ValueError if this input cannot feed an asset that is partitioned by `output`.
+
+        :param by_run: the task chooses the path or the logical dates anew for each run
+        """
+        if self.on_late == "previous" and self.max_age is None:
+            raise ValueError("'on_late: previous' needs 'max_age', such as 2d, to bound how old the data may be.")
+        if self.partitioned_by(output).partitioned:
+            if not output.partitioned:
+                raise ValueError("an asset with 'grain: none' has no span to select input partitions. Give it a grain.")
+        elif self.offset or self.on_late != "fail" or (self.lookback and not self.time_column):
+            raise ValueError(
+                "an input with 'grain: none' has no other partitions. Remove offset, lookback and on_late."
+            )
+
+
+def no_connection(dependency: Dependency) -> None:
+    """Refuse a `conn_id` that nothing would use."""
+    if dependency.conn_id:
+        raise mistake("'conn_id' is for a table, or for a path such as s3://…. Remove it.", "conn_id")

@@ -1,0 +1,117 @@
+"""Stores and dependencies have a `type`, which names a settings class in an entry-point group."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distribution, entry_points
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
+
+from airflow_readiness_provider.messages import suggest
+from airflow_readiness_provider.models import Spec, check_keys, mistake
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where data lies, as other tools would name it: a `path`, or a `table` behind a connection."""
+
+    path: str | None = None
+    table: str | None = None
+    conn_id: str | None = None
+
+
+class Typed(Spec):
+    """Settings whose class is chosen by their `type`. The class that sets `group` builds one of its subclasses."""
+
+    group: ClassVar[str]
+    """The entry-point group of the subclasses."""
+    kind: ClassVar[str]
+    """A subclass's name in that group."""
+    keys_of_built_in: ClassVar[Mapping[str, tuple[str, ...]]]
+    """The own keys of each type that can be inferred."""
+
+    type: str | None = Field(None, description="The kind of back end. Default: inferred from the other keys.")
+    conn_id: str | None = Field(None, description="The Airflow connection, for a table or for remote files.")
+
+    def __new__(cls, /, **data: Any) -> Self:
+        # The validator reports a type that cannot be chosen.
+        with suppress(ValueError):
+            if "group" in vars(cls):
+                cls = cls._class_for(data)
+        return object.__new__(cls)
+
+    @classmethod
+    def infer_type(cls, data: Mapping[str, Any]) -> str:
+        """The type that keys without a `type` stand for."""
+        raise NotImplementedError
+
+    @classmethod
+    def registered(cls, name: str) -> Any:
+        """The settings class of a type."""
+        try:
+            found = _load(cls.group, name)
+        except ImportError as error:
+            raise mistake(f"the type '{name}' cannot be loaded ({error}). Install what it needs.", "type") from None
+        if found is None:
+            hint = suggest(name, entry_points(group=cls.group).names)
+            raise mistake(f"no installed package has the type '{name}'. {hint}", "type")
+        if getattr(found, "kind", None) != name or not issubclass(found, Typed) or found.group != cls.group:
+            raise mistake(f"the entry point '{name}' in {cls.group} must name a plug-in with that `kind`.", "type")
+        return found
+
+    @classmethod
+    def _class_for(cls, data: Mapping[str, Any]) -> Any:
+        if data.get("type") is not None:
+            return cls.registered(str(data["type"]).strip().lower())
+        check_keys(data, [*cls.model_fields, *cls._built_in_keys()])
+        return cls.registered(cls.infer_type(data))
+
+    @classmethod
+    def _built_in_keys(cls) -> list[str]:
+        return [key for keys in cls.keys_of_built_in.values() for key in keys]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _choose_class(cls, data: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Any:
+        if not isinstance(data, Mapping):
+            return handler(data)
+        if "group" in vars(cls):
+            return cls._class_for(data).model_validate(data, context=info.context)
+        # Release 0.1 had one class for all types, and stored the other types' keys as nulls.
+        foreign = [key for key in cls._built_in_keys() if key in data and key not in cls.model_fields]
+        for key in foreign:
+            if data[key]:
+                raise mistake(f"'{key}' has no meaning for the type '{cls.kind}'. Remove it.", key)
+        own = {key: value for key, value in data.items() if key not in foreign}
+        # A type that can be inferred is not stored, so that a triggerer of release 0.1 can still read it.
+        return handler(own | {"type": None if cls.kind in cls.keys_of_built_in else cls.kind})
+
+    @property
+    def address(self) -> Address:
+        """For lineage. Without one, the type and the name stand in."""
+        return Address()
+
+    def anchored(self, folder: str) -> Self:
+        """These settings, with local paths made absolute against the contract's folder."""
+        return self
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Programs for release 0.1 may read any built-in type's keys."""
+            if name in self._built_in_keys():
+                return None
+            return super().__getattr__(name)
+
+
+@cache
+def _load(group: str, name: str) -> Any:
+    """This package's own entry points are read first, since a search of all packages would slow every DAG's parse."""
+    found = distribution("airflow-readiness-provider").entry_points.select(group=group, name=name)
+    for entry_point in found or entry_points(group=group, name=name):
+        return entry_point.load()
+    return None

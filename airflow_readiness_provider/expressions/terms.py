@@ -1,0 +1,112 @@
+"""A term is one number that an engine measures; a rule is a gate's comparison over its terms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlglot import exp
+
+TermKind = Literal[
+    "row_count",
+    "quarantined_count",
+    "null_count",
+    "null_rate",
+    "duplicate_count",
+    "violation_count",
+    "violation_rate",
+    "orphan_count",
+    "distribution_shift",
+    "aggregate",
+]
+Season = Literal["weekday", "recent"]
+CONSTANTS = ("partition_start", "partition_end", "partition_key")
+
+STAGED = "staged"
+
+
+@dataclass(frozen=True)
+class Term:
+    """`args` use unqualified columns of `table`. The second argument of `orphan_count` is a column of `other`."""
+
+    kind: TermKind
+    table: str = STAGED
+    args: tuple[exp.Expr, ...] = ()
+    other: str | None = None
+    season: Season = "recent"
+
+    @property
+    def marks_rows(self) -> bool:
+        """Whether the term counts rows that can be told apart one by one."""
+        return self.kind.startswith(("null_", "violation_", "orphan_"))
+
+    def __str__(self) -> str:
+        """A spelling that ignores letter case and spacing. It names the term's metric in the ledger."""
+        prefix = "" if self.table == STAGED else f"{self.table}."
+        args = [canonical(arg) for arg in self.args]
+        if self.other:
+            args[1] = f"{self.other}.{args[1]}"
+        if self.kind == "aggregate":
+            return prefix + args[0]
+        return prefix + self.kind + (f"({', '.join(args)})" if args else "")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """`compared` is the number of rows that had something to measure."""
+
+    value: Any
+    compared: int
+
+
+@dataclass(frozen=True)
+class Unmeasured:
+    reason: str
+
+
+Measurement = Measured | Unmeasured
+
+
+@dataclass(frozen=True)
+class Band:
+    """`within_band`: the measured side must lie within `tolerance` of its usual value."""
+
+    season: Season
+    tolerance: exp.Expr
+
+
+@dataclass(frozen=True)
+class Rule:
+    """In `tree`, placeholder number n stands for `terms[n]`. With a `band`, `tree` is the measured side alone."""
+
+    text: str
+    tree: exp.Expr
+    terms: tuple[Term, ...]
+    band: Band | None = None
+
+    def format(self, side: exp.Expr) -> str:
+        def named(node: exp.Expr) -> exp.Expr:
+            return exp.Var(this=str(self.terms[int(node.name)])) if isinstance(node, exp.Placeholder) else node
+
+        return side.transform(named).sql("duckdb", normalize_functions="lower")
+
+
+def canonical(tree: exp.Expr) -> str:
+    def lowered(node: exp.Expr) -> exp.Expr:
+        return exp.to_identifier(node.name.lower()) if isinstance(node, exp.Identifier) else node
+
+    return tree.transform(lowered).sql("duckdb", normalize_functions="lower", comments=False)
+
+
+def is_constant(node: exp.Expr) -> bool:
+    """Whether the node is `partition_start` or one of its kin. In quotes, these names mean columns."""
+    return (
+        isinstance(node, exp.Column)
+        and not node.table
+        and not node.this.args.get("quoted")
+        and node.name.lower() in CONSTANTS
+    )
+
+
+def columns_of(tree: exp.Expr) -> list[exp.Column]:
+    return [column for column in tree.find_all(exp.Column) if not is_constant(column)]

@@ -1,0 +1,1 @@
+"""What back ends that keep files share, as inputs and as stores."""

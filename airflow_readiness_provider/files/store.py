@@ -1,0 +1,85 @@
+"""A store of Parquet files: `data/KEY/VERSION/`, `ledger/KEY/` and the pointer `current/KEY.json`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.errors import UnavailableError
+from airflow_readiness_provider.files.ledger import FileDetails, FileLedger, pointer_to
+from airflow_readiness_provider.files.ports import Blobs, Catalog
+from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.ledger.logs import PartitionLog
+from airflow_readiness_provider.ledger.ports import Guard, Workspace
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.rows import FileRows, Input
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+@dataclass(frozen=True)
+class FileStore:
+    """DuckDB and pyarrow are imported only when rows are touched, so that reading the ledger stays quick."""
+
+    asset: AssetRef
+    blobs: Blobs
+    catalog: Catalog | None = None
+
+    @property
+    def ledger(self) -> FileLedger:
+        return FileLedger(self.blobs)
+
+    @property
+    def details(self) -> FileDetails:
+        return FileDetails(self.blobs)
+
+    def shown(self, key: str) -> int:
+        return self.ledger.pointed(key)
+
+    @contextmanager
+    def workspace(
+        self, partition: Partition, inputs: Sequence[Input], known_types: dict[str, dict[str, str]]
+    ) -> Iterator[Workspace]:
+        from airflow_readiness_provider.engine.session import Session
+        from airflow_readiness_provider.files.workspace import FileWorkspace
+
+        with Session(self.asset.partitioning.timezone, inputs, known_types, self.asset.hidden_columns) as session:
+            yield FileWorkspace(self.asset, partition, self.blobs, session)
+
+    def commit(self, entry: Entry, guard: Guard) -> bool:
+        return self.ledger.commit(entry, guard)
+
+    def check_whole(self, entry: Entry) -> None:
+        self.blobs.parquet(entry.content.files if entry.content else ())
+
+    def sync_readers(self, key: str) -> None:
+        log = PartitionLog(self.ledger, self.asset.id, key)
+        self.blobs.point(key, lambda: pointer_to(log.live()))
+        if self.catalog:
+            self.catalog.follow(log.live)
+
+    def rows(self, entries: Sequence[Entry]) -> FileRows:
+        contents = [entry.content for entry in entries if entry.content]
+        # An empty version may lack the columns that its neighbours have.
+        contents = [each for each in contents if each.rows] or contents[-1:]
+        return self.blobs.parquet([file for each in contents for file in each.files])
+
+    def read(self, entry: Entry, *, quarantined: bool = False) -> pyarrow.RecordBatchReader:
+        from airflow_readiness_provider.files.workspace import read_files
+
+        files = entry.content and (entry.content.quarantine_files if quarantined else entry.content.files)
+        if not files:
+            raise UnavailableError(
+                f"Version {entry.version} of {entry.partition} has no {'quarantined ' * quarantined}rows."
+            )
+        return read_files(self.blobs.parquet(files))
+
+    def versions(self, key: str) -> list[str]:
+        return self.blobs.folders(f"data/{key}")
+
+    def delete(self, key: str, version: str) -> None:
+        self.blobs.delete_folder(f"data/{key}/{version}")

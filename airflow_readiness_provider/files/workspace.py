@@ -1,0 +1,105 @@
+"""A version as Parquet files: writing them, gating exactly them, and reading them back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+from sqlglot import exp
+
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.engine.session import Session, reading
+from airflow_readiness_provider.engine.staging import split_queries, staging_query, write_parquet
+from airflow_readiness_provider.errors import InputError, StoreError
+from airflow_readiness_provider.expressions.terms import STAGED, Measured, Term
+from airflow_readiness_provider.files.ports import Blobs
+from airflow_readiness_provider.formats.intervals import read_with_durations
+from airflow_readiness_provider.formats.parquet_layouts import has_intervals
+from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.rows import Content, FileRows, RowFile, Rows, StoredFile
+
+
+class FileWorkspace:
+    def __init__(self, asset: AssetRef, partition: Partition, blobs: Blobs, session: Session) -> None:
+        self._asset = asset
+        self._partition = partition
+        self._blobs = blobs
+        self._session = session
+        self._version = ""
+
+    def columns(self, table: str) -> Mapping[str, str]:
+        return self._session.columns(table)
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        return self._session.fetch(query)
+
+    def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        return self._session.shortcuts(table, terms)
+
+    def stage(self, version: str, rows: Rows) -> Content:
+        self._version = version
+        return self._stage(staging_query(self._session, self._asset, self._partition, rows), "rows")
+
+    def attach(self, entry: Entry) -> None:
+        self._session.define(STAGED, self._blobs.parquet(entry.content.files if entry.content else ()))
+
+    def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
+        good, bad = (query.sql("duckdb") for query in split_queries(conditions))
+        count, file, _ = self._write(bad, "quarantine")
+        content = self._stage(good, "passed")
+        self._blobs.delete_folder(self._folder("rows"))
+        return content.model_copy(update={"quarantined": count, "quarantine_files": (file,)})
+
+    def _stage(self, query: str, part: str) -> Content:
+        count, file, local = self._write(query, part)
+        self._session.define(STAGED, FileRows((RowFile(str(local)),)))
+        return Content(rows=count, columns=dict(self.columns(STAGED)), files=(file,))
+
+    def _folder(self, part: str) -> str:
+        """Each part has its own folder, so that a reader who is given one sees nothing else."""
+        return f"data/{self._partition.key}/{self._version}/{part}"
+
+    def _write(self, query: str, part: str) -> tuple[int, StoredFile, Path]:
+        name = f"{self._folder(part)}/{self._version}.parquet"
+        with self._blobs.writing(name, self._session.scratch) as local:
+            count = write_parquet(self._session, query, local, f"the rows for {self._asset.id}")
+        return count, StoredFile(path=name, size=local.stat().st_size), local
+
+
+def read_files(rows: FileRows) -> pa.RecordBatchReader:
+    """All files are opened before the first row is given, so a lost one is an error and not a short result."""
+    with _errors():
+        files = [ParquetFile(file.path, filesystem=rows.filesystem) for file in rows.files]
+    if any(map(has_intervals, files)):
+        decoded = _through_duckdb(rows)
+        return pa.RecordBatchReader.from_batches(next(decoded).schema, decoded)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for file in files:
+            with _errors(), file:
+                yield from file.iter_batches()
+
+    return pa.RecordBatchReader.from_batches(files[0].schema_arrow, batches())
+
+
+def _through_duckdb(rows: FileRows) -> Iterator[pa.RecordBatch]:
+    """Arrow takes Parquet's own INTERVAL for twelve bytes. The first batch is empty, and tells the schema."""
+
+    with _errors(), Session("UTC") as session, reading("the stored rows"):
+        session.define("stored", rows)
+        batches = read_with_durations(session.connection, "stored", session.columns("stored"))
+        yield pa.RecordBatch.from_pylist([], batches.schema)
+        yield from batches
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException, InputError) as error:
+        raise StoreError(f"A file of this version cannot be read: {error}. Read again, or publish again.") from None

@@ -1,0 +1,134 @@
+"""What has to be known about a Parquet file before DuckDB may read it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.parquet import ParquetFile
+
+from airflow_readiness_provider.formats.arrow_types import (
+    cast_array,
+    is_wide_decimal,
+    leaf_arrays,
+    leaf_types,
+    readable_leaf,
+    with_leaves,
+)
+from airflow_readiness_provider.formats.counting import not_parquet
+
+_BATCH_ROWS = 100_000
+_LAST_MICROSECOND = 2**63 // 1000 - 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A file's columns, and how to read them exactly. Files with equal layouts can share a scan.
+
+    :param by_duckdb: whether DuckDB wrote the file
+    :param has_intervals: whether it holds Parquet's own INTERVAL, which Arrow takes for bytes
+    :param int96_unit: `ns` if an INT96 time has nanoseconds, which DuckDB would cut off
+    :param refusals: for each column whose values cannot be read exactly, its name and the message
+    """
+
+    schema: pa.Schema = field(compare=False)
+    serialized: bytes
+    by_duckdb: bool
+    has_intervals: bool
+    int96_unit: str
+    refusals: tuple[tuple[str, str], ...]
+
+    @cached_property
+    def needs_arrow(self) -> bool:
+        """DuckDB's own reader also makes a float of a decimal that has more than 38 digits."""
+        return self.int96_unit == "ns" or bool(_wide_fields(self.schema))
+
+
+def layout_of(path: str, filesystem: Any, name: str) -> tuple[Layout, int]:
+    """The layout and the number of rows of a file that errors call `name`.
+
+    It reads the footer, and the columns whose values decide how to read them.
+    """
+    try:
+        with ParquetFile(path, filesystem=filesystem, coerce_int96_timestamp_unit="us") as file:
+            return _layout(file, path, filesystem, name), file.metadata.num_rows
+    except pa.ArrowInvalid:
+        raise not_parquet(name) from None
+
+
+def _layout(file: ParquetFile, path: str, filesystem: Any, name: str) -> Layout:
+    schema, columns = file.schema_arrow, list(file.schema)
+    refusals = {each.name: _too_wide(each, name) for each in _wide_fields(schema) if not _narrows(file, each)}
+    unit = "us"
+    if int96 := [column.path for column in columns if column.physical_type == "INT96"]:
+        with ParquetFile(path, filesystem=filesystem, coerce_int96_timestamp_unit="ns") as fine:
+            has_nanoseconds, far_columns = _int96_facts(file, fine, int96)
+            if has_nanoseconds:
+                unit, schema = "ns", fine.schema_arrow
+                refusals |= {column: _too_far(column, name) for column in far_columns}
+    schema = schema.remove_metadata()
+    return Layout(
+        schema,
+        schema.serialize().to_pybytes(),
+        by_duckdb=file.metadata.created_by.startswith("DuckDB"),
+        has_intervals=has_intervals(file),
+        int96_unit=unit,
+        refusals=tuple(sorted(refusals.items())),
+    )
+
+
+def has_intervals(file: ParquetFile) -> bool:
+    return any(column.converted_type == "INTERVAL" for column in file.schema)
+
+
+def _wide_fields(schema: pa.Schema) -> list[pa.Field]:
+    return [each for each in schema if any(map(is_wide_decimal, leaf_types(each.type)))]
+
+
+def narrowed(leaf: pa.DataType) -> pa.DataType:
+    """The type in which Arrow hands a value to DuckDB. A duration is a number, as it is for DuckDB's own reader."""
+    return pa.int64() if pa.types.is_duration(leaf) else readable_leaf(leaf)
+
+
+def _narrows(file: ParquetFile, column: pa.Field) -> bool:
+    target = with_leaves(column.type, narrowed)
+    for batch in file.iter_batches(_BATCH_ROWS, columns=[column.name]):
+        try:
+            cast_array(batch[column.name], target)
+        except pa.ArrowInvalid:
+            return False
+    return True
+
+
+def _int96_facts(coarse: ParquetFile, fine: ParquetFile, paths: list[str]) -> tuple[bool, set[str]]:
+    """Whether any time has nanoseconds, and the columns with a time that is out of the range of nanoseconds."""
+    has_nanoseconds, far_columns = False, set()
+    batches = (file.iter_batches(_BATCH_ROWS, columns=paths) for file in (coarse, fine))
+    for in_micros, in_nanos in zip(*batches, strict=True):
+        for name in in_micros.schema.names:
+            for micros, nanos in zip(leaf_arrays(in_micros[name]), leaf_arrays(in_nanos[name]), strict=True):
+                if micros.type == nanos.type:
+                    continue
+                micros, nanos = micros.cast(pa.int64()), nanos.cast(pa.int64())
+                # Out of range, both sides overflow alike.
+                has_nanoseconds |= bool(pc.any(pc.not_equal(pc.multiply(micros, 1000), nanos)).as_py())
+                if pc.any(pc.greater(pc.abs(micros), _LAST_MICROSECOND)).as_py():
+                    far_columns.add(name)
+    return has_nanoseconds, far_columns
+
+
+def _too_wide(column: pa.Field, name: str) -> str:
+    return (
+        f"Column '{column.name}' of {name} is {column.type}, with a value that {with_leaves(column.type, narrowed)} "
+        "cannot hold. Have it written with at most 38 digits or as text, or leave it out in the contract's sql."
+    )
+
+
+def _too_far(column: str, name: str) -> str:
+    return (
+        f"Column '{column}' of {name} has INT96 times outside the years 1678 to 2261, in a file whose times have "
+        "nanoseconds. No type holds both. Have the file written with microseconds."
+    )

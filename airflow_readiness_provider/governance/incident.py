@@ -1,0 +1,117 @@
+"""Everything that the ledger knows of one partition, as one report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.assets.details import history
+from airflow_readiness_provider.assets.status import Status, status
+from airflow_readiness_provider.contract.catalog import Catalog
+from airflow_readiness_provider.gates.results import GateResult
+from airflow_readiness_provider.governance.rules import RuleVersion, rule_history
+from airflow_readiness_provider.ledger.asset_state import AssetEntry
+from airflow_readiness_provider.ledger.entries import Author, Entry
+from airflow_readiness_provider.models import Record
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.readiness.pins import Pin
+
+_BOOKKEEPING = ("input_types", "swap", "announced", "recomputed", "restated", "identity", "rules", "callbacks_owed")
+_ACTIONS = ("promoted", "rolled_back", "adopted", "collected", "repaired", "ack", "waiver", "hold", "release", "ruling")
+
+
+class Event(Record):
+    at: datetime
+    kind: str
+    by: str
+    run_id: str
+    version: str | None = None
+    detail: str | None = None
+
+
+class Attempted(Record):
+    """One version that was built and gated."""
+
+    version: str | None
+    outcome: str
+    rows: int
+    rule_version: str | None
+    inputs: tuple[Pin, ...]
+    results: tuple[GateResult, ...]
+
+
+class Incident(Record):
+    """`alerts`, `waivers` and `actions` are the events of the timeline that are of those kinds."""
+
+    asset_id: str
+    partition: str
+    status: Status
+    timeline: tuple[Event, ...]
+    runs: tuple[Author, ...]
+    versions: tuple[Attempted, ...]
+    rules: tuple[RuleVersion, ...]
+    alerts: tuple[Event, ...]
+    waivers: tuple[Event, ...]
+    actions: tuple[Event, ...]
+    consumers: tuple[str, ...]
+    downstream_assets: tuple[str, ...]
+
+
+def incident(context: AssetContext, partition: Partition, catalog: Catalog) -> Incident:
+    """`catalog` supplies the assets downstream, whose consumers are affected too."""
+    entries = history(context, partition)
+    noted = [
+        _of_asset(each)
+        for each in context.asset_log.backwards()
+        if each.concerns(partition.key) and each.kind not in _BOOKKEEPING
+    ]
+    timeline = sorted([*map(_of_partition, entries), *reversed(noted)], key=lambda event: event.at)
+    built = [each for each in entries if each.content and not each.origin]
+    downstream = list(_downstream(catalog, context.asset.id))
+    consumers = (name for each in downstream for name in catalog.contracts[each].asset.consumers)
+    return Incident(
+        asset_id=context.asset.id,
+        partition=partition.key,
+        status=status(context, partition),
+        timeline=tuple(timeline),
+        runs=tuple({(each.author.run_id, each.author.task_id): each.author for each in entries}.values()),
+        versions=tuple(map(_attempted, built)),
+        rules=tuple(each for each in rule_history(context) if any(each.version == e.rule_version for e in built)),
+        alerts=tuple(each for each in timeline if each.kind.startswith("alert") or each.kind == "ack"),
+        waivers=tuple(each for each in timeline if each.kind == "waiver"),
+        actions=tuple(e for e in timeline if e.kind in _ACTIONS or (e.kind in ("published", "shadow") and e.detail)),
+        consumers=tuple(dict.fromkeys((*context.asset.consumers, *consumers))),
+        downstream_assets=tuple(downstream),
+    )
+
+
+def _downstream(catalog: Catalog, asset_id: str) -> Iterator[str]:
+    reached = [asset_id]
+    for each in reached:
+        reached += [name for name in catalog.downstream(each) if name not in reached]
+    yield from reached[1:]
+
+
+def _of_partition(entry: Entry) -> Event:
+    author = entry.author
+    return Event(
+        at=entry.at, kind=entry.kind, by=author.actor, run_id=author.run_id, version=entry.version, detail=entry.reason
+    )
+
+
+def _of_asset(entry: AssetEntry) -> Event:
+    facts = (f"{name} {entry.details[name]}" for name in ("cause", "gate", "until") if entry.details.get(name))
+    detail = ": ".join(filter(None, (", ".join(facts), entry.reason)))
+    return Event(at=entry.at, kind=entry.kind, by=entry.author.actor, run_id=entry.author.run_id, detail=detail or None)
+
+
+def _attempted(entry: Entry) -> Attempted:
+    return Attempted(
+        version=entry.version,
+        outcome=entry.kind,
+        rows=entry.content.rows if entry.content else 0,
+        rule_version=entry.rule_version,
+        inputs=entry.pins,
+        results=entry.results,
+    )

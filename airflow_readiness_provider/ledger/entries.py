@@ -1,0 +1,216 @@
+"""A partition's log. Each entry carries the whole state, so the head alone answers what is live."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from pydantic import Field, JsonValue, ValidationError
+
+from airflow_readiness_provider.errors import RECOVER, ConflictError, DamagedLedgerError, FormatError
+from airflow_readiness_provider.gates.results import GateResult
+from airflow_readiness_provider.models import Record
+from airflow_readiness_provider.readiness.pins import Pin, Pins
+from airflow_readiness_provider.schema.rows import Content
+
+FORMAT = 2
+Kind = Literal[
+    "staged",
+    "published",
+    "rejected",
+    "shadow",
+    "failed",
+    "not_ready",
+    "promoted",
+    "rolled_back",
+    "adopted",
+    "collected",
+    "repaired",
+]
+Role = Literal["staged", "rejected", "shadow", "replaced", "failed", "orphaned"]
+MAKES_LIVE: tuple[Kind, ...] = ("published", "promoted", "rolled_back", "adopted")
+_ROLE_AFTER: dict[Kind, Role] = {"staged": "staged", "rejected": "rejected", "shadow": "shadow", "failed": "failed"}
+# The roles that a version may have when an entry of this kind is appended for it.
+_ROLES_BEFORE: dict[Kind, tuple[Role, ...]] = {
+    "published": ("staged",),
+    "adopted": ("staged",),
+    "rejected": ("staged",),
+    "shadow": ("staged",),
+    "promoted": ("shadow", "rejected"),
+    "rolled_back": ("replaced",),
+}
+
+
+class Author(Record):
+    """Who acts, and in which run. The run's own times are kept apart from the partition's and the entry's."""
+
+    actor: str
+    run_id: str
+    dag_id: str | None = None
+    task_id: str | None = None
+    logical_date: datetime | None = None
+    run_after: datetime | None = None
+    log_url: str | None = None
+
+
+class Change(Record):
+    """What a writer wants to record. `base` is the version that was live when it started.
+
+    `origin` is the number of the entry whose description of the version a rollback or a promotion repeats. A
+    `retryable` failure lay in neither the rows nor the contract, so the same run can work when tried again.
+    `details` names the text, kept with the version, that holds what this entry may not: values of rows.
+    """
+
+    kind: Kind
+    version: str | None = None
+    base: str | None = None
+    origin: int | None = None
+    reason: str | None = None
+    retryable: bool = Field(False, alias="passing")
+    content: Content | None = None
+    pins: tuple[Pin, ...] = ()
+    rule_version: str | None = None
+    results: tuple[GateResult, ...] = ()
+    metrics: dict[str, JsonValue] = Field(default_factory=dict)
+    seconds: dict[str, float] = Field(default_factory=dict)
+    collected: tuple[str, ...] = ()
+    details: str | None = None
+
+    @property
+    def degraded(self) -> bool:
+        return any(pin.degraded for pin in self.pins)
+
+
+class Live(Record):
+    """`entry` is the number of the entry that made the version live, which also describes it."""
+
+    version: str
+    entry: int
+    since: datetime
+
+
+class Kept(Record):
+    """A version that is stored and not live. `entry` describes it, and `since` is when it took this role."""
+
+    version: str
+    role: Role
+    entry: int
+    since: datetime
+
+
+class FailedAttempt(Record):
+    """The most recent failed attempt after the last publish."""
+
+    kind: Kind
+    entry: int
+    reason: str | None = None
+    retryable: bool = Field(False, alias="passing")
+
+
+class Logged(Record):
+    """What every entry of every log has. A repair lists the numbers of the entries that are gone in `lost`."""
+
+    format: int = FORMAT
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    asset: str
+    number: int
+    at: datetime
+    author: Author
+    lost: tuple[int, ...] = ()
+
+
+class Entry(Change, Logged):
+    """A change as recorded, with the partition's state after it."""
+
+    partition: str
+    live: Live | None = None
+    kept: tuple[Kept, ...] = ()
+    last_failure: FailedAttempt | None = Field(None, alias="setback")
+    first_live_at: datetime | None = None
+
+    @property
+    def inputs(self) -> Pins:
+        return Pins(partition=self.partition, inputs=self.pins)
+
+    def find_kept(self, version: str | None) -> Kept | None:
+        return next((each for each in self.kept if each.version == version), None)
+
+
+def advance(head: Entry | None, change: Change, *, asset: str, partition: str, author: Author, at: datetime) -> Entry:
+    """The entry that follows `head`. Raises ConflictError if the change no longer applies."""
+    number = head.number + 1 if head else 1
+    live, last_failure = (head.live, head.last_failure) if head else (None, None)
+    kept = {each.version: each for each in head.kept} if head else {}
+    version = change.version or ""
+    _check_applies(change, partition, live, kept.get(version))
+    if change.kind in MAKES_LIVE:
+        del kept[version]
+        if live:
+            kept[live.version] = Kept(version=live.version, role="replaced", entry=live.entry, since=at)
+        live, last_failure = Live(version=version, entry=number, since=at), None
+    elif change.kind == "collected":
+        if taken := [each for each in change.collected if each not in kept]:
+            raise ConflictError(f"Version {taken[0]} of {partition} is live or already collected. Run gc again.")
+        kept = {name: each for name, each in kept.items() if name not in change.collected}
+    elif change.kind == "staged" or (change.kind in _ROLE_AFTER and version in kept and kept[version].role == "staged"):
+        kept[version] = Kept(version=version, role=_ROLE_AFTER[change.kind], entry=number, since=at)
+    # A rejection stays the news until something goes live: a rerun that is merely late or broken does not undo it.
+    if change.kind == "rejected" or (change.kind in ("failed", "not_ready") and not _rejected(last_failure)):
+        last_failure = FailedAttempt(kind=change.kind, entry=number, reason=change.reason, retryable=change.retryable)
+    return Entry(
+        **{name: getattr(change, name) for name in Change.model_fields},
+        asset=asset,
+        partition=partition,
+        number=number,
+        at=at,
+        author=author,
+        live=live,
+        kept=tuple(kept.values()),
+        last_failure=last_failure,
+        first_live_at=(head and head.first_live_at) or (at if live else None),
+    )
+
+
+def _check_applies(change: Change, partition: str, live: Live | None, kept: Kept | None) -> None:
+    serving, version = live.version if live else None, change.version
+    if change.kind in MAKES_LIVE and serving != change.base:
+        raise ConflictError(
+            f"Another writer made {serving or 'nothing'} live for {partition} after this one started from "
+            f"{change.base or 'nothing'}. That version stays; run again to replace it."
+        )
+    role = "live" if live and version == serving else kept.role if kept else None
+    if change.kind == "staged" and role:
+        raise ConflictError(f"{partition} already has a version {version}. Run again to get a new one.")
+    if change.kind in _ROLES_BEFORE and role not in _ROLES_BEFORE[change.kind]:
+        if role is None:
+            raise ConflictError(
+                f"Version {version} of {partition} is gone: gc collected it. Publish the partition again."
+            )
+        raise ConflictError(
+            f"Version {version} of {partition} is {role}, and '{change.kind}' needs one that is "
+            f"{' or '.join(_ROLES_BEFORE[change.kind])}. `readiness history` lists the versions."
+        )
+
+
+def _rejected(attempt: FailedAttempt | None) -> bool:
+    return attempt is not None and attempt.kind == "rejected"
+
+
+E = TypeVar("E", bound=Logged)
+
+
+def decode(model: type[E], text: str, where: str) -> E:
+    """An entry from its stored JSON. A later format is refused by name."""
+    try:
+        found = json.loads(text)
+        if isinstance(found, dict) and isinstance(found.get("format"), int) and found["format"] > FORMAT:
+            raise FormatError(
+                f"The ledger of {where} has format {found['format']}, and this release reads up to format {FORMAT}. "
+                "Upgrade airflow-readiness-provider."
+            )
+        return model.model_validate(found)
+    except (json.JSONDecodeError, ValidationError) as error:
+        problem = str(error).splitlines()[0]
+        raise DamagedLedgerError(f"A ledger entry of {where} is damaged ({problem}). {RECOVER}") from None

@@ -1,1 +1,0 @@
-"""Frozen values and pure functions: contracts, time, verdicts, pins and ledger entries."""

@@ -1,0 +1,1 @@
+"""Stage, gate and commit a partition, or adopt one that exists."""

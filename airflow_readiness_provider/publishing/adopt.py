@@ -1,0 +1,139 @@
+"""Take a partition that was written without this package in as its first version."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from sqlglot import exp
+
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.gates import Gate
+from airflow_readiness_provider.errors import InputChangedError
+from airflow_readiness_provider.expressions.parse import parse_rule
+from airflow_readiness_provider.expressions.syntax import bind_text
+from airflow_readiness_provider.expressions.terms import STAGED
+from airflow_readiness_provider.gates.outside import OutsideResults
+from airflow_readiness_provider.gates.results import GateResult, GateStatus, describe_all
+from airflow_readiness_provider.ledger.details import without_values
+from airflow_readiness_provider.ledger.entries import Change
+from airflow_readiness_provider.models import Record
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.publishing.build import BuildResult, build, remember_types
+from airflow_readiness_provider.publishing.commit import abandon_version, begin, commit, finish_swap
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.readiness.pins import Pins
+from airflow_readiness_provider.schema.rows import Rows
+
+
+@dataclass(frozen=True)
+class Existing:
+    """One partition of the old table or folder. `count` is its number of rows, if they were counted."""
+
+    rows: Callable[[], Rows]
+    count: int | None = None
+
+
+class Adopted(Record):
+    """`skipped`: the partition already has a live version. `absent`: the source holds nothing for it."""
+
+    partition: str
+    status: Literal["adopted", "blocked", "skipped", "absent"]
+    version: str | None = None
+    rows: int | None = None
+    message: str
+    checks: tuple[GateResult, ...] = ()
+
+
+def adopt(context: AssetContext, partition: Partition, existing: Existing | None, *, strict: bool = False) -> Adopted:
+    """Readers have these rows already, so a failed gate labels them with a warning, unless `strict` lets it block."""
+    if live := context.log(partition).live():
+        context.store.sync_readers(partition.key)
+        return Adopted(partition=partition.key, status="skipped", version=live.version, message="it has a live version")
+    if existing is None:
+        return Adopted(partition=partition.key, status="absent", message="the source holds nothing for it")
+    rows, contract = existing.rows(), context.contract
+    version, _ = begin(context, partition, Pins(partition=partition.key))
+    try:
+        built = _build(context, partition, version, rows)
+        if existing.count not in (None, built.report.content.rows):
+            raise InputChangedError(
+                f"The source had {existing.count:,} rows for {partition}, and {built.report.content.rows:,} were "
+                "copied. Stop the job that writes to it, then adopt again."
+            )
+    except Exception as error:
+        abandon_version(context, partition, version, error)
+        raise
+    ran = {each.name: each if strict else _lenient(each) for each in built.report.results}
+    results = (*ran.values(), *(_skipped(gate) for gate in contract.quality_gates.all if gate.name not in ran))
+    blocked = any(each.blocks for each in results)
+    doubted = [each for each in results if each.blocks or each.warns]
+    doubts = describe_all(doubted)
+    change = Change(
+        kind="rejected" if blocked else "adopted",
+        version=version,
+        reason=describe_all(map(without_values, doubted)),
+        content=built.report.content,
+        rule_version=contract.rule_version,
+        results=results,
+        metrics=built.report.metrics,
+        seconds=built.seconds,
+    )
+    entry = commit(context, partition, change, built.details(doubts))
+    if not blocked:
+        finish_swap(context, partition, entry)
+        remember_types(context, partition, built.types)
+    return Adopted(
+        partition=partition.key,
+        status="blocked" if blocked else "adopted",
+        version=version,
+        rows=built.report.content.rows,
+        message=doubts or "no gate failed",
+        checks=results,
+    )
+
+
+def _build(context: AssetContext, partition: Partition, version: str, rows: Rows) -> BuildResult:
+    """Runs the gates that need only the rows. None of them may set a row aside."""
+    contract = context.contract
+    gates = tuple(
+        gate.model_copy(update={"on_failure": "block_publish"}) if gate.on_failure == "quarantine" else gate
+        for gate in contract.quality_gates.all
+        if _stands_alone(gate, contract, partition)
+    )
+    quality = contract.quality_gates.model_copy(update={"hard": gates, "soft": ()})
+    alone = contract.model_copy(update={"dependencies": (), "quality_gates": quality})
+    pins = Pins(partition=partition.key)
+    return build(
+        replace(context, contract=alone), InputRequirements.of(alone), partition, pins, version, rows, OutsideResults()
+    )
+
+
+def _stands_alone(gate: Gate, contract: Contract, partition: Partition) -> bool:
+    scope = contract.scope
+    if gate.expression:
+        return all(term.table == STAGED and not term.other for term in parse_rule(gate.expression, scope).terms)
+    if gate.sql:
+        tables = scope.query(bind_text(gate.sql, partition, contract.asset.partitioning)).find_all(exp.Table)
+        return {each.name.lower() for each in tables}.isdisjoint(each.name.lower() for each in contract.dependencies)
+    return False
+
+
+def _lenient(result: GateResult) -> GateResult:
+    """Rows of other partitions always block, since readers would get them twice."""
+    if not result.blocks or result.name == "asset.partition_column":
+        return result
+    status = GateStatus.WARN if result.status is GateStatus.BLOCK else result.status
+    return result.model_copy(update={"status": status, "action": "publish_with_warning"})
+
+
+def _skipped(gate: Gate) -> GateResult:
+    return GateResult(
+        name=gate.name,
+        dimension=gate.dimension,
+        status=GateStatus.SKIPPED,
+        expected=gate.expression or "a pass",
+        actual="adopted rows have no pinned inputs and no outside results",
+    )

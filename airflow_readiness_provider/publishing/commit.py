@@ -1,0 +1,140 @@
+"""The life of a version: announced in the ledger, then committed or given up, and then shown to outside readers."""
+
+from __future__ import annotations
+
+import logging
+import uuid
+from contextlib import suppress
+
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.assets.details import redacting, store_details
+from airflow_readiness_provider.errors import (
+    AccessError,
+    ConflictError,
+    FormatError,
+    FrozenError,
+    InputChangedError,
+    InputError,
+    ReadinessError,
+    SourceError,
+    StoreError,
+    UsageError,
+)
+from airflow_readiness_provider.ledger.details import VersionDetails, from_format_1
+from airflow_readiness_provider.ledger.entries import Change, Entry, Kind
+from airflow_readiness_provider.ledger.ports import ChecksPublish, Guard, unguarded
+from airflow_readiness_provider.messages import without_quotes
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.publishing.callbacks import after_swap
+from airflow_readiness_provider.readiness.pins import Pins
+from airflow_readiness_provider.retries import retry
+
+_BAD_ROWS = "The rows could not be read or stored. `readiness incident` gives the whole error, until gc."
+
+log = logging.getLogger(__name__)
+
+
+def begin(context: AssetContext, partition: Partition, pins: Pins) -> tuple[str, Entry]:
+    """A new version's id, and its `staged` entry, which keeps gc away from its rows."""
+    if isinstance(context.store, ChecksPublish):
+        context.store.check_publish(partition)
+    version = f"{context.now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
+    return version, context.record(partition, Change(kind="staged", version=version, pins=pins.inputs))
+
+
+def commit(
+    context: AssetContext, partition: Partition, change: Change, details: VersionDetails, guard: Guard = unguarded
+) -> Entry:
+    """Only the ledger can prove that the entry is not recorded. Until it does the rows stay, as they may be live."""
+    version = change.version or ""
+    try:
+        with redacting(context.contract):
+            return context.record(partition, store_details(context, partition, change, details), guard)
+    except (UsageError, AccessError, FrozenError, InputChangedError, SourceError) as error:
+        with suppress(ReadinessError):
+            _withdraw(context, partition, version, error)
+        raise
+    except ConflictError as error:
+        abandon_version(context, partition, version, error)
+        raise
+
+
+def _withdraw(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
+    """A refusal can follow a try whose reply was lost. Once `failed` is recorded, that try can no longer land."""
+
+    def decide(head: Entry | None) -> Change | None:
+        kept = head.find_kept(version) if head else None
+        return _failure(context, partition, version, error) if kept and kept.role == "staged" else None
+
+    if context.log(partition).append_decided(decide, context.author, context.now()):
+        context.store.delete(partition.key, version)
+
+
+def abandon_version(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
+    """No commit of this version is under way, so its rows can go. They go first, since the disk may be full."""
+    with suppress(ReadinessError):
+        context.store.delete(partition.key, version)
+    with suppress(ReadinessError):
+        context.record(partition, _failure(context, partition, version, error))
+
+
+def _failure(context: AssetContext, partition: Partition, version: str, error: Exception) -> Change:
+    change = Change(kind="failed", version=version, reason=reason_of(error), retryable=is_retryable(error))
+    whole = message_of(error)
+    return store_details(context, partition, change, VersionDetails(reason=whole if whole != change.reason else None))
+
+
+def is_retryable(error: Exception) -> bool:
+    """Whether the cause lay in neither the rows nor the contract, so that the same run can work when tried again."""
+    return isinstance(error, StoreError | SourceError | InputChangedError | ConflictError)
+
+
+def message_of(error: Exception) -> str:
+    """The text of an error from a user's own function could hold anything, so only its type is passed on."""
+    return str(error) if isinstance(error, ReadinessError) else f"The build raised {type(error).__name__}."
+
+
+def reason_of(error: Exception) -> str:
+    """What the ledger may say of an error. One about rows can quote them anywhere in its text."""
+    return _BAD_ROWS if isinstance(error, InputError) else without_quotes(message_of(error))
+
+
+def finish_swap(context: AssetContext, partition: Partition, entry: Entry) -> None:
+    """Bring outside readers to the committed version. Every swap ends here."""
+    try:
+        retry(lambda: context.store.sync_readers(partition.key), StoreError, tries=3, pause=0.1)
+    except (StoreError, AccessError, UsageError) as error:
+        raise type(error)(
+            f"Version {entry.version} of {partition} is committed, but readers without this package may still see the "
+            f"one before. {error} The next publish or gc of this partition mends that."
+        ) from None
+    after_swap(context, partition, entry)
+
+
+def catch_up_readers(context: AssetContext, partition: Partition) -> None:
+    """Finish a swap that an earlier run left behind. A live version that cannot be exposed must stay replaceable."""
+    context.check_store()
+    try:
+        context.store.sync_readers(partition.key)
+    except FormatError:
+        raise
+    except StoreError as error:
+        log.warning("Readers of %s without this package may be behind the ledger: %s", partition, error)
+
+
+def make_live(
+    context: AssetContext, partition: Partition, stored: Entry, kind: Kind, *, base: str | None, reason: str | None
+) -> Entry:
+    """Swap in the kept version that `stored` describes, with its pins, results and metrics.
+
+    Raises ConflictError unless `base` is still live and the version's role allows `kind`.
+    """
+    context.store.check_whole(stored)
+    described = {name: getattr(stored, name) for name in Change.model_fields}
+    change = Change(**described | {"kind": kind, "base": base, "origin": stored.number, "reason": reason})
+    if stored.format == 1:
+        change = store_details(context, partition, *from_format_1(change))
+    with redacting(context.contract):
+        entry = context.record(partition, change)
+    finish_swap(context, partition, entry)
+    return entry

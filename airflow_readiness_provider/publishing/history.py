@@ -1,0 +1,148 @@
+"""What a version is compared with: earlier partitions' metrics, and the columns that readers had last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.assets.details import details_of
+from airflow_readiness_provider.errors import FormatError, LostRowsError
+from airflow_readiness_provider.expressions.parse import parse_rule
+from airflow_readiness_provider.expressions.terms import Measured, Rule, Season, Term
+from airflow_readiness_provider.gates import plan
+from airflow_readiness_provider.gates.baselines import SEARCHED, History, comparable
+from airflow_readiness_provider.gates.judge import Judge
+from airflow_readiness_provider.gates.measure import Engine, Meter
+from airflow_readiness_provider.gates.results import GateResult, GateStatus
+from airflow_readiness_provider.gates.sensitive import sensitive_columns
+from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.messages import format_keys
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.readiness.pinned import inputs_still_pinned
+from airflow_readiness_provider.schema.rows import Content
+from airflow_readiness_provider.schema.trees import NO_TYPE, TypeTree, type_tree
+from airflow_readiness_provider.schema.types import family
+
+DRIFT = "asset.same_columns"
+
+
+def history_of(context: AssetContext, partition: Partition) -> History:
+    """An asset without a grain has no earlier partitions, so its earlier published versions stand in."""
+
+    @cache
+    def live(earlier: Partition) -> Entry | None:
+        return context.log(earlier).live()
+
+    def versions(season: Season) -> Iterator[tuple[Partition, Entry | None]]:
+        if context.asset.partitioning.partitioned:
+            return ((each, live(each)) for each in comparable(context.asset, partition, season))
+        entries = islice(context.log(partition).backwards(), SEARCHED)
+        return ((partition, each) for each in entries if each.kind == "published")
+
+    def values(season: Season, metric: str) -> Iterator[Any]:
+        for earlier, entry in versions(season):
+            if entry and not entry.degraded:
+                yield _metric(context, earlier, entry, metric)
+
+    return values
+
+
+def _metric(context: AssetContext, partition: Partition, entry: Entry, metric: str) -> Any:
+    """From the ledger, else from the version's details, else from its rows, as those of a sensitive column must be."""
+    if metric in entry.metrics:
+        return entry.metrics[metric]
+    if metric in (kept := details_of(context, entry).metrics):
+        return kept[metric]
+    rule = _rule_with(context, metric) if sensitive_columns(context.contract) else None
+    try:
+        return _measure(context, partition, entry, rule).get(metric) if rule else None
+    except LostRowsError:
+        return None
+
+
+def _rule_with(context: AssetContext, metric: str) -> Rule | None:
+    scope = context.contract.scope
+    for gate in context.contract.quality_gates.all:
+        rule = parse_rule(gate.expression, scope) if gate.expression else None
+        if rule and metric in (rule.format(rule.tree), *(str(t) for t in rule.terms if t.kind == "distribution_shift")):
+            return rule
+    return None
+
+
+def _measure(context: AssetContext, partition: Partition, entry: Entry, rule: Rule) -> Mapping[str, Any]:
+    names = {name.lower() for term in rule.terms for name in (term.table, term.other) if name}
+    read = [each for each in context.contract.dependencies if each.name.lower() in names]
+    inputs = list(inputs_still_pinned(context.asset.partitioning, read, entry.inputs, context.adapters))
+    counts_quarantine = any(term.kind == "quarantined_count" for term in rule.terms)
+    if len(inputs) < len(read) or counts_quarantine or not (entry.content and entry.content.rows):
+        return {}
+    partitioning = context.asset.partitioning
+    with context.store.workspace(partition, inputs, context.asset_log.state().known_types()) as workspace:
+        workspace.attach(entry)
+        measured = Meter(workspace, partition, partitioning).measure(rule.terms)
+    return Judge(partition, partitioning.zone).compare(rule, measured).metrics
+
+
+def drift(context: AssetContext, partition: Partition, content: Content, engine: Engine) -> Iterator[GateResult]:
+    """A warning if a column has vanished or holds another kind of value. A new column harms no reader."""
+    last = _last_live(context, partition) if content.rows and not context.asset.columns else None
+    if last is None or last.content is None:
+        return
+    now = {name.lower(): name for name in content.columns}
+    changes = []
+    for name, kind in last.content.columns.items():
+        own = now.get(name.lower())
+        if own is None:
+            changes.append(f"{name} is missing")
+        elif _differs(type_tree(kind), type_tree(content.columns[own])) and _has_values(
+            context, partition, engine, own
+        ):
+            changes.append(f"{name} is {content.columns[own]}, not {kind}")
+    if changes:
+        yield GateResult(
+            name=DRIFT,
+            dimension="validity",
+            status=GateStatus.WARN,
+            expected=f"the columns of the live version of {last.partition}",
+            actual=format_keys(changes),
+            value=len(changes),
+            compared=content.rows,
+            action="publish_with_warning",
+            owner=context.asset.owner,
+        )
+
+
+def _differs(was: TypeTree, now: TypeTree) -> bool:
+    """What held only NULLs or empty lists had no kind of value, and a struct's new field harms no reader."""
+    if NO_TYPE in (was.name, now.name):
+        return False
+    if not was.parts or was.name != now.name:
+        return family(str(was)) != family(str(now))
+    if was.labels:
+        fields = now.fields
+        return any(name not in fields or _differs(part, fields[name]) for name, part in was.fields.items())
+    return any(map(_differs, was.parts, now.parts))
+
+
+def _last_live(context: AssetContext, partition: Partition) -> Entry | None:
+    """The partition's own live version, or the nearest earlier one. One without rows may lack columns."""
+    partitioning = context.asset.partitioning
+    for _ in range(SEARCHED if partitioning.partitioned else 1):
+        # Damage to another partition's log is no reason to keep this one back.
+        with suppress(FormatError):
+            live = context.log(partition).live()
+            if live and live.content and live.content.rows:
+                return live
+        partition = partitioning.shift(partition, -1) if partitioning.partitioned else partition
+    return None
+
+
+def _has_values(context: AssetContext, partition: Partition, engine: Engine, column: str) -> bool:
+    """The type of a column of nothing but NULLs is a guess."""
+    nulls = Term("null_count", args=(plan.column(column),))
+    found = Meter(engine, partition, context.asset.partitioning).measure([nulls])[nulls]
+    return not isinstance(found, Measured) or bool(found.value < found.compared)

@@ -1,0 +1,268 @@
+"""One publish from start to end: pin the inputs, build a version, and commit it or keep the previous one."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+from pydantic import Field, computed_field
+
+from airflow_readiness_provider.alerts import raise_alert
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.contract.notifications import ACTIONS, Action, Cause, Severity
+from airflow_readiness_provider.errors import AccessError, InputChangedError, SourceError, StoreError, UsageError
+from airflow_readiness_provider.gates.outside import OutsideResults
+from airflow_readiness_provider.gates.results import GateResult, describe_all, score
+from airflow_readiness_provider.ledger.details import without_values
+from airflow_readiness_provider.ledger.entries import Change, Entry
+from airflow_readiness_provider.messages import without_quotes
+from airflow_readiness_provider.models import Record
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.publishing.build import BuildResult, build, remember_types, rows_of
+from airflow_readiness_provider.publishing.commit import (
+    abandon_version,
+    begin,
+    catch_up_readers,
+    commit,
+    finish_swap,
+    is_retryable,
+    message_of,
+    reason_of,
+)
+from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check
+from airflow_readiness_provider.readiness.pinned import verify_pins
+from airflow_readiness_provider.readiness.pins import Pin, Pins
+from airflow_readiness_provider.schema.rows import Rows
+
+log = logging.getLogger(__name__)
+
+
+class Lineage(Record):
+    upstream_assets: tuple[str, ...]
+    downstream_consumers: tuple[str, ...]
+
+
+class Outcome(Record):
+    """`unknown` says that the inputs were not ready because a look-up failed, and not because they are late."""
+
+    asset_id: str
+    run_id: str
+    partition: str
+    status: Literal["published", "blocked", "shadow", "not_ready"]
+    message: str
+    version: str | None = None
+    rows: int | None = None
+    quarantined: int = 0
+    degraded: bool = False
+    unknown: bool = False
+    severity: Severity
+    owner: str
+    score: float | None = None
+    seconds: dict[str, float] = Field(default_factory=lambda: {"stage": 0.0, "gates": 0.0, "total": 0.0})
+    checks: tuple[GateResult, ...] = ()
+    notes: tuple[str, ...] = ()
+    lineage: Lineage
+    pins: tuple[Pin, ...] = Field((), exclude=True)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def action(self) -> Action | None:
+        """What the outcome calls for."""
+        held: dict[str, Cause] = {"blocked": "blocked", "not_ready": "late"}
+        return ACTIONS[held.get(self.status, "degraded")] if self.status in held or self.degraded else None
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to publish one partition.
+
+    :param rows: default: the contract's `sql`
+    :param pins: a sensor's; default: the inputs are checked now
+    :param past_deadline: when checking now, apply each late input's `on_late`
+    :param shadow: `if_live` writes a shadow only where a live version would be replaced
+    :param force: let a degraded version replace a sound one
+    :param results: what other engines found, for the gates that name a `source`
+    """
+
+    rows: Rows | None = None
+    pins: Pins | None = None
+    past_deadline: bool = False
+    shadow: Literal["never", "if_live", "always"] = "never"
+    force: bool = False
+    reason: str | None = None
+    results: OutsideResults = field(default_factory=OutsideResults)
+
+
+def publish(context: AssetContext, partition: Partition, request: Request) -> Outcome:
+    """Stage, gate and commit one partition.
+
+    A blocked or late partition is an outcome. Bad input, a conflict and a failing store are errors.
+    """
+    started = time.perf_counter()
+    rows = request.rows or rows_of(context, partition)
+    needs = _needs(context, partition, request)
+    # Whatever comes of this run, it mends a pointer that an earlier one left behind.
+    catch_up_readers(context, partition)
+    pins = request.pins or _pin_now(context, needs, partition, request)
+    if isinstance(pins, NotReady):
+        return keep_previous(context, partition, pins)
+    if refusal := _refuse_degraded(context, partition, pins, request):
+        return refusal
+    try:
+        version, staged = begin(context, partition, pins)
+    except UsageError as error:
+        _alert_on_error(context, partition, error)
+        raise
+    base = staged.live.version if staged.live else None
+    shadow = request.shadow == "always" or (request.shadow == "if_live" and base is not None)
+    check_pins = partial(verify_pins, needs, pins, context.adapters)
+    try:
+        if base and (refusal := _refuse_degraded(context, partition, pins, request, staged)):
+            abandon_version(context, partition, version, UsageError(refusal.message))
+            return refusal
+        built = build(context, needs, partition, pins, version, rows, request.results)
+        blocking = built.report.blocking
+        if blocking or shadow:
+            check_pins()
+    except Exception as error:
+        abandon_version(context, partition, version, error)
+        _alert_on_error(context, partition, error)
+        raise
+    change = Change(
+        kind="rejected" if blocking else "shadow" if shadow else "published",
+        version=version,
+        base=base,
+        reason=describe_all(map(without_values, blocking)) or request.reason,
+        content=built.report.content,
+        pins=pins.inputs,
+        rule_version=context.contract.rule_version,
+        results=built.report.results,
+        metrics=built.report.metrics,
+        seconds=built.seconds | {"total": time.perf_counter() - started},
+    )
+    try:
+        entry = commit(context, partition, change, built.details(describe_all(blocking)), check_pins)
+    except (UsageError, AccessError, InputChangedError, SourceError) as error:
+        # An input has changed, or a table store refuses a version whose columns do not fit what its readers query.
+        _alert_on_error(context, partition, error)
+        raise
+    return _conclude(context, partition, entry, built, started, own_pins=request.pins is None)
+
+
+def keep_previous(context: AssetContext, partition: Partition, why: NotReady, *, alert: bool = True) -> Outcome:
+    """Record that the inputs were not ready, so that status falls back and history says why."""
+    head, reason = context.log(partition).head(), without_quotes(why.reason)
+    if not (head and head.kind == "not_ready" and head.reason == reason):
+        context.record(partition, Change(kind="not_ready", reason=reason))
+    cause: Cause = "broken" if why.broken else "late"
+    if alert:
+        raise_alert(context, partition, cause, why.reason)
+    return _outcome(context, partition, cause, status="not_ready", message=reason, unknown=why.broken)
+
+
+def keep_after_skip(context: AssetContext, partition: Partition) -> Outcome:
+    """For a publish whose sensor gave up and left no pins. That sensor has raised the alert."""
+    report = check(InputRequirements.of(context.contract), partition, context.adapters, context.now())
+    reason = "the sensor gave up before its inputs were ready" if report.ready else report.describe()
+    return keep_previous(context, partition, NotReady(reason, broken=False), alert=False)
+
+
+def _needs(context: AssetContext, partition: Partition, request: Request) -> InputRequirements:
+    """An asset that reads its own past needs a first partition, which is given as rows and has no such input."""
+    needs, contract = InputRequirements.of(context.contract), context.contract
+    if request.rows is None or request.pins or not any(map(contract.is_own, needs.dependencies)):
+        return needs
+    if any(context.log(each).live() for each in context.recorded_partitions() if each < partition):
+        return needs
+    return needs.model_copy(update={"dependencies": tuple(d for d in needs.dependencies if not contract.is_own(d))})
+
+
+def _pin_now(
+    context: AssetContext, needs: InputRequirements, partition: Partition, request: Request
+) -> Pins | NotReady:
+    report = check(needs, partition, context.adapters, context.now())
+    return apply_on_late(needs, report, context.adapters, context.now(), fall_back=request.past_deadline)
+
+
+def _refuse_degraded(
+    context: AssetContext, partition: Partition, pins: Pins, request: Request, head: Entry | None = None
+) -> Outcome | None:
+    if not pins.degraded or request.force or request.shadow != "never":
+        return None
+    live = context.log(partition).live(head)
+    if live is None or live.degraded:
+        return None
+    why = f"{pins.describe_loss()}. A degraded version does not replace the sound {live.version}, unless forced"
+    return keep_previous(context, partition, NotReady(why, broken=False), alert=False).model_copy(
+        update={"degraded": True}
+    )
+
+
+def _alert_on_error(context: AssetContext, partition: Partition, error: Exception) -> None:
+    raise_alert(context, partition, "broken" if is_retryable(error) else "failed", reason_of(error), message_of(error))
+
+
+def _conclude(
+    context: AssetContext, partition: Partition, entry: Entry, built: BuildResult, started: float, *, own_pins: bool
+) -> Outcome:
+    rejected = entry.kind == "rejected"
+
+    def words(results: Sequence[GateResult]) -> str:
+        if rejected:
+            return describe_all(each for each in results if each.blocks) or ""
+        warnings = describe_all(each for each in results if each.warns)
+        return "; ".join(filter(None, [entry.inputs.describe_loss(), warnings]))
+
+    message, warned = words(built.report.results), any(each.warns for each in entry.results)
+    cause: Cause | None = "degraded" if entry.degraded else "warning" if warned else None
+    if rejected:
+        cause = "blocked"
+        raise_alert(context, partition, cause, words(entry.results), message)
+    elif entry.kind == "published":
+        finish_swap(context, partition, entry)
+        # A sensor has already raised the alert for its own fallback.
+        if cause and (warned or own_pins):
+            raise_alert(context, partition, cause, words(entry.results), message)
+        try:
+            remember_types(context, partition, built.types)
+        except (StoreError, AccessError) as error:
+            log.warning("The inputs' column types are not recorded: %s", error)
+    return _outcome(
+        context,
+        partition,
+        cause,
+        status="blocked" if entry.kind == "rejected" else entry.kind,
+        message=message or "no gate failed",
+        version=entry.version,
+        rows=built.report.content.rows,
+        quarantined=built.report.content.quarantined,
+        degraded=entry.degraded,
+        score=score(built.report.results),
+        seconds={
+            name: round(each, 4) for name, each in (built.seconds | {"total": time.perf_counter() - started}).items()
+        },
+        checks=built.report.results,
+        notes=built.notes,
+        pins=entry.pins,
+    )
+
+
+def _outcome(context: AssetContext, partition: Partition, cause: Cause | None, **facts: Any) -> Outcome:
+    asset, contract = context.asset, context.contract
+    upstream = tuple(each.published_asset.id if each.published_asset else each.name for each in contract.dependencies)
+    return Outcome(
+        asset_id=asset.id,
+        run_id=context.author.run_id,
+        partition=partition.key,
+        severity=contract.notifications.severity_of(cause) if cause else "info",
+        owner=asset.owner,
+        lineage=Lineage(upstream_assets=upstream, downstream_consumers=asset.consumers),
+        **facts,
+    )

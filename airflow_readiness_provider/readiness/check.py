@@ -1,0 +1,140 @@
+"""Check whether a partition's inputs are complete, and apply `on_late` to those that are not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from pydantic import SerializeAsAny
+
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.dependency import Dependency
+from airflow_readiness_provider.contract.windows import Window, oldest_allowed, window_for
+from airflow_readiness_provider.models import Record
+from airflow_readiness_provider.partitioning.clocks import utc
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.readiness.evidence import Condition, Evidence
+from airflow_readiness_provider.readiness.pins import Pin, Pins
+from airflow_readiness_provider.readiness.ports import Scheduled, Sources
+from airflow_readiness_provider.readiness.reports import InputReport, Report
+from airflow_readiness_provider.readiness.verdicts import judge
+
+
+class InputRequirements(Record):
+    """The inputs that each partition of `partitioning` needs.
+
+    :param span: for another DAG's runs, it stands in for the partition's span
+    :param logical_dates: names those runs outright
+    :param sensitive: columns whose values no report may show
+    """
+
+    partitioning: Partitioning
+    dependencies: tuple[SerializeAsAny[Dependency], ...]
+    span: tuple[datetime, datetime] | None = None
+    logical_dates: tuple[datetime, ...] = ()
+    sensitive: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, contract: Contract) -> InputRequirements:
+        asset = contract.asset
+        sensitive = tuple(sorted(asset.hidden_columns))
+        return cls(partitioning=asset.partitioning, dependencies=contract.dependencies, sensitive=sensitive)
+
+    def windows(self, partition: Partition) -> list[Window]:
+        if self.logical_dates:
+            return [Window.of_runs(each, self.partitioning, self.logical_dates) for each in self.dependencies]
+        if self.span:
+            partition = Partition(utc(self.span[0]), utc(self.span[1]), partition.key)
+        return [window_for(dependency, partition, self.partitioning) for dependency in self.dependencies]
+
+    def report(self, partition: Partition, window: Window, evidence: Sequence[Evidence], now: datetime) -> InputReport:
+        """Judge the evidence on each of the window's locations."""
+        name, not_before = window.dependency.name, oldest_allowed(window.dependency, partition, self.partitioning, now)
+        if window.dependency.measures_any(self.sensitive):
+            evidence = [_without_measured(each) for each in evidence]
+        pairs = zip(window.wanted, evidence, strict=True)
+        return InputReport(window, tuple(judge(name, wanted, seen, not_before) for wanted, seen in pairs))
+
+
+def _without_measured(evidence: Evidence) -> Evidence:
+    if not isinstance(evidence.signal, Condition):
+        return evidence
+    return replace(evidence, signal=replace(evidence.signal, measured=""))
+
+
+def windows_of(needs: InputRequirements, partition: Partition, sources: Sources) -> list[Window]:
+    """Each input's window, with another DAG's runs filled in."""
+    found = []
+    for window in needs.windows(partition):
+        source = None if window.partitions else sources.source(window.dependency)
+        found.append(window.over(source.ticks()) if isinstance(source, Scheduled) else window)
+    return found
+
+
+def check(needs: InputRequirements, partition: Partition, sources: Sources, now: datetime) -> Report:
+    windows = windows_of(needs, partition, sources)
+    return Report(partition.key, tuple(check_window(needs, partition, each, sources, now) for each in windows))
+
+
+def check_window(
+    needs: InputRequirements, partition: Partition, window: Window, sources: Sources, now: datetime
+) -> InputReport:
+    return needs.report(partition, window, sources.source(window.dependency).inspect(window.wanted), now)
+
+
+@dataclass(frozen=True)
+class NotReady:
+    """`broken` tells a failed look-up from late data. It allows no skip and no fallback."""
+
+    reason: str
+    broken: bool
+
+
+def apply_on_late(
+    needs: InputRequirements, report: Report, sources: Sources, now: datetime, *, fall_back: bool
+) -> Pins | NotReady:
+    """The pins to build on: sound ones or, with `fall_back`, degraded ones where each late input allows that."""
+    if report.ready:
+        return report.pins
+    if report.broken or not fall_back:
+        return NotReady(report.describe(), report.broken)
+    partition, pins = needs.partitioning.parse(report.partition), []
+    for each in report.inputs:
+        if not each.pending:
+            found: Pin | str = Pin(input=each.name, snapshots=each.snapshots)
+        elif each.window.dependency.on_late == "previous":
+            found = _previous(needs, partition, each, sources, now)
+        else:
+            found = _partial(each) if each.window.dependency.on_late == "partial" else ""
+        if isinstance(found, str):
+            return NotReady("; ".join(filter(None, [report.describe(), found])), broken=False)
+        pins.append(found)
+    return Pins(partition=report.partition, inputs=tuple(pins))
+
+
+def _missing(report: InputReport) -> tuple[str, ...]:
+    return tuple(finding.key for finding in report.pending)
+
+
+def _previous(
+    needs: InputRequirements, partition: Partition, late: InputReport, sources: Sources, now: datetime
+) -> Pin | str:
+    failed = set(_missing(late))
+    for steps, window in late.window.earlier():
+        if any(wanted.key in failed for wanted in window.wanted):
+            continue
+        report = check_window(needs, partition, window, sources, now)
+        if not report.pending:
+            return Pin(
+                input=late.name, snapshots=report.snapshots, fallback="previous", shift=steps, missing=_missing(late)
+            )
+        failed.update(_missing(report))
+    return f"no earlier window of {late.name} within max_age {late.window.dependency.max_age} is ready"
+
+
+def _partial(late: InputReport) -> Pin | str:
+    share, needed = len(late.snapshots) / len(late.findings), late.window.dependency.min_share or 1
+    if share < needed:
+        return f"{share:.0%} of {late.name} is ready, and min_share is {needed:.0%}"
+    return Pin(input=late.name, snapshots=late.snapshots, fallback="partial", missing=_missing(late))

@@ -1,0 +1,130 @@
+"""Pinned inputs: opening them as tables, and proving that they have not changed."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_readiness_provider.contract.dependency import Dependency
+from airflow_readiness_provider.contract.windows import InputPartition, Window, window_for
+from airflow_readiness_provider.errors import InputChangedError, SourceError, UsageError
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.readiness.pins import Origin, Pin, Pins, Snapshot
+from airflow_readiness_provider.readiness.ports import Sources
+from airflow_readiness_provider.schema.rows import Clip, Input
+
+log = logging.getLogger(__name__)
+
+
+class OutOfReachError(SourceError):
+    """The input has no rows, and this process has no way to look at it."""
+
+
+@dataclass(frozen=True)
+class PinnedInput:
+    """A pin with the window that it was taken from, which has moved back if the pin is a fallback."""
+
+    pin: Pin
+    window: Window
+
+    @property
+    def located(self) -> list[tuple[InputPartition, Snapshot]]:
+        wanted = {each.key: each for each in self.window.wanted}
+        return [(wanted[snapshot.key], snapshot) for snapshot in self.pin.snapshots if snapshot.key in wanted]
+
+    @property
+    def covers_window(self) -> bool:
+        used, left_out = len(self.located), len(self.pin.missing) if self.pin.fallback == "partial" else 0
+        whole = len(self.window.wanted) == used + left_out or self.window.dependency.is_runs
+        return whole and used == len(self.pin.snapshots)
+
+    def changes(self, sources: Sources) -> Iterator[tuple[Snapshot, str | None]]:
+        """Each snapshot whose fingerprint is now another, with that one: None if the partition is gone."""
+        located = self.located
+        try:
+            current = sources.source(self.window.dependency).fingerprints([wanted for wanted, _ in located])
+        except OutOfReachError as error:
+            log.info("Input '%s' is taken as it was pinned: %s", self.pin.input, error)
+            return
+        for (_, snapshot), fingerprint in zip(located, current, strict=True):
+            if fingerprint != snapshot.fingerprint:
+                yield snapshot, fingerprint
+
+
+def pinned_inputs(needs: InputRequirements, pins: Pins) -> list[PinnedInput]:
+    """The pins of the dependencies in `needs`, and those that name their own origin."""
+    origins = {each.name: Origin(partitioning=needs.partitioning, dependency=each) for each in needs.dependencies}
+    found = []
+    for pin in pins.inputs:
+        if origin := origins.get(pin.input, pin.origin):
+            found.append(PinnedInput(pin, _window(origin, pin, pins.partition)))
+    return found
+
+
+def _window(origin: Origin, pin: Pin, key: str) -> Window:
+    if not origin.dependency.is_runs:
+        return window_for(origin.dependency, origin.partitioning.parse(key), origin.partitioning).shifted(pin.shift)
+    # A run's key is its logical date, so no schedule is needed to find it again.
+    try:
+        dates = [datetime.fromisoformat(each) for each in (*(each.key for each in pin.snapshots), *pin.missing)]
+    except ValueError:
+        raise UsageError(f"The pin of '{pin.input}' is not one of DAG runs. Clear the sensor.") from None
+    return Window.of_runs(origin.dependency, origin.partitioning, dates)
+
+
+def open_inputs(needs: InputRequirements, pins: Pins, sources: Sources) -> list[Input]:
+    pinned = pinned_inputs(needs, pins)
+    covered = {each.pin.input for each in pinned if each.covers_window}
+    if lacking := [each.name for each in needs.dependencies if each.name not in covered]:
+        raise UsageError(
+            f"The pins for {pins.partition} do not cover input '{lacking[0]}'. Pass the output of this contract's "
+            "sensor as inputs=, and clear that sensor if the contract has changed since it ran."
+        )
+    tables = {each.name for each in needs.dependencies if each.has_rows}
+    return [_open(each, sources, needs.partitioning.timezone) for each in pinned if each.pin.input in tables]
+
+
+def inputs_still_pinned(
+    partitioning: Partitioning, dependencies: Iterable[Dependency], pins: Pins, sources: Sources
+) -> Iterator[Input]:
+    """Those of the inputs that can still be read as a stored version pinned them."""
+    for dependency in dependencies:
+        with suppress(InputChangedError, UsageError):
+            yield from open_inputs(
+                InputRequirements(partitioning=partitioning, dependencies=(dependency,)), pins, sources
+            )
+
+
+def _open(pinned: PinnedInput, sources: Sources, zone: str) -> Input:
+    window, dependency = pinned.window, pinned.window.dependency
+    clip = (
+        Clip(dependency.time_column, *window.span, window.partitioning.timezone, zone)
+        if dependency.time_column
+        else None
+    )
+    return Input(dependency.name, sources.source(dependency).rows(pinned.located), clip, dependency.reference)
+
+
+def verify_pins(needs: InputRequirements, pins: Pins, sources: Sources) -> None:
+    """Raise InputChangedError, naming the input, unless every snapshot is still what its source holds."""
+    for pinned in pinned_inputs(needs, pins):
+        for snapshot, _ in pinned.changes(sources):
+            raise InputChangedError.of(snapshot.input, snapshot.key)
+
+
+def proven_empty(needs: InputRequirements, pins: Pins) -> bool:
+    """Whether there are partitioned inputs, and a producer vouched that each is whole and has no rows."""
+    partitioned = [
+        each.pin
+        for each in pinned_inputs(needs, pins)
+        if each.window.partitioning.partitioned
+        and each.window.dependency.has_rows
+        and not each.window.dependency.reference
+    ]
+    snapshots = [snapshot for pin in partitioned for snapshot in pin.snapshots]
+    sound = not any(pin.degraded for pin in partitioned)
+    return bool(snapshots) and sound and all(each.verified and each.rows == 0 for each in snapshots)

@@ -1,0 +1,78 @@
+"""Pins: the exact versions of the inputs that an output partition is built from."""
+
+from __future__ import annotations
+
+from pydantic import SerializeAsAny
+
+from airflow_readiness_provider.contract.dependency import Dependency, OnLate
+from airflow_readiness_provider.messages import format_keys
+from airflow_readiness_provider.models import Record
+from airflow_readiness_provider.partitioning.partitions import Partitioning
+
+
+class Snapshot(Record):
+    """One proven input partition. `verified` is false when no producer vouched for the row count.
+
+    `snapshot_id` names the state of the table that was looked at, where the table keeps its past, as Iceberg does.
+    `weakness` says in words why the proof may not be about this partition.
+    """
+
+    input: str
+    key: str
+    version: str | None
+    rows: int | None
+    fingerprint: str
+    location: str
+    verified: bool = True
+    degraded: bool = False
+    snapshot_id: str | None = None
+    weakness: str | None = None
+
+
+class Origin(Record):
+    """What a sensor without a contract waited for. It lets its pin be checked again without that sensor."""
+
+    partitioning: Partitioning
+    dependency: SerializeAsAny[Dependency]
+
+
+class Pin(Record):
+    """One input's snapshots. After a fallback, `missing` holds the wanted keys that were not ready."""
+
+    input: str
+    snapshots: tuple[Snapshot, ...]
+    fallback: OnLate | None = None
+    shift: int = 0
+    missing: tuple[str, ...] = ()
+    origin: Origin | None = None
+
+    @property
+    def degraded(self) -> bool:
+        return self.fallback is not None or any(each.degraded for each in self.snapshots)
+
+    def describe_loss(self) -> str:
+        """Why this pin is degraded, for a business reader."""
+        if self.fallback == "previous":
+            return (
+                f"{self.input} was late, so {format_keys([each.key for each in self.snapshots], span=True)} stands in"
+            )
+        if self.fallback == "partial":
+            used = len(self.snapshots)
+            return (
+                f"{self.input} has {used} of {used + len(self.missing)} partitions, without {format_keys(self.missing)}"
+            )
+        return f"{self.input} is itself degraded"
+
+
+class Pins(Record):
+    """All that one output partition is built from."""
+
+    partition: str
+    inputs: tuple[Pin, ...] = ()
+
+    @property
+    def degraded(self) -> bool:
+        return any(pin.degraded for pin in self.inputs)
+
+    def describe_loss(self) -> str:
+        return "; ".join(pin.describe_loss() for pin in self.inputs if pin.degraded)

@@ -1,0 +1,1 @@
+"""Putting things right: promote, roll back, recompute, sweep, collect garbage and repair a ledger."""

@@ -1,0 +1,123 @@
+"""Descriptions of rows that an engine can read. Making one reads nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from airflow_readiness_provider.models import Record
+from airflow_readiness_provider.schema.formats import FileFormat
+
+if TYPE_CHECKING:
+    import pyarrow
+
+# The name under which the ledger keeps the column types of `source=` files. No input can have it.
+SOURCE = "(source)"
+# The column in which a quarantined row names the gates that set it aside.
+FAILED_GATES = "_failed_gates"
+
+
+@dataclass(frozen=True)
+class RowFile:
+    """A file of rows.
+
+    `columns` holds the values that `name=value` folders give to all its rows, and `size` its bytes, where known.
+    `content` gives the bytes of a remote file with fewer requests than its file system would make.
+    """
+
+    path: str
+    columns: tuple[tuple[str, str], ...] = ()
+    size: int | None = None
+    content: Callable[[], Iterator[bytes]] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """Exactly these files: local ones or, with `filesystem`, paths on that pyarrow file system.
+
+    `tied` is false when only the partition column can show that the rows belong to the partition.
+    """
+
+    files: tuple[RowFile, ...]
+    format: FileFormat = field(default_factory=FileFormat)
+    filesystem: Any = None
+    tied: bool = True
+
+
+@dataclass(frozen=True)
+class FrameRows:
+    """An Arrow table or reader, a pandas or Polars frame, or a DuckDB relation."""
+
+    frame: object
+
+
+@dataclass(frozen=True)
+class TableRows:
+    """Rows in a database. A store on the same connection runs `query` in place; any other calls `fetch`."""
+
+    conn_id: str
+    query: exp.Query
+    fetch: Callable[[], pyarrow.RecordBatchReader]
+
+
+@dataclass(frozen=True)
+class QueryRows:
+    """The result of a query in DuckDB's dialect, whose tables are the inputs."""
+
+    sql: str
+
+
+@dataclass(frozen=True)
+class BuiltRows:
+    """The frame that a function returns, given the inputs as DuckDB relations by name."""
+
+    build: Callable[[Mapping[str, Any]], object]
+
+
+StoredRows = FileRows | TableRows
+Rows = StoredRows | FrameRows | QueryRows | BuiltRows
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Keeps the rows with `column` in [start, end). Times without a zone are read in `timezone`.
+
+    A date is a day in `output_timezone`, if that is given.
+    """
+
+    column: str
+    start: datetime
+    end: datetime
+    timezone: str
+    output_timezone: str | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    """A pinned input as a table. A `reference` is visible to gates only."""
+
+    name: str
+    rows: StoredRows
+    clip: Clip | None = None
+    reference: bool = False
+
+
+class StoredFile(Record):
+    """`path` is relative to the store."""
+
+    path: str
+    size: int
+
+
+class Content(Record):
+    """The rows of a version, as staged. `files` is empty in stores that hold tables."""
+
+    rows: int
+    columns: dict[str, str]
+    files: tuple[StoredFile, ...] = ()
+    quarantined: int = 0
+    quarantine_files: tuple[StoredFile, ...] = ()

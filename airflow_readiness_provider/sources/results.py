@@ -1,0 +1,151 @@
+"""Results from other engines: dbt's `run_results.json`, Deequ's check results, our own form, or a Python check."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.files.ports import Files
+from airflow_readiness_provider.files.source import NoFilesError, find_files
+from airflow_readiness_provider.gates.outside import OutsideResults, Reported, ToolResult
+from airflow_readiness_provider.messages import may_quote_rows
+from airflow_readiness_provider.models import Spec, validated
+from airflow_readiness_provider.partitioning import paths
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.sources.files import is_s3, open_files
+
+MAX_BYTES = 64_000_000
+# After `compile`, `show` or `docs generate`, every test has the status `success`, and none has been judged.
+_DBT_PASSED = {"pass": True, "fail": False, "warn": False}
+_DBT_TESTING = ("test", "build", "retry")
+_DEEQU_PASSED = {"success": True, "failure": False}
+
+
+class _ResultFiles(Spec):
+    """A file, a folder or a pattern with *, which may hold placeholders."""
+
+    path: str = Field(min_length=1)
+    conn_id: str | None = None
+
+
+def outside_results(given: Any, partition: Partition, asset: AssetRef, wiring: Wiring) -> OutsideResults:
+    """`given` is a path, `{path, conn_id}`, a file's parsed content, a `Reported`, a callable, or a list of these."""
+    reported: list[Reported] = []
+    checks, absent = [], []
+    for each in given if isinstance(given, Sequence) and not isinstance(given, str) else [given]:
+        if callable(each):
+            checks.append(each)
+        elif named := _named_files(each):
+            location = _location(named.path, partition, asset)
+            try:
+                reported += _read(
+                    open_files(wiring, location, named.conn_id or _usual_conn_id(location, asset)), location
+                )
+            except NoFilesError:
+                absent.append(location)
+        else:
+            reported += _parse(each, "results")
+    return OutsideResults(reported, checks, absent)
+
+
+def _named_files(given: Any) -> _ResultFiles | None:
+    if isinstance(given, str | os.PathLike):
+        return validated(_ResultFiles, {"path": os.fspath(given)}, "results")
+    if isinstance(given, Mapping) and "path" in given and "unique_id" not in given:
+        return validated(_ResultFiles, {**given, "path": str(given["path"])}, "results")
+    return None
+
+
+def _location(template: str, partition: Partition, asset: AssetRef) -> str:
+    try:
+        paths.placeholders(template)
+    except ValueError as error:
+        raise InputError(f"results: {error}") from None
+    return paths.anchored(paths.render(template, partition, asset.partitioning.zone), os.getcwd())
+
+
+def _usual_conn_id(location: str, asset: AssetRef) -> str | None:
+    """Results on S3 are read through the connection of a store or a ledger on S3."""
+    ledger = asset.store.ledger_address
+    return ledger.conn_id if is_s3(ledger.path or "") and is_s3(location) else None
+
+
+def _read(files: Files, location: str) -> list[Reported]:
+    folder, found = find_files(files, location)
+    if sum(file.size for file in found) > MAX_BYTES:
+        raise InputError(f"{location} is larger than the limit of {MAX_BYTES:,} bytes for results.")
+    reported: list[Reported] = []
+    for file in found:
+        path = f"{folder}/{file.path}"
+        try:
+            reported += _parse(_documents(files.read(path, MAX_BYTES).decode("utf-8-sig")), path)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"Cannot read the results in {path}: {error}. It must be whole JSON.") from None
+    return reported
+
+
+def _documents(text: str) -> Any:
+    """Spark writes Deequ's results as JSON Lines."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    if all(line.startswith("{") and line.rstrip().endswith("}") for line in lines):
+        return [json.loads(line) for line in lines]
+    return json.loads(text)
+
+
+def _parse(found: Any, where: str, dbt_args: Any = None) -> Iterator[Reported]:
+    if isinstance(found, Reported):
+        yield found
+    elif isinstance(found, list):
+        for each in found:
+            yield from _parse(each, where, dbt_args)
+    elif isinstance(found, Mapping) and isinstance(found.get("results"), list):
+        yield from _parse(found["results"], where, found.get("args"))
+    elif isinstance(found, Mapping) and "unique_id" in found:
+        yield from _dbt(found, dbt_args if isinstance(dbt_args, Mapping) else {})
+    elif isinstance(found, Mapping) and "constraint_status" in found:
+        yield from _deequ(found)
+    elif found is not None:
+        yield validated(Reported, found, where)
+
+
+def _dbt(result: Mapping[str, Any], args: Mapping[str, Any]) -> Iterator[Reported]:
+    """A test's id is `test.PROJECT.NAME`, with a hash after it for a generic test."""
+    match = re.fullmatch(r"(unit_)?test\.[^.]+\.(.+?)(?:\.[0-9a-f]{10})?", str(result["unique_id"]))
+    if match is None:
+        return
+    status, failures = str(result.get("status")).lower(), result.get("failures")
+    passed, actual = _DBT_PASSED.get(status), status
+    command = args.get("which") or "test"
+    if passed is not False and command not in _DBT_TESTING:
+        passed, actual = None, f"the results of dbt's command '{command}', which runs no test"
+    elif status == "success":
+        actual = "the status 'success', which dbt gives to a test that it has only compiled"
+    elif passed and args.get("empty") and not match[1]:
+        passed, actual = None, "a pass on no rows, as dbt ran with --empty"
+    elif isinstance(failures, int):
+        actual = f"{status}, with {failures} failing rows"
+    yield ToolResult(
+        source="dbt", name=match[2], passed=passed, actual=actual, value=failures, errored=status == "error"
+    )
+
+
+def _deequ(result: Mapping[str, Any]) -> Iterator[Reported]:
+    """A gate may name a whole check, or one constraint."""
+    check, constraint = result.get("check"), result.get("constraint")
+    status, message = str(result["constraint_status"]), result.get("constraint_message")
+    passed = _DEEQU_PASSED.get(status.lower())
+    actual = f"{constraint}: {may_quote_rows(str(message)) if message else status}"
+    if name := constraint or check:
+        yield ToolResult(source="deequ", name=str(name), check=check, passed=passed, actual=actual[:500])
+    # Each row repeats the whole check's status, so a failure shows even if its own row is lost.
+    whole = str(result.get("check_status", "success"))
+    if check and passed and whole.lower() != "success":
+        yield Reported(source="deequ", name=str(check), actual=f"the status {whole}, but no failed constraint")

@@ -1,0 +1,17 @@
+"""The type `table`: a table or a view in any database that has a common-sql hook."""
+
+from airflow_readiness_provider.plugins import SourcePlugin, Wiring
+from airflow_readiness_provider.readiness.ports import Source
+from airflow_readiness_provider.sql.database import open_database
+from airflow_readiness_provider.sql.settings import TableSettings
+
+
+class TableDependency(TableSettings, SourcePlugin):
+    kind = "table"
+
+    def open(self, wiring: Wiring) -> Source:
+        from airflow_readiness_provider.backends.trino.source import IcebergSource
+        from airflow_readiness_provider.sql.source import SqlSource
+
+        database = open_database(wiring, self.conn_id or "")
+        return IcebergSource(self, database) if database.dialect == "trino" else SqlSource(self, database)

@@ -1,0 +1,1 @@
+"""What back ends that keep tables share, as inputs and as stores."""

@@ -1,0 +1,212 @@
+"""A SQL database behind a common-sql hook: bound values, bounded queries, and connections that are used again."""
+
+from __future__ import annotations
+
+import copy
+import re
+import time
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_readiness_provider.errors import AccessError, ReadinessError, SourceError
+from airflow_readiness_provider.messages import may_quote_rows
+from airflow_readiness_provider.plugins import Wiring
+from airflow_readiness_provider.retries import with_timeout
+
+MAX_ROWS = 5_000
+# The server's own limit comes first, since it frees the server too. Ours covers a server that has gone quiet.
+_GRACE_SECONDS = 2
+_DIALECTS = {"gcpbigquery": "bigquery", "mssql": "tsql"} | {
+    name: name
+    for name in ("postgres", "mysql", "sqlite", "trino", "presto", "redshift", "snowflake", "oracle", "databricks")
+}
+_PIECES = r"""'(?:[^']{escape})*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|::\w+|:(?P<name>\w+)"""
+_LASTING_STATES = ("28", "3D", "3F", "42", "22007", "22008", "22P02")
+_LASTING_MYSQL = (1044, 1045, 1049, 1054, 1064, 1142, 1143, 1146, 1305, 1698)
+_MYSQL_CLIENT = range(2000, 3000)
+_STATES_WITHOUT_VALUES = ("08", "28", "3D", "3F", "42", "53", "55", "57")
+_TRINO_WITHOUT_VALUES = ("_NOT_FOUND", "SYNTAX_ERROR", "TYPE_MISMATCH", "PERMISSION_DENIED")
+_LASTING_TEXT = re.compile(
+    r"authentication failed|no password supplied|does not exist|no pg_hba|permission denied|access denied"
+    r"|no such (table|column|function)|syntax error|unable to open database|error 40[13]|type=USER_ERROR",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    names: list[str]
+    rows: list[tuple[Any, ...]]
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.names, row, strict=True)) for row in self.rows]
+
+
+@dataclass
+class _Attempt:
+    """What a query that ran out of time has to give up."""
+
+    handles: list[Any] = field(default_factory=list)
+    abandoned: bool = False
+
+
+class Database:
+    """Methods raise AccessError for what waiting cannot mend, and SourceError for the rest. Threads may share it."""
+
+    def __init__(self, conn_id: str, hook: Any) -> None:
+        self.conn_id = conn_id
+        self.dialect = _DIALECTS.get(getattr(hook, "conn_type", ""), "")
+        self._hook = hook
+        self._password = hook.connection.password
+        self._placeholder = hook.placeholder
+        self._idle: list[Any] = []
+        weakref.finalize(self, _close_all, self._idle)
+
+    def connect(self) -> Any:
+        # A hook keeps its latest connection in itself, so two threads must not use one.
+        return copy.copy(self._hook).get_conn()
+
+    def query(self, sql: str, values: Mapping[str, Any], seconds: float) -> Answer:
+        """`sql` is in the database's dialect, with `:name` for each of `values`. Nothing is ever committed."""
+        attempt = _Attempt()
+        with self.errors():
+            try:
+                return with_timeout(
+                    lambda: self._on_any_connection(attempt, sql, values, seconds), seconds + _GRACE_SECONDS
+                )
+            except TimeoutError:
+                attempt.abandoned = True
+                with suppress(TimeoutError):
+                    with_timeout(lambda: _cancel(attempt.handles), _GRACE_SECONDS)
+                raise SourceError(f"'{self.conn_id}' did not answer within the query timeout of {seconds:g}s") from None
+
+    def _on_any_connection(self, attempt: _Attempt, sql: str, values: Mapping[str, Any], seconds: float) -> Answer:
+        connection = self._idle_connection() or self.connect()
+        try:
+            with closing(connection.cursor()) as cursor:
+                attempt.handles = [cursor, connection]
+                self._limit(connection, cursor, seconds)
+                cursor.execute(*self._bound(sql, values, type(connection).__module__))
+                rows = cursor.fetchmany(MAX_ROWS + 1) if cursor.description or self.dialect == "trino" else []
+                if len(rows) > MAX_ROWS:
+                    raise SourceError(f"the query returned more than the limit of {MAX_ROWS:,} rows")
+                plain = [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
+                return Answer([column[0] for column in cursor.description or ()], plain)
+        finally:
+            self._release(connection, attempt)
+
+    def _idle_connection(self) -> Any:
+        """One that the server has not closed meanwhile."""
+        with suppress(IndexError):
+            while True:
+                connection = self._idle.pop()
+                with suppress(Exception), closing(connection.cursor()) as cursor:
+                    cursor.execute("select 1" if self.dialect != "oracle" else "select 1 from dual")
+                    cursor.fetchall()
+                    return connection
+                _close_all([connection])
+        return None
+
+    def _release(self, connection: Any, attempt: _Attempt) -> None:
+        """The rollback also ends the snapshot, which would hide every later load."""
+        # A SQLite connection belongs to its thread, and costs nothing.
+        if not attempt.abandoned and self.dialect != "sqlite":
+            with suppress(Exception):
+                if self.dialect not in ("trino", "presto"):
+                    connection.rollback()
+                self._idle.append(connection)
+                return
+        _close_all([connection])
+
+    def _limit(self, connection: Any, cursor: Any, seconds: float) -> None:
+        milliseconds = int(seconds * 1000)
+        if self.dialect == "postgres":
+            cursor.execute(f"set local statement_timeout = {milliseconds}")
+        elif self.dialect == "mysql":
+            # Each of MariaDB and MySQL runs its own comment, and passes over the other.
+            cursor.execute(
+                f"set @readiness = 1 /*M!100101 , max_statement_time = {seconds} */ "
+                f"/*!50708 , max_execution_time = {milliseconds} */"
+            )
+        elif self.dialect == "sqlite":
+            end = time.monotonic() + seconds
+            connection.set_progress_handler(lambda: time.monotonic() > end, 10_000)
+
+    def _bound(self, sql: str, values: Mapping[str, Any], driver: str) -> tuple[Any, ...]:
+        """The arguments of `execute`. A colon inside a text, a quoted name or a comment stays what it is."""
+        connector, used = driver.startswith("mysql.connector"), []
+
+        def bind(piece: re.Match[str]) -> str:
+            if piece["name"] not in values:
+                # This driver has no escape for %s, but MySQL joins adjacent texts.
+                return piece[0].replace("%s", "%' 's") if connector else piece[0]
+            used.append(values[piece["name"]])
+            return f":{len(used)}" if self.dialect == "oracle" else str(self._placeholder)
+
+        escaped = sql.replace("%", "%%") if self._placeholder == "%s" and not connector else sql
+        pieces = _PIECES.replace("[^']{escape}", r"[^'\\]|\\." if self.dialect == "mysql" else "[^']")
+        text = re.sub(pieces, bind, escaped, flags=re.DOTALL)
+        return (text, tuple(used)) if used else (sql,)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ReadinessError:
+            raise
+        except Exception as error:
+            text = " ".join(str(error).split("\nLINE ")[0].split())
+            text = (text.replace(self._password, "***") if self._password else text)[:400]
+            if _may_quote_a_value(error):
+                text = may_quote_rows(text)
+            if _is_lasting(error):
+                raise AccessError(
+                    f"The database of '{self.conn_id}' refused: {text}. Check the connection, its grants, and the "
+                    "names and SQL that this input gives."
+                ) from None
+            raise SourceError(f"The query on '{self.conn_id}' failed: {text}") from None
+
+
+def _may_quote_a_value(error: Exception) -> bool:
+    """False for what is known to speak only of a connection, a name or the statement."""
+    number = next(iter(error.args), None)
+    if isinstance(number, int) and "mysql" in type(error).__module__.lower():
+        return number not in _LASTING_MYSQL and number not in _MYSQL_CLIENT
+    if state := getattr(error, "sqlstate", None) or getattr(error, "pgcode", None):
+        return not str(state).startswith(_STATES_WITHOUT_VALUES)
+    if name := getattr(error, "error_name", None):
+        return not str(name).endswith(_TRINO_WITHOUT_VALUES)
+    # A driver that cannot decode a value raises an error of Python's own, or a DataError.
+    return isinstance(error, ValueError) or type(error).__name__ == "DataError" or "decode" in str(error)
+
+
+def _is_lasting(error: Exception) -> bool:
+    number = next(iter(error.args), None)
+    if isinstance(number, int) and "mysql" in type(error).__module__.lower():
+        return number in _LASTING_MYSQL
+    if state := getattr(error, "sqlstate", None) or getattr(error, "pgcode", None):
+        return str(state).startswith(_LASTING_STATES)
+    # A driver that is not installed, or a failure to connect, has no SQLSTATE.
+    return isinstance(error, ImportError | RuntimeError) or bool(_LASTING_TEXT.search(str(error)))
+
+
+def _cancel(handles: list[Any]) -> None:
+    for handle in handles:
+        with suppress(Exception):
+            handle.cancel()
+
+
+def _close_all(connections: list[Any]) -> None:
+    for connection in connections:
+        with suppress(Exception):
+            connection.close()
+
+
+def open_database(wiring: Wiring, conn_id: str) -> Database:
+    from airflow_readiness_provider.connections import sql_hook
+
+    return wiring.shared(("sql", conn_id), lambda: Database(conn_id, sql_hook(conn_id)))

@@ -1,0 +1,1 @@
+"""Translates DuckDB's SQL for another engine, so that it keeps its meaning or is refused."""

@@ -1,0 +1,109 @@
+"""What a table store needs from its database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pyarrow
+from sqlglot import exp
+
+from airflow_readiness_provider.engine.session import Session
+from airflow_readiness_provider.errors import QueryError, ReadinessError
+from airflow_readiness_provider.schema.rows import TableRows
+from airflow_readiness_provider.schema.types import Columns, find
+from airflow_readiness_provider.sql.dialect.translate import Translator
+from airflow_readiness_provider.sql.names import TableName
+
+
+class NoTableError(QueryError):
+    """A statement names a table that does not exist."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """`count` is the number of rows written, and `types` are the engine's own."""
+
+    rows: Sequence[Sequence[Any]] = ()
+    count: int = 0
+    names: Sequence[str] = ()
+    types: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A query in the engine's own dialect, whose columns are `columns` in this order."""
+
+    sql: str
+    columns: Columns
+
+    def named(self, alias: str = "q") -> str:
+        """For a FROM clause, with the columns as c0, c1 and so on."""
+        return f"({self.sql}) as {alias}({', '.join(f'c{index}' for index in range(len(self.columns)))})"
+
+
+class Warehouse(Protocol):
+    """One session. Methods raise QueryError if the statement is at fault, else AccessError or StoreError."""
+
+    @property
+    def translator(self) -> Translator: ...
+
+    def execute(self, sql: str) -> Result: ...
+
+    def pinned(self, query: exp.Query) -> Relation:
+        """The rows of a source's query, which selects all columns of one of this database's tables."""
+
+    def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> TableName:
+        """Make `versions` ready for these stored columns in this partition, and give the table to stage in.
+
+        :param dated: whether the partition column holds the key as a DATE
+        """
+
+    def refresh_statistics(self, table: TableName) -> None:
+        """Rows were written to the table, and are about to be queried."""
+
+    def scratch(self, beside: TableName, columns: Columns) -> TableName:
+        """A new table that lasts until `close`."""
+
+    def load(self, table: TableName, fixed: Mapping[str, str], columns: Columns, session: Session, query: str) -> int:
+        """Write the rows of DuckDB's `query` to `columns`, and the texts of `fixed` beside each."""
+
+    def unload(self, rows: Relation) -> Iterator[pyarrow.RecordBatch]:
+        """The rows as texts that DuckDB can cast: bytes in hex, and nested values as JSON."""
+
+    def cancel(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def table_of(query: exp.Query) -> exp.Table:
+    return next(query.find_all(exp.Table))
+
+
+def resolved(query: exp.Query, names: Sequence[str]) -> exp.Expr:
+    """The query with its columns spelled as its table spells them."""
+
+    def spelled(node: exp.Expr) -> exp.Expr:
+        if not isinstance(node, exp.Column):
+            return node
+        return exp.column(node.name if node.name in names else find(node.name, names) or node.name, quoted=True)
+
+    return query.transform(spelled)
+
+
+@contextmanager
+def reraise_as(error: type[ReadinessError], what: str) -> Iterator[None]:
+    """Only a gate has a use for a QueryError. Elsewhere the rows are at fault, or the store is."""
+    try:
+        yield
+    except QueryError as cause:
+        raise error(f"{what}: {cause}") from None
+
+
+@dataclass(frozen=True)
+class VersionRows(TableRows):
+    """Rows that bring their recorded names and types, of which the database knows less."""
+
+    relation: Relation

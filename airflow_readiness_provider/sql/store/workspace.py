@@ -1,0 +1,228 @@
+"""Builds one version in the table of versions, and runs queries over it and the inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, tzinfo
+from decimal import Decimal
+from typing import Any
+
+from sqlglot import exp, parse_one
+
+from airflow_readiness_provider import quoting
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.engine.clipping import clip_condition
+from airflow_readiness_provider.engine.session import Session, reading, without_columns
+from airflow_readiness_provider.engine.staging import split_queries, staging_query
+from airflow_readiness_provider.errors import InputError, QueryError
+from airflow_readiness_provider.expressions.syntax import parse_sql
+from airflow_readiness_provider.expressions.terms import STAGED
+from airflow_readiness_provider.expressions.values import to_single
+from airflow_readiness_provider.gates.built_in import added_partition_value
+from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.rows import Clip, Content, Input, QueryRows, Rows, TableRows
+from airflow_readiness_provider.schema.types import Columns, family, find, storable
+from airflow_readiness_provider.sql.dialect.binder import Binder
+from airflow_readiness_provider.sql.names import TableName
+from airflow_readiness_provider.sql.store.versions import PASSED, QUARANTINE, ROWS, Versions, stored
+from airflow_readiness_provider.sql.store.warehouse import Relation, VersionRows, Warehouse, reraise_as
+
+
+class Tables:
+    """A query runs in the database if any of its tables is there, and else in DuckDB.
+
+    DuckDB also binds each query against empty tables first. So the names and types of a result, and what counts as
+    a mistake, are the same on every store.
+    """
+
+    def __init__(
+        self, asset: AssetRef, name: TableName, warehouse: Warehouse, session: Session, inputs: Sequence[Input]
+    ) -> None:
+        self._asset, self._name, self._warehouse, self._session = asset, name, warehouse, session
+        self._inputs = {each.name.lower(): each for each in inputs}
+        self._there: dict[str, Relation] = {}
+        self._copies: dict[str, Relation] = {}
+        self._binder = Binder(asset.partitioning.timezone)
+
+    def close(self) -> None:
+        self._binder.close()
+
+    def define(self, table: str, rows: Relation) -> None:
+        self._there[table.lower()] = rows
+
+    def holds(self, rows: Rows) -> bool:
+        return isinstance(rows, TableRows) and rows.conn_id == self._asset.store.conn_id
+
+    def in_place(self, rows: Rows) -> Relation:
+        assert isinstance(rows, TableRows)
+        return rows.relation if isinstance(rows, VersionRows) else self._warehouse.pinned(rows.query)
+
+    def columns(self, table: str) -> Columns:
+        return self._relation(table.lower()).columns if self._is_there(table.lower()) else self._session.columns(table)
+
+    def runs_there(self, query: exp.Expr) -> bool:
+        return any(map(self._is_there, self._named(query)))
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        if not self.runs_there(query):
+            return self._session.fetch(query)
+        found = self.translated(query.sql("duckdb"))
+        rows = self._warehouse.execute(found.sql).rows
+        return [
+            {
+                name: _as_duckdb_gives(value, kind, self._asset.partitioning.zone)
+                for (name, kind), value in zip(found.columns.items(), row, strict=True)
+            }
+            for row in rows
+        ]
+
+    def translated(self, sql: str) -> Relation:
+        """`sql`, which has DuckDB's dialect and meaning, for the database."""
+        query = parse_one(sql, "duckdb")
+        names = self._named(query)
+        columns = self._describe(sql, names)
+        tables = {name: self._relation(name) if self._is_there(name) else self._copy(name, query) for name in names}
+        sources = {name: (each.named(), each.columns) for name, each in tables.items()}
+        return Relation(self._warehouse.translator.translate(query, sources, columns, self._binder), columns)
+
+    def _describe(self, sql: str, tables: Sequence[str]) -> dict[str, str]:
+        shapes = {table: self.columns(table) for table in tables}
+        for table, columns in shapes.items():
+            if not columns:
+                raise QueryError(without_columns(table))
+        return self._binder.describe(sql, shapes)
+
+    def _named(self, query: exp.Expr) -> list[str]:
+        return sorted({table.name.lower() for table in query.find_all(exp.Table)} & {STAGED, *self._inputs})
+
+    def _is_there(self, table: str) -> bool:
+        return table in self._there or (table in self._inputs and self.holds(self._inputs[table].rows))
+
+    def _relation(self, table: str) -> Relation:
+        if table not in self._there:
+            pinned = self._inputs[table]
+            with reraise_as(InputError, f"Cannot read input '{pinned.name}'"):
+                rows = self.in_place(pinned.rows)
+                self._there[table] = self._clipped(pinned.name, rows, pinned.clip) if pinned.clip else rows
+        return self._there[table]
+
+    def _clipped(self, table: str, rows: Relation, clip: Clip) -> Relation:
+        within = clip_condition(
+            table,
+            rows.columns,
+            clip,
+            spell=lambda name: f"c{list(rows.columns).index(name)}",
+            cast=self._warehouse.translator.cast,
+            measure=lambda items: self._warehouse.execute(f"select {items} from {rows.named()}").rows[0],
+        )
+        return Relation(f"select * from {rows.named()} where {within}", rows.columns)
+
+    def _copy(self, table: str, query: exp.Expr) -> Relation:
+        """An input from elsewhere in a scratch table, with only the columns that the query could mean."""
+        columns = {name: storable(kind) for name, kind in self._session.columns(table).items()}
+        if not _takes_all_columns(query, table):
+            words = {each.name.lower() for each in query.find_all(exp.Identifier)}
+            columns = {name: kind for name, kind in columns.items() if name.lower() in words} or columns
+        copy = self._copies.get(table)
+        if copy is None or not columns.keys() <= copy.columns.keys():
+            numbered = {f"c{index}": kind for index, kind in enumerate(columns.values())}
+            scratch = self._warehouse.scratch(self._name, numbered)
+            rows = f"select {', '.join(map(quoting.name, columns))} from {quoting.name(table)}"
+            self._warehouse.load(scratch, {}, numbered, self._session, rows)
+            copy = self._copies[table] = Relation(f"select * from {scratch}", columns)
+        return copy
+
+
+def _takes_all_columns(query: exp.Expr, table: str) -> bool:
+    selects = (each.parent_select for each in query.find_all(exp.Table) if each.name.lower() == table)
+    by_place = any(alias.columns for alias in query.find_all(exp.TableAlias))
+    natural = any(join.method for join in query.find_all(exp.Join))
+    return by_place or natural or any(select is None or select.is_star for select in selects)
+
+
+def _as_duckdb_gives(value: Any, kind: str, zone: tzinfo) -> Any:
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(zone)
+    if not isinstance(value, int | float | Decimal):
+        return value
+    if kind == "FLOAT":
+        # It arrives as its shortest text, and the double nearest to that is another number.
+        return to_single(float(value))
+    if kind == "DOUBLE":
+        return float(value)
+    return int(value) if family(kind) == "integer" else value
+
+
+class TableWorkspace:
+    def __init__(
+        self, asset: AssetRef, partition: Partition, versions: Versions, session: Session, tables: Tables
+    ) -> None:
+        self._asset, self._partition = asset, partition
+        self._all = self._versions = versions
+        self._session, self._tables, self._warehouse = session, tables, versions.warehouse
+        self._version = ""
+
+    def columns(self, table: str) -> Mapping[str, str]:
+        return self._tables.columns(table)
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        return self._tables.fetch(query)
+
+    def stage(self, version: str, rows: Rows) -> Content:
+        self._version = version
+        try:
+            if self._tables.holds(rows):
+                return self._insert(self._tables.in_place(rows))
+            if isinstance(rows, QueryRows) and self._tables.runs_there(parse_sql(rows.sql)):
+                return self._insert(self._tables.translated(rows.sql))
+            return self._load(staging_query(self._session, self._asset, self._partition, rows))
+        except QueryError as error:
+            raise InputError(f"Cannot stage the rows to publish: {error}") from None
+
+    def attach(self, entry: Entry) -> None:
+        self._all.check_whole([entry])
+        self._tables.define(STAGED, self._all.of(entry))
+
+    def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
+        key, columns = self._partition.key, self.columns(STAGED)
+        with reraise_as(InputError, "Cannot set the bad rows aside"):
+            good, bad = (self._tables.translated(each.sql("duckdb")) for each in split_queries(conditions))
+            aside = self._versions.insert(key, self._version, QUARANTINE, bad)
+            count = self._versions.insert(key, self._version, PASSED, good)
+            self._versions.delete(key, self._version, ROWS)
+            return self._staged(PASSED, count, columns).model_copy(update={"quarantined": aside})
+
+    def _insert(self, rows: Relation) -> Content:
+        asset, sql = self._asset, rows.sql
+        columns = {name: storable(kind) for name, kind in rows.columns.items()}
+        if asset.partitioning.partitioned and not find(asset.partition_column, columns):
+            key = added_partition_value(asset, self._partition)
+            columns[asset.partition_column] = "DATE" if key.is_type("date") else "VARCHAR"
+            sql = f"select q.*, {key.sql(self._warehouse.translator.dialect)} from {rows.named()}"
+        self._prepare(columns)
+        count = self._versions.insert(self._partition.key, self._version, ROWS, Relation(sql, columns))
+        return self._staged(ROWS, count, columns)
+
+    def _load(self, query: str) -> Content:
+        with reading("the rows to publish"):
+            columns = {name: storable(kind) for name, kind in self._session.describe(query).items()}
+        self._prepare(columns)
+        fixed = {"_partition": self._partition.key, "_version": self._version, "_part": ROWS}
+        count = self._warehouse.load(self._versions.table, fixed, stored(columns), self._session, query)
+        return self._staged(ROWS, count, columns)
+
+    def _prepare(self, columns: Columns) -> None:
+        if len({name.lower() for name in columns}) < len(columns):
+            raise InputError("Two columns of the rows to publish differ only in letter case. Rename one of them.")
+        for name, own in columns.items():
+            with reraise_as(InputError, f"Column '{name}' cannot be stored in {self._asset.store.address.table}"):
+                self._warehouse.translator.type(own)
+        kind = columns.get(find(self._asset.partition_column, columns) or "")
+        dated = kind == "DATE" and self._asset.partitioning.grain == "day"
+        self._versions = self._all.prepare(self._partition.key, self._version, columns, dated)
+
+    def _staged(self, part: str, count: int, columns: Columns) -> Content:
+        self._versions.refresh_statistics(self._partition.key, self._version, count)
+        self._tables.define(STAGED, self._versions.part(self._partition.key, self._version, part, columns))
+        return Content(rows=count, columns=dict(columns))

@@ -1,1 +1,0 @@
-"""Adapters for staging, the ledger and the swap."""

@@ -1,1 +1,0 @@
-"""The Iceberg store, with all work done by Trino."""

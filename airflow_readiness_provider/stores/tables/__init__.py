@@ -1,1 +1,0 @@
-"""What the stores that keep rows in a database share."""
