@@ -3,8 +3,6 @@
 Alerts go to the ledger and to the notifiers, and a fault in either changes no outcome.
 """
 
-from __future__ import annotations
-
 import logging
 import uuid
 from collections.abc import Callable, Collection

@@ -1,7 +1,5 @@
 """The Python entry points, for notebooks, services and scripts. On local files they do not load Airflow."""
 
-from __future__ import annotations
-
 import getpass
 import os
 import uuid

@@ -1,7 +1,5 @@
 """Airflow connections. Importing this module loads Airflow."""
 
-from __future__ import annotations
-
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 from airflow.sdk import BaseHook, Connection
 from airflow.sdk.exceptions import AirflowNotFoundException

@@ -1,7 +1,5 @@
 """Parts of messages: suggestions, short lists of keys, and marks around words that may quote a row."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """The two kinds of pydantic model: `Spec` for what users write, and `Record` for what this package stores."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Collection, Iterable

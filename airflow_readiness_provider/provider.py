@@ -1,7 +1,5 @@
 """What Airflow asks of a provider."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from airflow_readiness_provider import __version__

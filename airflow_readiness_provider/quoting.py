@@ -1,7 +1,5 @@
 """Users' text as DuckDB identifiers and literals."""
 
-from __future__ import annotations
-
 import glob
 import uuid
 from collections.abc import Iterable

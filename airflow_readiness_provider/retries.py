@@ -1,7 +1,5 @@
 """Calls that may fail or hang: trying them again after a pause, and bounding their time."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future

@@ -1,7 +1,5 @@
 """Keeps values of rows out of the ledger, and sensitive values out of every message."""
 
-from __future__ import annotations
-
 import logging
 import uuid
 from collections.abc import Iterator

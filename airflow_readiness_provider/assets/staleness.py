@@ -1,7 +1,5 @@
 """Has a pinned input changed, been withdrawn, or a missing one arrived, here or further upstream?"""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

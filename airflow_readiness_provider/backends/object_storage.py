@@ -1,7 +1,5 @@
 """Any file system that Airflow's object storage paths reach, such as HDFS or GCS, as a place of input files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The `readiness` command. Each module of `commands` registers its own."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import os

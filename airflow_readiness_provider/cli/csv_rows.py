@@ -1,7 +1,5 @@
 """Rows as CSV, with every value exact: also one that Python has no type for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress

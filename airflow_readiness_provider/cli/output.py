@@ -1,7 +1,5 @@
 """Tables for people and JSON lines for programs. Rich is loaded only to draw."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The asset that a contract publishes."""
 
-from __future__ import annotations
-
 import re
 from datetime import date
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """An input that a partition needs: what all types of input share."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, ClassVar, Literal, Self
 

@@ -1,7 +1,5 @@
 """Finds the marks of a template in a contract's texts, where nothing would fill them in."""
 
-from __future__ import annotations
-
 import re
 
 # Only Airflow's own variables count: other double braces are as likely to be JSON, an array or a text to match.

@@ -1,7 +1,5 @@
 """Stores and dependencies have a `type`, which names a settings class in an entry-point group."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The checks on a contract's SQL and gates that are made when it loads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The condition that keeps an input's rows within the output partition's span, on any engine."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 
 from sqlglot import exp

@@ -1,7 +1,5 @@
 """Temporary folders. They hold copies of rows, so they must not outlive the process that made them."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import shutil

@@ -1,7 +1,5 @@
 """One DuckDB connection in which the pinned inputs are tables."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence

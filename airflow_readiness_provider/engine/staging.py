@@ -1,7 +1,5 @@
 """The rows to publish as every store is to take them: as a query, and as a Parquet file that reads back exactly."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Mapping
 from dataclasses import replace

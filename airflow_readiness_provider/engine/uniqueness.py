@@ -1,7 +1,5 @@
 """Exact counts of duplicate keys that are faster, and need less memory, than a hash table of all keys."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from itertools import chain

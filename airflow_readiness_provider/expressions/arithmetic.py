@@ -1,7 +1,5 @@
 """The part of a gate that Python computes: arithmetic on measured terms, and the comparison."""
 
-from __future__ import annotations
-
 import math
 import operator
 import re

@@ -1,7 +1,5 @@
 """A table input's `condition`: a gate's expression that any SQL database can measure on one partition."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From a gate's expression to a rule. Every mistake is a ValueError that names the fix."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """Users' SQL as syntax trees, within limits of size and nesting, and the functions that a gate may call."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """A term is one number that an engine measures; a rule is a gate's comparison over its terms."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Literal
 

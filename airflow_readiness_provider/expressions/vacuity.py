@@ -1,7 +1,5 @@
 """Finds gates that no data could fail. It refuses only what it can prove, by bounding each side."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Measured values: floats that know how far rounding may have moved them, and any value as JSON or text."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 from collections.abc import Iterator, Mapping

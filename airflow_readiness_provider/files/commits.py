@@ -1,7 +1,5 @@
 """Which of a folder's files their producer has committed, as far as what it left beside them tells."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

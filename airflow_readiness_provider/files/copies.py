@@ -1,7 +1,5 @@
 """Local copies of remote text files, which have to be downloaded to be counted."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile

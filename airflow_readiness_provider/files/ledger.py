@@ -1,7 +1,5 @@
 """The ledger as files, `ledger/LOG/0000000001.json`, with the versions' details and the pointers `current/KEY.json`."""
 
-from __future__ import annotations
-
 import json
 import re
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What a back end supplies to keep inputs (`Files`) or a store (`Blobs`) in its file system."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path

@@ -4,8 +4,6 @@ The search is written once, as a coroutine. The triggerer awaits it over an asyn
 runs it with `run_blocking` over files that answer at once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Coroutine, Iterator
 from dataclasses import dataclass
 from datetime import datetime

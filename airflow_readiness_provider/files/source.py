@@ -1,7 +1,5 @@
 """Files as input: evidence on partitions that have a manifest or a marker, and the files that `source=` names."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections.abc import Callable, Sequence

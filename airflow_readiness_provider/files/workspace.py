@@ -1,7 +1,5 @@
 """A version as Parquet files: writing them, gating exactly them, and reading them back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Arrow's types and values as DuckDB takes them, which would otherwise round or rename some without a word."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa

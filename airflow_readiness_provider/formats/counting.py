@@ -1,7 +1,5 @@
 """The number of rows in one file. Text is counted with the standard library, so that a look loads no engine."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import zlib

@@ -1,7 +1,5 @@
 """Finds a CSV file's header and separator, checks its rows, and passes them on in one form for DuckDB."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Makes a list of Parquet, CSV or JSON Lines files a query."""
 
-from __future__ import annotations
-
 import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What all formats do with a set of files: download the remote ones, and line up their columns."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Makes an Arrow, pandas or Polars frame a query, with every value as the frame has it."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Mapping
 from datetime import datetime, time, timedelta

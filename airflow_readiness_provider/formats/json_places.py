@@ -1,7 +1,5 @@
 """The nesting that JSON objects share, and their values as texts in that nesting."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from functools import cached_property

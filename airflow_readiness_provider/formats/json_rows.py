@@ -1,7 +1,5 @@
 """The objects of a JSON Lines file. DuckDB's parser would round their long numbers, and drop repeated keys."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Parquet files as one query, in which every value is as its file has it."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """What has to be known about a Parquet file before DuckDB may read it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any

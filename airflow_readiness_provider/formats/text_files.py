@@ -1,7 +1,5 @@
 """Loads CSV and JSON Lines files into a table whose values are still text."""
 
-from __future__ import annotations
-
 import marshal
 import tempfile
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Gives types to columns that were read as text. A sample suggests each type, and every value is checked against it."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

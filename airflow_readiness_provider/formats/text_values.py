@@ -1,7 +1,5 @@
 """SQL that tells what a text looks like, converts it, and says whether the conversion is exact."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass

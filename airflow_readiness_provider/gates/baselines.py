@@ -1,7 +1,5 @@
 """What is usual for a partition, from the metrics of earlier ones."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections import Counter

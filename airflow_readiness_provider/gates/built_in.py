@@ -1,7 +1,5 @@
 """The gates that every asset has without asking, and the schema contract of `asset.columns`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from sqlglot import exp

@@ -1,7 +1,5 @@
 """Compares a rule's measured terms. It passes only if something was compared."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo

@@ -1,7 +1,5 @@
 """Terms as SQL. Queries name their tables `staged` or by input, and are trees for the engine to spell."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 

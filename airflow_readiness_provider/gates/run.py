@@ -1,7 +1,5 @@
 """Runs all of a contract's gates over one staged version."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """A few offending rows for a failed gate, without the sensitive columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Which columns are sensitive: those that a contract names, and those that are made from them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Waivers, holds and consumers' feedback."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Sequence
 from datetime import datetime

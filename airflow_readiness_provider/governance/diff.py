@@ -1,7 +1,5 @@
 """How two stored versions of a partition differ: in schema, counts, gate values and rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from pydantic import JsonValue

@@ -1,7 +1,5 @@
 """Proves that gates detect: injects faults into a copy of a good partition, and sees which gates fire."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args

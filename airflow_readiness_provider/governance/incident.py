@@ -1,7 +1,5 @@
 """Everything that the ledger knows of one partition, as one report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import datetime
 

@@ -1,7 +1,5 @@
 """Run a changed contract's gates over stored versions, and see which outcomes would flip. Nothing is written."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal

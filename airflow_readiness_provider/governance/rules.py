@@ -1,7 +1,5 @@
 """The history of an asset's gates: their versions, and which of them are noise or never compare anything."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads and appends the asset's own log, and checks that a store is this asset's, with this grain and zone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cache

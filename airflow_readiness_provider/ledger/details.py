@@ -3,8 +3,6 @@
 The ledger is never edited, so such values stay out of it. They are kept with the version, and go when it goes.
 """
 
-from __future__ import annotations
-
 import re
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """A partition's log. Each entry carries the whole state, so the head alone answers what is live."""
 
-from __future__ import annotations
-
 import json
 import uuid
 from datetime import datetime

@@ -1,7 +1,5 @@
 """Reading and appending ledger entries, with the retries that every store needs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime

@@ -1,7 +1,5 @@
 """`@task.publish`: a function builds the rows, and the task gates and publishes them."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any

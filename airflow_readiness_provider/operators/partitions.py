@@ -1,7 +1,5 @@
 """The task that names a run's partitions, for other tasks to be mapped over."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context

@@ -1,7 +1,5 @@
 """The task that ends a backfill."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

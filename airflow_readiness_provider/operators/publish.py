@@ -1,7 +1,5 @@
 """The task that stages, gates and publishes a run's partitions."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The tasks that find and rebuild stale partitions, over several contracts."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

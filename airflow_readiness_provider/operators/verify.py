@@ -1,7 +1,5 @@
 """The task that proves, after an outside job, that the inputs it read are still the pinned ones."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

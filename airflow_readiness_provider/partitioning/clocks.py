@@ -1,7 +1,5 @@
 """Wall-clock readings as instants, in zones whose clocks skip and repeat."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo

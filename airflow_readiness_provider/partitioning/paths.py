@@ -1,7 +1,5 @@
 """Locations with placeholders: `{partition}`, `{start:%Y-%m-%d}` and `{end:%H}`."""
 
-from __future__ import annotations
-
 import os
 from datetime import tzinfo
 from string import Formatter

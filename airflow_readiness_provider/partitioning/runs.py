@@ -1,7 +1,5 @@
 """From a DAG run to its output partitions, and another DAG's runs as partitions. Nothing reads the wall clock."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol

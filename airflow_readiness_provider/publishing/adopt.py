@@ -1,7 +1,5 @@
 """Take a partition that was written without this package in as its first version."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal

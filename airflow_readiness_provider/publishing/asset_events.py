@@ -1,7 +1,5 @@
 """Swaps that no task has emitted an asset event for. The sweep emits them, at least once."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Stages one version and runs the gates on exactly that version."""
 
-from __future__ import annotations
-
 import copy
 import time
 from collections.abc import Iterator, Mapping

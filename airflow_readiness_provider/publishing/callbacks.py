@@ -1,7 +1,5 @@
 """What is owed after any swap: the `on_publish` callbacks, the closing of alerts, and a note for the asset event."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The life of a version: announced in the ledger, then committed or given up, and then shown to outside readers."""
 
-from __future__ import annotations
-
 import logging
 import uuid
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What a version is compared with: earlier partitions' metrics, and the columns that readers had last."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache

@@ -1,7 +1,5 @@
 """One publish from start to end: pin the inputs, build a version, and commit it or keep the previous one."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Sequence

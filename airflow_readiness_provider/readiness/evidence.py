@@ -1,7 +1,5 @@
 """What a source saw of one input partition: the producer's claim, and our own look at the data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal

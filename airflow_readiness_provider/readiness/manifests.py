@@ -1,7 +1,5 @@
 """The manifest that a producer writes last, in the spellings that producers use."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Pinned inputs: opening them as tables, and proving that they have not changed."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress

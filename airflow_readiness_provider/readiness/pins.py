@@ -1,7 +1,5 @@
 """Pins: the exact versions of the inputs that an output partition is built from."""
 
-from __future__ import annotations
-
 from pydantic import SerializeAsAny
 
 from airflow_readiness_provider.contract.dependency import Dependency, OnLate

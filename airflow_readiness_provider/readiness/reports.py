@@ -1,7 +1,5 @@
 """The findings on all inputs of one output partition."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Delete the versions whose retention is over. The ledger gives them up first, so a racing writer is told."""
 
-from __future__ import annotations
-
 from datetime import datetime
 
 from airflow_readiness_provider.assets.context import AssetContext

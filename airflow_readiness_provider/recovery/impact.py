@@ -1,7 +1,5 @@
 """Which partitions are stale, over all assets of a catalog, and who reads them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Make shadows, or rejected versions whose gates are waived, live. The whole range is checked before any swap."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal

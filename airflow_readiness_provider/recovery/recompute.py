@@ -1,7 +1,5 @@
 """Rebuild exactly the stale partitions, upstream first."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial

@@ -1,7 +1,5 @@
 """Let a ledger that has lost entries be used again, without guessing what they said."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass

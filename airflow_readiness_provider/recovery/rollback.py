@@ -1,7 +1,5 @@
 """Make a version live again that was live before."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from airflow_readiness_provider.assets.context import AssetContext

@@ -1,7 +1,5 @@
 """The round that finds what no single run notices: stale and degraded partitions, missed SLAs, unanswered alerts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Delivers alerts to Airflow notifiers. A notifier that fails changes no outcome."""
 
-from __future__ import annotations
-
 import copy
 import logging
 from collections.abc import Callable, Mapping, Sequence

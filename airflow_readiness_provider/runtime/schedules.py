@@ -1,7 +1,5 @@
 """An Airflow timetable as the model's `Schedule`, and as the runs of another DAG."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What all of this package's tasks share: the run and its partitions, the open asset, and its asset events."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

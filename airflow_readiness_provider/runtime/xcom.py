@@ -1,7 +1,5 @@
 """The XCom that a sensor hands to outside jobs and to the publish task."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

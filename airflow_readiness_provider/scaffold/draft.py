@@ -1,7 +1,5 @@
 """A first contract and its DAG, as commented text."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Where partitions land, as far as a sample's own path tells."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import dataclass

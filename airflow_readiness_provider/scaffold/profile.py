@@ -1,7 +1,5 @@
 """What a sample's columns hold, read exactly as a publish would read them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

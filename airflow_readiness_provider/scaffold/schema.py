@@ -1,7 +1,5 @@
 """The contract's JSON Schema: that of the models, widened by the short forms that the loader accepts."""
 
-from __future__ import annotations
-
 from importlib.metadata import entry_points
 from typing import Any
 

@@ -3,8 +3,6 @@
 One sample is thin evidence, so only the key blocks. The other gates warn until their owner makes them hard.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The file formats that inputs come in, and the options for reading them."""
 
-from __future__ import annotations
-
 import codecs
 from typing import Any, Literal, Self
 

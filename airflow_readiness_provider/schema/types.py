@@ -1,7 +1,5 @@
 """Column types, their families, and the conversions between them that lose nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache

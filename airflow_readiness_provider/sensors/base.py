@@ -1,7 +1,5 @@
 """The wait that every sensor shares. The trigger only wakes the task: each decision is made here, on a worker."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta

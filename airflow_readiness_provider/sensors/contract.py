@@ -1,7 +1,5 @@
 """The sensor for all inputs of a contract."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The sensor for another DAG's runs: in place of ExternalTaskSensor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, cast

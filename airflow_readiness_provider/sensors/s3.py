@@ -1,7 +1,5 @@
 """The sensor for files: in place of S3KeySensor, and of its kin for other file systems."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta

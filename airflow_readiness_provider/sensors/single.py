@@ -1,7 +1,5 @@
 """What the sensors for one input, and no contract, have in common."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The sensor for a table: in place of SqlSensor."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, Literal

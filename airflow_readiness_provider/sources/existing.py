@@ -1,7 +1,5 @@
 """The partitions that an existing folder or table holds, for `adopt`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

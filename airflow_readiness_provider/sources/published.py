@@ -1,7 +1,5 @@
 """The type `published`: another contract's output, whose ledger is the manifest."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Results from other engines: dbt's `run_results.json`, Deequ's check results, our own form, or a Python check."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

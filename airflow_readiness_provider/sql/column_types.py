@@ -1,7 +1,5 @@
 """A table's declared column types as Arrow's, so that no batch and no partition gets types of its own."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

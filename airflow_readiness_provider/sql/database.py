@@ -1,7 +1,5 @@
 """A SQL database behind a common-sql hook: bound values, bounded queries, and connections that are used again."""
 
-from __future__ import annotations
-
 import copy
 import re
 import time

@@ -1,7 +1,5 @@
 """The partitions of a table in any SQL database, by the type that its column has there."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta

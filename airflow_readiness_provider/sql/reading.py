@@ -1,7 +1,5 @@
 """Reads a table in any SQL database: spells a query in its dialect, and streams the rows as Arrow."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager

@@ -1,7 +1,5 @@
 """Evidence on partitions of a table, from a control query or a condition."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime

@@ -1,7 +1,5 @@
 """Watches a wait's inputs in the triggerer, and wakes the task when they are ready or the wait ends."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import AsyncIterator

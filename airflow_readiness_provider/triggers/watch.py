@@ -1,7 +1,5 @@
 """One wait's rounds: when to look, and at which partitions."""
 
-from __future__ import annotations
-
 import asyncio
 import random
 import time

@@ -1,7 +1,5 @@
 """A local folder as the place of a file store."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil

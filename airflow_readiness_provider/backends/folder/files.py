@@ -1,7 +1,5 @@
 """The local file system, as a place of input files."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """NOT IN as a join. PostgreSQL reads the query of a NOT IN again for every row once that outgrows work_mem."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 

@@ -1,7 +1,5 @@
 """What users have set on a table or a view, as statements that set the same on the one that takes its place."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from airflow_readiness_provider import quoting

@@ -1,7 +1,5 @@
 """Writing to a store's tables without holding up their readers, and never on a check made before a wait."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 

@@ -1,7 +1,5 @@
 """Appending to the ledger. An entry that makes a version live moves the readers in its transaction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import ClassVar, Protocol
 

@@ -4,8 +4,6 @@
 Both are written in the transaction of the entry that they name.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A store in PostgreSQL: `NAME` for readers, and `NAME__versions`, `NAME__ledger` and `NAME__current` behind it."""
 
-from __future__ import annotations
-
 from airflow_readiness_provider.backends.postgres.database import Database
 from airflow_readiness_provider.backends.postgres.ledger import PostgresLedger
 from airflow_readiness_provider.backends.postgres.logs import PostgresDetails

@@ -1,7 +1,5 @@
 """`mode: table`: readers query a real table, in which a commit replaces the partition's rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """Where PostgreSQL would compute something else than DuckDB."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Sequence

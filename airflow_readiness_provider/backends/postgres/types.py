@@ -1,7 +1,5 @@
 """DuckDB's types in PostgreSQL, and back."""
 
-from __future__ import annotations
-
 import re
 
 from airflow_readiness_provider import quoting

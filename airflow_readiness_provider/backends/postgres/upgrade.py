@@ -1,7 +1,5 @@
 """Rewrites the partitioned table of versions that release 0.1 made as one plain table, while readers go on."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from contextlib import closing

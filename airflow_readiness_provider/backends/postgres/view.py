@@ -1,7 +1,5 @@
 """What readers query by default: a view that joins the versions to the pointers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """PostgreSQL as a warehouse: makes the tables for versions, and moves rows in and out by COPY."""
 
-from __future__ import annotations
-
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence

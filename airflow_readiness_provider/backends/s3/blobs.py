@@ -1,7 +1,5 @@
 """An S3 prefix as the place of a file store. Its atomic steps are conditional writes."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

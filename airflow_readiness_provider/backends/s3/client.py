@@ -1,7 +1,5 @@
 """AWS clients from an Airflow connection or, when none is named, from AWS's own chain."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from dataclasses import dataclass

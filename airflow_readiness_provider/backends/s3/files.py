@@ -1,7 +1,5 @@
 """S3 as a place of input files: over a blocking client, and over an async one for the triggerer's probes."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager

@@ -1,7 +1,5 @@
 """A Glue table whose partitions' locations follow the ledger, for Athena and Spark."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass

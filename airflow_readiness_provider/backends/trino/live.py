@@ -1,7 +1,5 @@
 """The Iceberg table that readers query. One guarded MERGE replaces a partition in it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Evidence on a table behind Trino. An Iceberg table is looked at, pinned and read at one snapshot."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A store in Iceberg: `NAME` for readers, `NAME__versions` behind it, and the ledger in files."""
 
-from __future__ import annotations
-
 import re
 import time
 from contextlib import closing, suppress

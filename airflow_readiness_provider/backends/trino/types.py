@@ -1,7 +1,5 @@
 """DuckDB's types in Trino, as far as Iceberg can store them, and back."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 

@@ -1,7 +1,5 @@
 """Gets rows into Iceberg tables and out of them, through Trino alone."""
 
-from __future__ import annotations
-
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping

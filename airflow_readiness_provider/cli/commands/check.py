@@ -1,7 +1,5 @@
 """`validate` and `check`."""
 
-from __future__ import annotations
-
 from airflow_readiness_provider.cli.output import Output
 from airflow_readiness_provider.cli.shell import (
     AsJson,

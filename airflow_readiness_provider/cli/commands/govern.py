@@ -1,7 +1,5 @@
 """`waive`, `hold`, `release`, `feedback`, `alerts` and `ack`."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Annotated, Literal
 

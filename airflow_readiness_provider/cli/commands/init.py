@@ -1,7 +1,5 @@
 """`init` and `schema`."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """`publish` and `adopt`."""
 
-from __future__ import annotations
-
 import json
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """`impact`, `recompute`, `promote` and `sweep`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 

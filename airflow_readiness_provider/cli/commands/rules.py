@@ -1,7 +1,5 @@
 """The commands that examine gates: `rules`, `replay`, `audit`, `drill` and `incident`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -1,7 +1,5 @@
 """`status`, `history`, `read` and `diff`."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterator

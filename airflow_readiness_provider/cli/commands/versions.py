@@ -1,7 +1,5 @@
 """The commands that look after a store: `rollback`, `gc`, `repair-ledger` and `upgrade`."""
 
-from __future__ import annotations
-
 from datetime import timedelta
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """Marks each expression of a query with the type that DuckDB gives it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Asks DuckDB what a query means, without any rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import duckdb

@@ -1,7 +1,5 @@
 """Writes out the casts that DuckDB makes by itself, so that no engine chooses its own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from sqlglot import exp

@@ -1,7 +1,5 @@
 """A query in DuckDB's dialect without its shorthands."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """DuckDB's arithmetic, rounding and casts of numbers, in SQL that PostgreSQL and Trino share."""
 
-from __future__ import annotations
-
 import sys
 from abc import abstractmethod
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """What the rules of a translator are written with."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar

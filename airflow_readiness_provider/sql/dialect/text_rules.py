@@ -1,7 +1,5 @@
 """DuckDB's functions of texts and JSON, in SQL that PostgreSQL and Trino share."""
 
-from __future__ import annotations
-
 import re
 from abc import abstractmethod
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """DuckDB's functions of dates and times, in SQL that PostgreSQL and Trino share."""
 
-from __future__ import annotations
-
 import re
 from abc import abstractmethod
 from collections.abc import Mapping

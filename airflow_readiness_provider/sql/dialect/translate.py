@@ -1,7 +1,5 @@
 """Spells a query that has DuckDB's dialect for another engine, so that it keeps DuckDB's meaning or is refused."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from abc import abstractmethod

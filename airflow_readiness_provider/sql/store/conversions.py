@@ -1,7 +1,5 @@
 """Whether the values in a database come back unchanged from another type."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from airflow_readiness_provider.engine.session import Session, reading

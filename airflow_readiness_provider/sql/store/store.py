@@ -1,7 +1,5 @@
 """What every table store does alike: staging, reading and deleting versions. The ledger and the swap are its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from weakref import WeakSet

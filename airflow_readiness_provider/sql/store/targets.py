@@ -1,7 +1,5 @@
 """Fitting a version into a real table that readers query, whose columns keep their types."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Rows on their way into a database, checked against its limits, and out of it as texts that DuckDB types again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import chain
 

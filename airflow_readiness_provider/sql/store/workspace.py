@@ -1,7 +1,5 @@
 """Builds one version in the table of versions, and runs queries over it and the inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
 from decimal import Decimal
