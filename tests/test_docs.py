@@ -18,7 +18,7 @@ import pytest
 import typer
 
 from airflow_readiness_provider import Contract
-from airflow_readiness_provider.cli import app
+from airflow_readiness_provider.cli import load_app
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
@@ -58,7 +58,7 @@ def run_samples(page, folder):
 
 
 def unknown_commands(text):
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(load_app()).commands
     for _, block in blocks(text, *SHELLS):
         lines = block.replace("\\\n", " ")
         for found in re.finditer(r"(?:^ *(?:\$ )?|&& |\.venv/bin/|exec [\w-]+ )readiness +(.+)", lines, re.MULTILINE):

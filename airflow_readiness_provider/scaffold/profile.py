@@ -1,17 +1,21 @@
 """What a sample's columns hold, read exactly as a publish would read them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.folder.files import LocalFiles
-from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.files.source import row_file
 from airflow_readiness_provider.schema.formats import FileFormat, is_data
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from airflow_readiness_provider.schema.types import NO_TYPE, family, is_numeric
+
+if TYPE_CHECKING:
+    from airflow_readiness_provider.engine.session import Session
 
 MAX_COLUMNS = 1000
 MAX_CHOICES = 8
@@ -38,6 +42,8 @@ class Profile:
 
 def profile(sample: Path, options: FileFormat, timezone: str) -> Profile:
     """`sample` is a file, or the folder of one partition."""
+    from airflow_readiness_provider.engine.session import Session, reading
+
     with Session(timezone) as session:
         session.define("sample", FileRows(_files(sample), options))
         types = session.columns("sample")

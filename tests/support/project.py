@@ -11,7 +11,7 @@ import yaml
 from typer.testing import CliRunner
 
 from airflow_readiness_provider import Contract
-from airflow_readiness_provider.cli import app
+from airflow_readiness_provider.cli import load_app
 from demo.landing import lay_out
 
 DAY = "2025-09-13"
@@ -46,7 +46,7 @@ class Result:
 
 def cli(*arguments):
     """The `readiness` command, in this process."""
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(load_app(), list(map(str, arguments)), catch_exceptions=False)
     assert "Traceback" not in result.stderr, result.stderr
     return Result(result.exit_code, result.stdout, result.stderr)
 

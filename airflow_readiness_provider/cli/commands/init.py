@@ -25,7 +25,9 @@ from airflow_readiness_provider.partitioning.partitions import Partition, Partit
 from airflow_readiness_provider.partitioning.paths import render
 from airflow_readiness_provider.scaffold.draft import Draft
 from airflow_readiness_provider.scaffold.landing import landing_of
+from airflow_readiness_provider.scaffold.profile import profile
 from airflow_readiness_provider.scaffold.schema import contract_schema
+from airflow_readiness_provider.scaffold.suggest import suggest_gates
 from airflow_readiness_provider.schema.formats import FileFormat
 
 
@@ -41,8 +43,6 @@ def init_command(
     as_json: AsJson = False,
 ) -> Exit:
     """Profile a sample, and write a contract with suggested gates and a DAG. No file is overwritten."""
-    from airflow_readiness_provider.scaffold.profile import profile
-    from airflow_readiness_provider.scaffold.suggest import suggest_gates
 
     if name is not None and not re.fullmatch(r"[A-Za-z_]\w{0,99}", name, re.ASCII):
         raise UsageError(
