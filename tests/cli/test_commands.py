@@ -151,9 +151,9 @@ def test_work_on_local_files_never_loads_airflow(project, contract):
     project.land(orders(3))
     code = f"""
 import sys
-from airflow_readiness_provider.cli import app
+from airflow_readiness_provider.cli import load_app
 for name in ("check", "publish", "status", "read", "history"):
-    assert app([name, {contract!r}, "-p", {DAY!r}], standalone_mode=False) == 0
+    assert load_app()([name, {contract!r}, "-p", {DAY!r}], standalone_mode=False) == 0
 assert "airflow" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
