@@ -64,7 +64,9 @@ def send_unsent(
     context: AssetContext, chosen: Callable[[OpenAlert], bool] = lambda alert: True, told: str | None = None
 ) -> None:
     """Send open alerts that came from the command line, met a broken notifier, or have outlasted a silence."""
-    state, now = context.asset_log.state() if context.notify else AssetState(), context.now()
+    if not context.notify:
+        return
+    state, now = context.asset_log.state(), context.now()
     for alert in filter(chosen, state.alerts):
         held_back = alert.sent_at or alert.acknowledged_by or any(each.covers(alert, now) for each in state.silences)
         # Of two tasks with the same news, only the one whose entry lands tells it.
@@ -77,10 +79,12 @@ def send_unsent(
 def escalate_overdue(context: AssetContext) -> list[OpenAlert]:
     """Tell the escalation channels, once, of each alert of full severity that nobody acknowledged in time."""
     settings, state, now = context.contract.notifications, context.asset_log.state(), context.now()
+    if not (settings.escalate_after and context.notify):
+        return []
     escalated = []
-    for alert in state.alerts if settings.escalate_after and context.notify else ():
+    for alert in state.alerts:
         waiting = not (alert.acknowledged_by or alert.escalated or any(s.covers(alert, now) for s in state.silences))
-        overdue = settings.escalate_after and now >= settings.escalate_after.after(alert.sent_at or alert.raised_at)
+        overdue = now >= settings.escalate_after.after(alert.sent_at or alert.raised_at)
         severe = settings.severity_of(alert.cause) == settings.severity
         if waiting and overdue and severe and _update(context, "alert_escalated", alert, escalated=True):
             if _deliver(context, alert, "escalated"):

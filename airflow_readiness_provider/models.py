@@ -12,9 +12,41 @@ from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.messages import suggest
 
 Place = tuple[str | int, ...]
-
-
 S = TypeVar("S", bound=BaseModel)
+
+
+class Spec(BaseModel):
+    """Something that a user writes. An unknown key is an error that suggests the nearest one."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        check_keys(data, cls.model_fields)
+        # A YAML key with nothing after it means the same as no key.
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class Record(BaseModel):
+    """Something that this package stores or sends. Fields from a later release are ignored."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="ignore", defer_build=True, validate_by_name=True, serialize_by_alias=True
+    )
+
+
+def validated(model: type[S], given: object, what: str) -> S:
+    """A task's or a command's arguments as a model. Raises ContractError with each mistake."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        lines = (": ".join(filter(None, (what, format_place(place), message))) for place, message in mistakes(error))
+        raise ContractError("\n".join(lines)) from None
 
 
 def mistake(message: str, *place: str | int, others: Iterable[tuple[Place, str]] = ()) -> PydanticCustomError:
@@ -54,40 +86,6 @@ def check_keys(given: Iterable[Any], known: Collection[str]) -> None:
     for key in given:
         if key not in known:
             raise mistake(f"unknown key '{key}'. {suggest(str(key), known)}", str(key))
-
-
-class Spec(BaseModel):
-    """Something that a user writes. An unknown key is an error that suggests the nearest one."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, hide_input_in_errors=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        check_keys(data, cls.model_fields)
-        # A YAML key with nothing after it means the same as no key.
-        return {key: value for key, value in data.items() if value is not None}
-
-
-def validated(model: type[S], given: object, what: str) -> S:
-    """A task's or a command's arguments as a model. Raises ContractError with each mistake."""
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        lines = (": ".join(filter(None, (what, format_place(place), message))) for place, message in mistakes(error))
-        raise ContractError("\n".join(lines)) from None
-
-
-class Record(BaseModel):
-    """Something that this package stores or sends. Fields from a later release are ignored."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="ignore", defer_build=True, validate_by_name=True, serialize_by_alias=True
-    )
 
 
 def digest(*parts: object) -> str:

@@ -141,7 +141,7 @@ def test_callbacks_follow_every_kind_of_swap_and_survive_a_crash(project, paged,
     project.land(orders(3))
     publish(contract, DAY)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(publishing, "finish_swap", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(publishing.commit, "finish_swap", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         world.publish(contract)
     world.wait(hours=1)
     world.sweep(contract)

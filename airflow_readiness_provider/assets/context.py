@@ -18,6 +18,9 @@ from airflow_readiness_provider.ledger.logs import PartitionLog
 from airflow_readiness_provider.ledger.ports import Adapters, Guard, Store, unguarded
 from airflow_readiness_provider.messages import without_quotes
 from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.readiness.check import InputRequirements, check
+from airflow_readiness_provider.readiness.pinned import PinnedInput, pinned_inputs
+from airflow_readiness_provider.readiness.reports import Report
 
 
 def utc_now() -> datetime:
@@ -66,6 +69,13 @@ class AssetContext:
         self.check_store()
         return PartitionLog(self.store.ledger, self.asset.id, partition.key)
 
+    def check_inputs(self, partition: Partition) -> Report:
+        """The verdict on each input of the partition, as they are now."""
+        return check(InputRequirements.of(self.contract), partition, self.adapters, self.now())
+
+    def pinned_inputs(self, entry: Entry) -> list[PinnedInput]:
+        return pinned_inputs(InputRequirements.of(self.contract), entry.inputs)
+
     def claim_store(self) -> None:
         """Record the asset, its grain and its zone, before anything else is written."""
         own = identity_of(self.asset)
@@ -103,14 +113,13 @@ class AssetContext:
 
     def _queue_callbacks(self, partition: Partition) -> None:
         """The debt is recorded before the commit, so that a crash right after it loses no callback."""
-        owed = [OwedCallback(partition=partition.key, name=name, since=self.now()) for name in self.asset.callbacks]
+        queued = [OwedCallback(partition=partition.key, name=name, since=self.now()) for name in self.asset.callbacks]
 
         def update(state: AssetState) -> AssetState:
-            return state.replace(
-                callbacks=(*(each for each in state.callbacks if each.partition != partition.key), *owed)
-            )
+            others = [each for each in state.callbacks if each.partition != partition.key]
+            return state.replace(callbacks=(*others, *queued))
 
-        if owed:
+        if queued:
             self.record_event("callbacks_owed", update, partition=partition.key)
 
     def record_event(
@@ -123,14 +132,9 @@ class AssetContext:
         **details: Any,
     ) -> AssetEntry | None:
         """Append to the asset's log, unless `update` gives None."""
+        reason = reason and without_quotes(reason)
         return self.asset_log.append(
-            kind,
-            update,
-            self.author,
-            self.now(),
-            partition=partition,
-            reason=reason and without_quotes(reason),
-            details=details,
+            update, kind=kind, author=self.author, at=self.now(), partition=partition, reason=reason, details=details
         )
 
     def recorded_partitions(self, *, any_day: bool = False) -> list[Partition]:

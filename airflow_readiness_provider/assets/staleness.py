@@ -10,8 +10,7 @@ from airflow_readiness_provider.ledger.asset_log import AssetLog
 from airflow_readiness_provider.ledger.asset_state import AssetState
 from airflow_readiness_provider.ledger.entries import MAKES_LIVE, Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.readiness.check import InputRequirements
-from airflow_readiness_provider.readiness.pinned import PinnedInput, pinned_inputs
+from airflow_readiness_provider.readiness.pinned import PinnedInput
 from airflow_readiness_provider.readiness.verdicts import judge
 
 OWN_PAST = 400
@@ -57,7 +56,7 @@ class Staleness:
         context, entry = version
         place = (entry.asset, entry.version)
         if place not in self._seen:
-            pinned = _pinned(context, entry)
+            pinned = context.pinned_inputs(entry)
             self._seen[place] = _reason_among(context, pinned) or self._withdrawn(context, pinned)
             if self._seen[place] is None:
                 followed[entry.asset] += 1
@@ -121,7 +120,7 @@ def note_restatement(context: AssetContext, partition: Partition, entry: Entry) 
     steps = {-each.offset for each in context.contract.dependencies if context.contract.is_own(each)}
     if not steps:
         return
-    own = [each for each in _pinned(context, entry) if context.contract.is_own(each.window.dependency)]
+    own = [each for each in context.pinned_inputs(entry) if context.contract.is_own(each.window.dependency)]
     has_readers = any(context.log(context.asset.partitioning.shift(partition, each)).live() for each in steps)
     caught_up = {
         each.key for pinned in own if not any(pinned.changes(context.adapters)) for each in pinned.pin.snapshots
@@ -138,7 +137,7 @@ def note_restatement(context: AssetContext, partition: Partition, entry: Entry) 
 
 def own_reason(context: AssetContext, entry: Entry) -> str | None:
     """Why building this version again would read something else, whatever is stale further upstream."""
-    return _reason_among(context, _pinned(context, entry))
+    return _reason_among(context, context.pinned_inputs(entry))
 
 
 def _reason_among(context: AssetContext, inputs: list[PinnedInput]) -> str | None:
@@ -163,7 +162,7 @@ def would_undo_rollback(context: AssetContext, partition: Partition, live: Entry
 
 def _still_reads(context: AssetContext, undone: Entry, sound: set[tuple[str, str, str]]) -> bool:
     """Whether the snapshots in which the undone version differed from the sound one are all as they were."""
-    pinned = _pinned(context, undone)
+    pinned = context.pinned_inputs(undone)
     suspects = {
         each for pin in undone.pins for each in pin.snapshots if (each.input, each.key, each.fingerprint) not in sound
     }
@@ -171,10 +170,6 @@ def _still_reads(context: AssetContext, undone: Entry, sound: set[tuple[str, str
         return not own_reason(context, undone)
     changed = {snapshot for each in pinned for snapshot, _ in each.changes(context.adapters)}
     return suspects.isdisjoint(changed) and not any(_arrived(context, each) for each in pinned)
-
-
-def _pinned(context: AssetContext, entry: Entry) -> list[PinnedInput]:
-    return pinned_inputs(InputRequirements.of(context.contract), entry.inputs)
 
 
 def _changed(context: AssetContext, pinned: PinnedInput) -> str | None:
@@ -185,9 +180,9 @@ def _changed(context: AssetContext, pinned: PinnedInput) -> str | None:
 
 def _arrived(context: AssetContext, pinned: PinnedInput) -> str | None:
     pin = pinned.pin
-    missing = (
-        [each for each in pinned.window.shifted(-pin.shift).wanted if each.key in pin.missing] if pin.missing else []
-    )
+    if not pin.missing:
+        return None
+    missing = [each for each in pinned.window.shifted(-pin.shift).wanted if each.key in pin.missing]
     evidence = context.adapters.source(pinned.window.dependency).inspect(missing) if missing else []
     arrived = (each for each, seen in zip(missing, evidence, strict=True) if judge(pin.input, each, seen).snapshot)
     return next((f"{pin.input} {each.key} has arrived" for each in arrived), None)

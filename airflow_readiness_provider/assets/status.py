@@ -93,11 +93,46 @@ class Status(Record):
 
 
 @dataclass(frozen=True)
+class Served:
+    """The rows are those of the version that `status.serving` names. Take either `table` or the stream `batches`."""
+
+    status: Status
+    batches: pyarrow.RecordBatchReader
+
+    @cached_property
+    def table(self) -> pyarrow.Table:
+        return self.batches.read_all()
+
+
+@dataclass(frozen=True)
 class Resolved:
     """`entry` describes the version that the status names as served."""
 
     status: Status
     entry: Entry | None
+
+
+def status(context: AssetContext, partition: Partition) -> Status:
+    return resolve(context, partition, Staleness()).status
+
+
+def read(context: AssetContext, partition: Partition, *, allow_degraded: bool = True) -> Served:
+    resolved = resolve(context, partition, Staleness(), count_rows=False)
+    if resolved.entry is None or (resolved.status.state == "degraded" and not allow_degraded):
+        raise UnavailableError(resolved.status.message)
+    return Served(resolved.status, context.store.read(resolved.entry))
+
+
+def stored_version(context: AssetContext, partition: Partition, version: str | None) -> Entry:
+    """The entry that describes a live, replaced, rejected or shadow version. None stands for the live one."""
+    log = context.log(partition)
+    entry = log.describing(version) if version else log.live()
+    if entry is None or entry.content is None:
+        raise UnavailableError(
+            f"{context.asset.id} {partition} holds no {f'version {version}' if version else 'live version'}. "
+            "`readiness history` lists its versions."
+        )
+    return entry
 
 
 def resolve(
@@ -138,12 +173,12 @@ def resolve(
             cause = "blocked"
             message += " Its inputs are still those of the version that was rolled back."
     elif pending:
-        when = f" It is due at {due.astimezone(asset.partitioning.zone):%Y-%m-%d %H:%M %Z}."
         standing, message = State.PENDING, f"The data for {partition} is not published yet."
-        message += when * asset.partitioning.partitioned
+        if asset.partitioning.partitioned:
+            message += f" It is due at {due.astimezone(asset.partitioning.zone):%Y-%m-%d %H:%M %Z}."
     else:
         standing, cause, message = _of_absent(partition_log, head, served, withdrawal)
-    shadow = _shadow(head)
+    shadow = head.latest_kept("shadow", since_live=True) if head else None
     status = Status(
         asset_id=asset.id,
         partition=partition.key,
@@ -163,26 +198,14 @@ def resolve(
     return Resolved(status, served)
 
 
-def status(context: AssetContext, partition: Partition) -> Status:
-    return resolve(context, partition, Staleness()).status
-
-
 def command_for(contract: Contract, key: str, cause: Cause | None) -> str:
     """What to run next for a cause or, with none, to review a shadow."""
     name = _COMMANDS.get(cause, "incident") if cause else "diff"
     return shlex.join(["readiness", name, contract.file or "CONTRACT", "-p", key])
 
 
-def _shadow(head: Entry | None) -> str | None:
-    """The latest shadow, unless a version has gone live since it was built."""
-    since = head.live.entry if head and head.live else 0
-    shadows = [each for each in head.kept if each.role == "shadow" and each.entry > since] if head else []
-    return max(shadows, key=lambda each: each.entry).version if shadows else None
-
-
 def _serving(entry: Entry) -> Serving:
-    rows = entry.content.rows if entry.content else 0
-    return Serving(partition=entry.partition, version=entry.version or "", rows=rows, published_at=entry.at)
+    return Serving(partition=entry.partition, version=entry.version or "", rows=entry.rows, published_at=entry.at)
 
 
 def _met(now: datetime, head: Entry | None, due: datetime) -> bool | None:
@@ -283,34 +306,3 @@ def _of_absent(
     if served is None:
         return State.UNAVAILABLE, cause, f"{why}, and nothing can be served in its place.{impacts}"
     return State.DEGRADED, cause, f"{why}, so {served.partition} is served in its place.{impacts} {_NOT_FORMAL}"
-
-
-@dataclass(frozen=True)
-class Served:
-    """The rows are those of the version that `status.serving` names. Take either `table` or the stream `batches`."""
-
-    status: Status
-    batches: pyarrow.RecordBatchReader
-
-    @cached_property
-    def table(self) -> pyarrow.Table:
-        return self.batches.read_all()
-
-
-def read(context: AssetContext, partition: Partition, *, allow_degraded: bool = True) -> Served:
-    resolved = resolve(context, partition, Staleness(), count_rows=False)
-    if resolved.entry is None or (resolved.status.state == "degraded" and not allow_degraded):
-        raise UnavailableError(resolved.status.message)
-    return Served(resolved.status, context.store.read(resolved.entry))
-
-
-def stored_version(context: AssetContext, partition: Partition, version: str | None) -> Entry:
-    """The entry that describes a live, replaced, rejected or shadow version. None stands for the live one."""
-    log = context.log(partition)
-    entry = log.describing(version) if version else log.live()
-    if entry is None or entry.content is None:
-        raise UnavailableError(
-            f"{context.asset.id} {partition} holds no {f'version {version}' if version else 'live version'}. "
-            "`readiness history` lists its versions."
-        )
-    return entry

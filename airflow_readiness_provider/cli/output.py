@@ -7,13 +7,15 @@ from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from typing import Any, Self, TextIO, TypeVar
 
+from pydantic import BaseModel
+
 T = TypeVar("T")
 _stdout: ContextVar[TextIO] = ContextVar("stdout")
 _COLOURS = {
     **dict.fromkeys(("PASS", "published", "normal", "promoted", "valid", "caught"), "green"),
     **dict.fromkeys(("WARN", "warning", "degraded", "shadow", "not_ready", "stale"), "yellow"),
     **dict.fromkeys(("BLOCK", "blocked", "rejected", "unavailable", "failed", "missed"), "red"),
-    **dict.fromkeys(("UNKNOWN",), "magenta"),
+    "UNKNOWN": "magenta",
 }
 
 
@@ -65,17 +67,15 @@ class Output:
         if not self._as_json:
             self._draw()
 
-    def add(self, record: Mapping[str, Any], *rows: Sequence[object]) -> None:
+    def add(self, record: BaseModel | Mapping[str, Any], *rows: Sequence[object]) -> None:
+        """One result: as a record for --json, and as rows for the table."""
         if self._as_json:
-            print(json.dumps(record, allow_nan=False), file=stdout(), flush=True)
+            fields = record.model_dump(mode="json") if isinstance(record, BaseModel) else record
+            print(json.dumps(fields, allow_nan=False), file=stdout(), flush=True)
         self._rows += rows
 
     def note(self, text: str) -> None:
         self._notes.append(text)
-
-    def error(self, record: Mapping[str, Any], error: Exception) -> None:
-        print(f"error: {record['partition']}: {error}", file=sys.stderr)
-        self.add({**record, "error": str(error)})
 
     def _draw(self) -> None:
         from rich import box

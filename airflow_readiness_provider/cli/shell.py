@@ -1,6 +1,4 @@
-"""What all commands share: arguments, exit codes, and the loop over a range of partitions."""
-
-from __future__ import annotations
+"""What all commands share: registration, exit codes, and the loop over a range of partitions."""
 
 import functools
 import sys
@@ -8,21 +6,14 @@ import traceback
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal, ParamSpec
+from typing import Any, Literal, ParamSpec
 
 import typer
 
+from airflow_readiness_provider import errors
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.cli.output import Output, progress, reserved_stdout
-from airflow_readiness_provider.errors import (
-    ConflictError,
-    InputChangedError,
-    PartitionError,
-    ReadinessError,
-    UnavailableError,
-    UsageError,
-)
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 P = ParamSpec("P")
@@ -33,17 +24,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-ContractPath = Annotated[Path, typer.Argument(metavar="CONTRACT", help="The contract's YAML file.", show_default=False)]
-Keys = Annotated[list[str] | None, typer.Option("--partition", "-p", metavar="KEY", help="A key, or FIRST..LAST.")]
-Reason = Annotated[str | None, typer.Option(help="Why, for the ledger.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
-Force = Annotated[bool, typer.Option("--force", help="Let a degraded version replace a sound one.")]
-FormatOptions = Annotated[
-    list[str] | None,
-    typer.Option("--format", metavar="OPTION=VALUE", help="How to read FILE, as in delimiter=; or types.zip=VARCHAR."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, and nothing else.")]
-
 
 class Exit(IntEnum):
     OK = 0
@@ -52,21 +32,23 @@ class Exit(IntEnum):
     UNKNOWN = 3
 
     @classmethod
-    def of(cls, error: ReadinessError) -> Exit:
-        if isinstance(error, UsageError):
+    def of(cls, error: errors.ReadinessError) -> "Exit":
+        if isinstance(error, errors.UsageError):
             return cls.USAGE
-        return cls.HELD if isinstance(error, ConflictError | InputChangedError | UnavailableError) else cls.UNKNOWN
+        if isinstance(error, errors.ConflictError | errors.InputChangedError | errors.UnavailableError):
+            return cls.HELD
+        return cls.UNKNOWN
 
 
-def command(function: Callable[P, Exit]) -> Callable[P, None]:
-    """Register `NAME_command`, which returns its exit code, as the command NAME."""
+def command(function: Callable[P, Exit | None]) -> Callable[P, None]:
+    """Register `NAME_command`, which returns its exit code or None for success, as the command NAME."""
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         with reserved_stdout():
             try:
-                code = function(*args, **kwargs)
-            except ReadinessError as error:
+                code = function(*args, **kwargs) or Exit.OK
+            except errors.ReadinessError as error:
                 print(f"error: {error}", file=sys.stderr)
                 code = Exit.of(error)
             except BrokenPipeError:
@@ -84,13 +66,12 @@ def open_partitions(
     contract: Path, keys: Sequence[str] | None, default: Literal["only", "recorded", "empty"] = "only"
 ) -> tuple[AssetContext, list[Partition]]:
     """The asset, and the partitions that `-p` names. Without it: the `only` one, all that are `recorded`, or none."""
-
     context = open_asset(contract)
     partitioning = context.asset.partitioning
     if not keys and default != "only":
         return context, context.recorded_partitions() if default == "recorded" else []
     if not keys and partitioning.partitioned:
-        raise PartitionError(
+        raise errors.PartitionError(
             f"Name a partition, as in -p {partitioning.last_ended(context.now())}, or a range FIRST..LAST."
         )
     return context, sorted({each for key in keys or ["all"] for each in partitioning.parse_range(key)})
@@ -98,7 +79,7 @@ def open_partitions(
 
 def check_one_partition(partitions: Sequence[Partition], version: str | None, flag: str) -> None:
     if version and len(partitions) > 1:
-        raise UsageError(f"A version belongs to one partition. Give one key with {flag}.")
+        raise errors.UsageError(f"A version belongs to one partition. Give one key with {flag}.")
 
 
 def format_fields(options: list[str] | None) -> dict[str, Any]:
@@ -106,7 +87,7 @@ def format_fields(options: list[str] | None) -> dict[str, Any]:
     for option in options or ():
         name, equals, value = option.partition("=")
         if not equals:
-            raise UsageError(f"--format {option} has no value. Write OPTION=VALUE, as in encoding=cp1252.")
+            raise errors.UsageError(f"--format {option} has no value. Write OPTION=VALUE, as in encoding=cp1252.")
         if name.startswith("types."):
             fields["types"][name.removeprefix("types.")] = value
         else:
@@ -115,15 +96,16 @@ def format_fields(options: list[str] | None) -> dict[str, Any]:
 
 
 def for_each(
-    partitions: Sequence[Partition], output: Output, work: Callable[[Partition], Exit], **on_error: Any
+    partitions: Sequence[Partition], output: Output, work: Callable[[Partition], Exit | None], **on_error: Any
 ) -> Exit:
     """Go on past a partition that fails, and give the highest exit code. `on_error` adds fields to an error's JSON."""
     worst = Exit.OK
     with output:
         for partition in progress(partitions):
             try:
-                worst = max(worst, work(partition))
-            except ReadinessError as error:
-                output.error({"partition": partition.key, **on_error}, error)
+                worst = max(worst, work(partition) or Exit.OK)
+            except errors.ReadinessError as error:
+                print(f"error: {partition.key}: {error}", file=sys.stderr)
+                output.add({"partition": partition.key, **on_error, "error": str(error)})
                 worst = max(worst, Exit.of(error))
     return worst

@@ -177,9 +177,8 @@ class _Blocking:
 def row_file(folder: str, file: DataFile) -> RowFile:
     """The `name=value` folders below the partition's own are columns, which Spark leaves out of the files."""
     pairs = (each.partition("=") for each in file.path.split("/")[:-1] if "=" in each)
-    return RowFile(
-        f"{folder}/{file.path}", tuple((unquote(name), unquote(value)) for name, _, value in pairs), file.size
-    )
+    columns = tuple((unquote(name), unquote(value)) for name, _, value in pairs)
+    return RowFile(f"{folder}/{file.path}", columns, file.size)
 
 
 class NoFilesError(InputError):

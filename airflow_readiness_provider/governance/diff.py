@@ -1,8 +1,12 @@
 """How two stored versions of a partition differ: in schema, counts, gate values and rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Literal
 
-from pydantic import JsonValue
+import sqlglot
+from pydantic import Field, JsonValue
 from sqlglot import exp
 
 from airflow_readiness_provider.assets.context import AssetContext
@@ -12,22 +16,45 @@ from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import UnavailableError, UsageError
 from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import STAGED
+from airflow_readiness_provider.expressions.values import to_json
+from airflow_readiness_provider.gates import plan
+from airflow_readiness_provider.gates.measure import Engine
+from airflow_readiness_provider.gates.samples import MAX_COLUMNS
 from airflow_readiness_provider.gates.sensitive import hidden_among, sensitive_columns, without_hidden
-from airflow_readiness_provider.governance.row_diff import (
-    AFTER,
-    BEFORE,
-    RowCounts,
-    RowDiff,
-    RowDifference,
-    RowSample,
-    Shared,
-    shared_columns,
-)
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.messages import mentions, suggest
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import Content, Input
+from airflow_readiness_provider.schema.types import family, is_numeric
+
+BEFORE, AFTER = "before", "after"
+Row = dict[str, Any]
+
+
+class RowCounts(Record):
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    unchanged: int = 0
+
+
+class RowSample(Record):
+    """For a changed row, `before` and `after` hold only the columns that differ."""
+
+    change: Literal["added", "removed", "changed"]
+    key: dict[str, JsonValue]
+    before: dict[str, JsonValue] | None = None
+    after: dict[str, JsonValue] | None = None
+
+
+class RowDifference(Record):
+    """Over the columns that both versions have. `changed_columns` counts the keys in which each one changed."""
+
+    key: tuple[str, ...] = ()
+    rows: RowCounts
+    changed_columns: dict[str, int] = Field(default_factory=dict)
+    samples: tuple[RowSample, ...] = ()
 
 
 class Side(Record):
@@ -53,6 +80,24 @@ class Difference(RowDifference):
     after: Side
     columns: dict[str, Pair]
     metrics: dict[str, Pair]
+
+
+@dataclass(frozen=True)
+class SharedColumn:
+    """A column of both versions: its name and type in each, and the name that the queries give it."""
+
+    alias: str
+    names: tuple[str, str]
+    types: tuple[str, str]
+
+    @property
+    def name(self) -> str:
+        return self.names[1]
+
+    def select(self, side: int) -> str:
+        kinds, value = set(map(family, self.types)), plan.column(self.names[side])
+        comparable = (len(kinds) == 1 and kinds != {"json"}) or all(map(is_numeric, self.types))
+        return f"{(value if comparable else exp.cast(value, 'text')).sql('duckdb')} as {self.alias}"
 
 
 def diff(
@@ -89,12 +134,9 @@ def _choose(head: Entry, before: str | None, after: str | None) -> tuple[str | N
     live = head.live.version if head.live else None
     if before or after:
         return before or live, after or live
-    since = head.live.entry if head.live else 0
-    waiting = [each for each in head.kept if each.role in ("shadow", "rejected") and each.entry > since]
-    if waiting:
-        return live, max(waiting, key=lambda each: each.entry).version
-    replaced = [each for each in head.kept if each.role == "replaced"]
-    return max(replaced, key=lambda each: each.entry).version if replaced else None, live
+    if waiting := head.latest_kept("shadow", "rejected", since_live=True):
+        return live, waiting
+    return head.latest_kept("replaced"), live
 
 
 def _content(entry: Entry | None) -> Content:
@@ -103,7 +145,7 @@ def _content(entry: Entry | None) -> Content:
 
 def _side(head: Entry, entry: Entry) -> Side:
     kept = head.find_kept(entry.version)
-    return Side(version=entry.version or "", role=kept.role if kept else "live", rows=_content(entry).rows)
+    return Side(version=entry.version or "", role=kept.role if kept else "live", rows=entry.rows)
 
 
 def _paired(before: Mapping[str, JsonValue], after: Mapping[str, JsonValue]) -> dict[str, Pair]:
@@ -112,16 +154,15 @@ def _paired(before: Mapping[str, JsonValue], after: Mapping[str, JsonValue]) -> 
 
 def _gate_values(entry: Entry | None, hidden: frozenset[str]) -> dict[str, JsonValue]:
     """A gate such as max(salary) measures a value of its column, so those on sensitive columns are left out."""
-    return {
-        each.name: each.value
-        for each in (entry.results if entry else ())
-        if each.value is not None and not mentions(f"{each.expected} {' '.join(_bands(entry, each.value))}", hidden)
-    }
-
-
-def _bands(entry: Entry | None, value: JsonValue) -> list[str]:
-    """A band's result does not spell its term, but the metric that holds the same value does."""
-    return [name for name, each in entry.metrics.items() if each == value] if entry else []
+    if entry is None:
+        return {}
+    values: dict[str, JsonValue] = {}
+    for result in entry.results:
+        # A band's result does not name its term, but the metric that holds the same value does.
+        terms = [name for name, value in entry.metrics.items() if value == result.value]
+        if result.value is not None and not mentions(f"{result.expected} {' '.join(terms)}", hidden):
+            values[result.name] = result.value
+    return values
 
 
 def _compare_rows(
@@ -148,7 +189,7 @@ def _without_hidden(sample: RowSample, names: frozenset[str]) -> RowSample:
     return sample.model_copy(update={side: row and without_hidden(row, names) for side, row in rows.items()})
 
 
-def _key(contract: Contract, columns: Sequence[Shared], given: Sequence[str]) -> list[Shared]:
+def _key(contract: Contract, columns: Sequence[SharedColumn], given: Sequence[str]) -> list[SharedColumn]:
     known = {each.name.lower(): each for each in columns}
     for name in given:
         if name.lower() not in known:
@@ -162,3 +203,98 @@ def _unique_keys(contract: Contract) -> list[list[str]]:
     rules = [parse_rule(gate.expression, scope) for gate in contract.quality_gates.all if gate.expression]
     terms = [term for rule in rules for term in rule.terms if term.kind == "duplicate_count" and term.table == STAGED]
     return [[arg.name for arg in term.args] for term in terms if all(isinstance(arg, exp.Column) for arg in term.args)]
+
+
+def shared_columns(before: Mapping[str, str], after: Mapping[str, str]) -> list[SharedColumn]:
+    earlier = {name.lower(): name for name in before}
+    pairs = [(earlier[name.lower()], name) for name in after if name.lower() in earlier]
+    return [SharedColumn(f"c{index}", (old, new), (before[old], after[new])) for index, (old, new) in enumerate(pairs)]
+
+
+@dataclass(frozen=True)
+class RowDiff:
+    """Without a `key`, a row is its own key, so it can be added or removed but not changed."""
+
+    columns: Sequence[SharedColumn]
+    key: Sequence[SharedColumn]
+    hidden: frozenset[str]
+
+    def run(self, engine: Engine, rows_after: int, samples: int) -> RowDifference:
+        (totals,) = engine.fetch(self._totals())
+        gone, come, changed = (int(totals[name] or 0) for name in ("gone", "come", "changed"))
+        rows = engine.fetch(self._samples(samples)) if samples and (gone or come) else []
+        return RowDifference(
+            key=tuple(each.name for each in self.key),
+            rows=RowCounts(added=come - changed, removed=gone - changed, changed=changed, unchanged=rows_after - come),
+            changed_columns={each.name: int(totals[each.alias]) for each in self._values if totals[each.alias]},
+            samples=tuple(self._describe(rows)),
+        )
+
+    @property
+    def _values(self) -> list[SharedColumn]:
+        return [each for each in self.columns if each not in self.key] if self.key else []
+
+    @property
+    def _identity(self) -> str:
+        return ", ".join(each.alias for each in self.key or self.columns)
+
+    def _surplus(self) -> str:
+        """Each distinct row that the versions hold unequally often. `n` is positive if `after` has more of it."""
+        names = ", ".join(each.alias for each in self.columns)
+        both = " union all ".join(
+            f'select {", ".join(each.select(side) for each in self.columns)}, {sign} as n from "{table}"'
+            for side, (table, sign) in enumerate(((BEFORE, -1), (AFTER, 1)))
+        )
+        return f"(select {names}, sum(n) as n from ({both}) as sides group by {names} having sum(n) <> 0) as surplus"
+
+    def _totals(self) -> exp.Query:
+        aliases = [each.alias for each in self._values]
+        varies = "".join(
+            f", count(distinct {c}) + case when count({c}) < count(*) then 1 else 0 end > 1 as {c}" for c in aliases
+        )
+        counted = "".join(f", count(*) filter (where gone > 0 and come > 0 and {c}) as {c}" for c in aliases)
+        return _query(
+            "select sum(gone) as gone, sum(come) as come, "
+            f"sum(case when gone < come then gone else come end) as changed{counted} from ("
+            "select sum(case when n < 0 then -n else 0 end) as gone, "
+            f"sum(case when n > 0 then n else 0 end) as come{varies} from {self._surplus()} group by {self._identity}"
+            ") as keyed"
+        )
+
+    def _samples(self, limit: int) -> exp.Query:
+        """For each of the first keys, one row of each version. Sensitive values do not leave the engine."""
+        shown = "".join(f", {each.alias}" for each in self._visible(self.columns))
+        return _query(
+            f"select place, n{shown} from (select n{shown}, dense_rank() over (order by {self._identity}) as place, "
+            f"row_number() over (partition by {self._identity}, n > 0 order by n) as nth from {self._surplus()}"
+            f") as ranked where place <= {limit} and nth = 1 order by place, n"
+        )
+
+    def _visible(self, columns: Sequence[SharedColumn]) -> list[SharedColumn]:
+        return [each for each in columns if each.name.lower() not in self.hidden]
+
+    def _describe(self, rows: Sequence[Row]) -> Iterator[RowSample]:
+        values = self._visible(self._values if self.key else self.columns)
+        for _, group in groupby(rows, lambda row: row["place"]):
+            first, *second = group
+            key = _format_row(first, self._visible(self.key))
+            if second:
+                differing = [each for each in values if _differs(first[each.alias], second[0][each.alias])]
+                before, after = _format_row(first, differing), _format_row(second[0], differing)
+                yield RowSample(change="changed", key=key, before=before, after=after)
+            elif first["n"] > 0:
+                yield RowSample(change="added", key=key, after=_format_row(first, values))
+            else:
+                yield RowSample(change="removed", key=key, before=_format_row(first, values))
+
+
+def _differs(one: object, other: object) -> bool:
+    return one != other and repr(one) != repr(other)  # NaN is unequal to itself.
+
+
+def _format_row(row: Row, columns: Sequence[SharedColumn]) -> dict[str, JsonValue]:
+    return {each.name: to_json(row[each.alias]) for each in columns[:MAX_COLUMNS]}
+
+
+def _query(sql: str) -> exp.Query:
+    return sqlglot.parse_one(sql, dialect="duckdb", into=exp.Select)

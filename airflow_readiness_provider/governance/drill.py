@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from sqlglot import exp
-
+from airflow_readiness_provider import quoting
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.details import redacting
 from airflow_readiness_provider.assets.status import stored_version
@@ -48,40 +47,6 @@ class Fault:
 
     def __str__(self) -> str:
         return self.kind
-
-
-def faults(columns: Mapping[str, str], partition_column: str, partition: Partition) -> Iterator[Fault]:
-    """A fault of values is tried in each column that it could befall, since a gate on one does not guard another."""
-    # One row in a hundred stands twice and its neighbour is gone, so that no count gives the fault away.
-    yield Fault("duplicates", None, f"{_rows(f'{_ROW} % 100 <> 1')} union all {_rows(f'{_ROW} % 100 = 0')}")
-    yield Fault("lost_rows", None, _rows(f"{_ROW} % 10 >= 3"))
-    yield Fault("join_inflation", None, f"{_rows('true')} union all {_rows(f'{_ROW} % 2 = 0')}")
-    yield Fault("empty_load", None, _rows("false"))
-    data = {name: kind for name, kind in columns.items() if name.lower() != partition_column.lower()}
-    days = 1 if partition == ALL else max(1, round((partition.end - partition.start).total_seconds() / 86_400))
-    for name, kind in data.items():
-        column = exp.column(name, quoted=True).sql("duckdb")
-        yield _changed("nulls", name, f"if({_ROW} % 20 = 0, null, {column})")
-        if is_numeric(kind):
-            yield _changed("unit_change", name, f"coalesce(try_cast({column}::double * 100 as {kind}), {column})")
-        elif kind == "VARCHAR":
-            yield _changed("unknown_category", name, f"if({_ROW} % 100 = 0, 'UNKNOWN-CATEGORY', {column})")
-    for name, kind in _dated(data) or _dated(columns):
-        column = exp.column(name, quoted=True).sql("duckdb")
-        yield _changed("shifted_date", name, f"({column} - interval {days} day)::{kind}")
-
-
-def _dated(columns: Mapping[str, str]) -> list[tuple[str, str]]:
-    return [(name, kind) for name, kind in columns.items() if family(kind) in ("date", "timestamp", "timestamptz")]
-
-
-def _rows(condition: str) -> str:
-    return f"select * exclude ({_ROW}) from {_NUMBERED} where {condition}"
-
-
-def _changed(kind: FaultKind, name: str, value: str) -> Fault:
-    column = exp.column(name, quoted=True).sql("duckdb")
-    return Fault(kind, name, f"select * exclude ({_ROW}) replace ({value} as {column}) from {_NUMBERED}")
 
 
 class FaultReport(Record):
@@ -127,10 +92,8 @@ def drill(
     _check_known("fault", kinds, get_args(FaultKind))
     _check_known("gate", expected, [*names, *BUILT_IN])
     _check_known("column", columns, live.content.columns)
-    inputs = [
-        *open_inputs(InputRequirements.of(contract), live.inputs, context.adapters),
-        Input(GOOD, context.store.rows([live])),
-    ]
+    inputs = open_inputs(InputRequirements.of(contract), live.inputs, context.adapters)
+    inputs.append(Input(GOOD, context.store.rows([live])))
     history = history_of(context, partition)
     types = context.asset_log.state().known_types()
     with redacting(contract), sandbox.workspace(partition, inputs, types) as workspace:
@@ -171,6 +134,38 @@ def drill(
 def _check_known(what: str, given: Collection[str], known: Collection[str]) -> None:
     if unknown := next((name for name in given if name not in known), None):
         raise UsageError(f"There is no {what} '{unknown}'. {suggest(unknown, known)}")
+
+
+def faults(columns: Mapping[str, str], partition_column: str, partition: Partition) -> Iterator[Fault]:
+    """A fault of values is tried in each column that it could befall, since a gate on one does not guard another."""
+    # One row in a hundred stands twice and its neighbour is gone, so that no count gives the fault away.
+    yield Fault("duplicates", None, f"{_rows(f'{_ROW} % 100 <> 1')} union all {_rows(f'{_ROW} % 100 = 0')}")
+    yield Fault("lost_rows", None, _rows(f"{_ROW} % 10 >= 3"))
+    yield Fault("join_inflation", None, f"{_rows('true')} union all {_rows(f'{_ROW} % 2 = 0')}")
+    yield Fault("empty_load", None, _rows("false"))
+    data = {name: kind for name, kind in columns.items() if name.lower() != partition_column.lower()}
+    days = 1 if partition == ALL else max(1, round((partition.end - partition.start).total_seconds() / 86_400))
+    for name, kind in data.items():
+        column = quoting.name(name)
+        yield _changed("nulls", name, f"if({_ROW} % 20 = 0, null, {column})")
+        if is_numeric(kind):
+            yield _changed("unit_change", name, f"coalesce(try_cast({column}::double * 100 as {kind}), {column})")
+        elif kind == "VARCHAR":
+            yield _changed("unknown_category", name, f"if({_ROW} % 100 = 0, 'UNKNOWN-CATEGORY', {column})")
+    for name, kind in _dated(data) or _dated(columns):
+        yield _changed("shifted_date", name, f"({quoting.name(name)} - interval {days} day)::{kind}")
+
+
+def _dated(columns: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, kind) for name, kind in columns.items() if family(kind) in ("date", "timestamp", "timestamptz")]
+
+
+def _rows(condition: str) -> str:
+    return f"select * exclude ({_ROW}) from {_NUMBERED} where {condition}"
+
+
+def _changed(kind: FaultKind, name: str, value: str) -> Fault:
+    return Fault(kind, name, f"select * exclude ({_ROW}) replace ({value} as {quoting.name(name)}) from {_NUMBERED}")
 
 
 def _report(kind: FaultKind, tripped: dict[Fault, list[GateResult]]) -> FaultReport:

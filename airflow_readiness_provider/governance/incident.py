@@ -1,6 +1,7 @@
-"""Everything that the ledger knows of one partition, as one report."""
+"""Everything that the ledger knows of one partition, as one report, and that report as Markdown."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from airflow_readiness_provider.assets.context import AssetContext
@@ -66,7 +67,7 @@ def incident(context: AssetContext, partition: Partition, catalog: Catalog) -> I
     ]
     timeline = sorted([*map(_of_partition, entries), *reversed(noted)], key=lambda event: event.at)
     built = [each for each in entries if each.content and not each.origin]
-    downstream = list(_downstream(catalog, context.asset.id))
+    downstream = _downstream(catalog, context.asset.id)
     consumers = (name for each in downstream for name in catalog.contracts[each].asset.consumers)
     return Incident(
         asset_id=context.asset.id,
@@ -84,11 +85,11 @@ def incident(context: AssetContext, partition: Partition, catalog: Catalog) -> I
     )
 
 
-def _downstream(catalog: Catalog, asset_id: str) -> Iterator[str]:
+def _downstream(catalog: Catalog, asset_id: str) -> list[str]:
     reached = [asset_id]
     for each in reached:
         reached += [name for name in catalog.downstream(each) if name not in reached]
-    yield from reached[1:]
+    return reached[1:]
 
 
 def _of_partition(entry: Entry) -> Event:
@@ -108,8 +109,58 @@ def _attempted(entry: Entry) -> Attempted:
     return Attempted(
         version=entry.version,
         outcome=entry.kind,
-        rows=entry.content.rows if entry.content else 0,
+        rows=entry.rows,
         rule_version=entry.rule_version,
         inputs=entry.pins,
         results=entry.results,
     )
+
+
+def incident_markdown(report: Incident) -> str:
+    return "\n".join(_lines(report))
+
+
+def _lines(report: Incident) -> Iterator[str]:
+    status = report.status
+    yield f"# {_escaped(report.asset_id)} {report.partition}\n"
+    yield f"**{status.state}.** {_escaped(status.message)}\n"
+    yield f"- Owner: {_escaped(status.owner)}"
+    yield f"- Consumers affected: {_escaped(', '.join(report.consumers) or 'none named')}"
+    yield f"- Assets downstream: {_escaped(', '.join(report.downstream_assets) or 'none in the folder')}"
+    yield from _events("Timeline", report.timeline)
+    runs = ((each.dag_id, each.run_id, each.task_id, each.actor, each.log_url) for each in report.runs)
+    yield from _table("## Runs", ("DAG", "Run", "Task", "By", "Log"), runs)
+    for each in report.versions:
+        yield f"\n## Version {each.version}\n"
+        yield f"{each.outcome}, {each.rows:,} rows, rules {each.rule_version}"
+        inputs = [(s.input, s.key, s.version or s.fingerprint, s.rows) for pin in each.inputs for s in pin.snapshots]
+        inputs += [(pin.input, key, "missing", None) for pin in each.inputs for key in pin.missing]
+        yield from _table("### Inputs", ("Input", "Key", "Version", "Rows"), inputs)
+        results = ((r.name, r.status, r.expected, r.actual, r.compared, r.action) for r in each.results)
+        yield from _table("### Results", ("Gate", "Status", "Expected", "Actual", "Compared", "Action"), results)
+    rules = (
+        (r.version, r.first_used, r.revision.approver, r.revision.reason, "; ".join(r.changes)) for r in report.rules
+    )
+    yield from _table("## Rule versions", ("Version", "First used", "Approver", "Reason", "Changes"), rules)
+    yield from _events("Alerts", report.alerts)
+    yield from _events("Waivers", report.waivers)
+    yield from _events("Actions taken", report.actions)
+
+
+def _events(title: str, events: Iterable[Event]) -> Iterator[str]:
+    rows = ((each.at, each.kind, each.by, each.version, each.detail) for each in events)
+    return _table(f"## {title}", ("At (UTC)", "What", "By", "Version", "Detail"), rows)
+
+
+def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    lines = [f"| {' | '.join(map(_escaped, row))} |" for row in rows]
+    yield f"\n{title}\n"
+    yield from [f"| {' | '.join(columns)} |", "|" + "---|" * len(columns), *lines] if lines else ["None."]
+
+
+def _escaped(value: object) -> str:
+    """Users' text stays text: no markup, and no line break that would end a table's row."""
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    plain = " ".join(("" if value is None else str(value)).split())
+    return re.sub(r"([\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w))", r"\\\1", plain)

@@ -3,21 +3,12 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from typing import Any
 from zoneinfo import ZoneInfo
-
-from pydantic import JsonValue
 
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.errors import ContractError, DamagedLedgerError, PartitionError
-from airflow_readiness_provider.ledger.asset_state import (
-    ASSET_LOG,
-    AssetEntry,
-    AssetState,
-    EventKind,
-    Identity,
-    StateChange,
-)
-from airflow_readiness_provider.ledger.entries import Author
+from airflow_readiness_provider.ledger.asset_state import ASSET_LOG, AssetEntry, AssetState, Identity, StateChange
 from airflow_readiness_provider.ledger.logs import Log, PartitionLog
 from airflow_readiness_provider.ledger.ports import Ledger
 from airflow_readiness_provider.partitioning.partitions import Partition
@@ -51,18 +42,8 @@ class AssetLog(Log[AssetEntry]):
         head = self.head()
         return self._checked_state(head, self._chain_to(head))
 
-    def append(
-        self,
-        kind: EventKind,
-        update: Callable[[AssetState], AssetState | None],
-        author: Author,
-        at: datetime,
-        *,
-        partition: str | None = None,
-        reason: str | None = None,
-        details: dict[str, JsonValue] | None = None,
-    ) -> AssetEntry | None:
-        """Record the state that `update` makes of the latest one. If it gives None, nothing is recorded."""
+    def append(self, update: Callable[[AssetState], AssetState | None], **event: Any) -> AssetEntry | None:
+        """Record an event, with the state that `update` makes of the latest one. If it gives None, record nothing."""
 
         def following(head: AssetEntry | None) -> AssetEntry | None:
             chain = self._chain_to(head)
@@ -72,18 +53,7 @@ class AssetLog(Log[AssetEntry]):
             state = state.replace(identity=identity_of(self._ref))
             number = head.number + 1 if head else 1
             change = _change(chain, number, state)
-            return AssetEntry(
-                asset=self.asset,
-                number=number,
-                at=at,
-                author=author,
-                kind=kind,
-                partition=partition,
-                reason=reason,
-                details=details or {},
-                state=None if change else state,
-                change=change,
-            )
+            return AssetEntry(**event, asset=self.asset, number=number, state=None if change else state, change=change)
 
         return self._append(following)
 

@@ -1,10 +1,8 @@
 """What the asset's own log holds: waivers, holds, open alerts, and all else that belongs to no single version."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 from pydantic_core import to_jsonable_python
@@ -98,6 +96,32 @@ class OwedCallback(Record):
     error: str | None = None
 
 
+class OpenAlert(Record):
+    """An alert whose cause has not passed. `gates` are those that failed; others failing is another cause."""
+
+    id: str
+    partition: str
+    cause: Cause
+    gates: tuple[str, ...] = ()
+    reason: str
+    raised_at: datetime
+    log_url: str | None = None
+    sent_at: datetime | None = None
+    acknowledged_by: str | None = None
+    escalated: bool = False
+
+
+class Silence(Record):
+    """Until then, alerts of this cause are recorded for any partition, and not sent."""
+
+    cause: Cause
+    gates: tuple[str, ...] = ()
+    until: datetime
+
+    def covers(self, alert: OpenAlert, now: datetime) -> bool:
+        return now < self.until and (self.cause, self.gates) == (alert.cause, alert.gates)
+
+
 class AssetState(Record):
     """Only what is still in force or open, so that the state does not grow with the asset's age.
 
@@ -118,7 +142,7 @@ class AssetState(Record):
     announced: int = 0
     restated: tuple[str, ...] = ()
 
-    def replace(self, **changes: Any) -> AssetState:
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
     def known_types(self) -> dict[str, dict[str, str]]:
@@ -154,7 +178,7 @@ class StateChange(Record):
     values: dict[str, JsonValue]
 
     @classmethod
-    def between(cls, old: AssetState, new: AssetState, base: int) -> StateChange:
+    def between(cls, old: AssetState, new: AssetState, base: int) -> Self:
         lists, values = {}, {}
         for name, now in new:
             before = getattr(old, name)
@@ -202,7 +226,7 @@ class AssetEntry(Logged):
     change: StateChange | None = None
 
     @model_validator(mode="after")
-    def _check_state(self) -> AssetEntry:
+    def _check_state(self) -> Self:
         if self.state is None and (self.change is None or self.change.base >= self.number):
             raise ValueError("it holds no state")
         return self
@@ -210,29 +234,3 @@ class AssetEntry(Logged):
     def concerns(self, key: str) -> bool:
         listed = self.details.get("partitions")
         return key in listed if isinstance(listed, list) and listed else self.partition in (None, key)
-
-
-class OpenAlert(Record):
-    """An alert whose cause has not passed. `gates` are those that failed; others failing is another cause."""
-
-    id: str
-    partition: str
-    cause: Cause
-    gates: tuple[str, ...] = ()
-    reason: str
-    raised_at: datetime
-    log_url: str | None = None
-    sent_at: datetime | None = None
-    acknowledged_by: str | None = None
-    escalated: bool = False
-
-
-class Silence(Record):
-    """Until then, alerts of this cause are recorded for any partition, and not sent."""
-
-    cause: Cause
-    gates: tuple[str, ...] = ()
-    until: datetime
-
-    def covers(self, alert: OpenAlert, now: datetime) -> bool:
-        return now < self.until and (self.cause, self.gates) == (alert.cause, alert.gates)

@@ -13,6 +13,7 @@ from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.readiness.pins import Pin, Pins
 from airflow_readiness_provider.schema.rows import Content
 
+E = TypeVar("E", bound="Logged")
 FORMAT = 2
 Kind = Literal[
     "staged",
@@ -80,6 +81,10 @@ class Change(Record):
     def degraded(self) -> bool:
         return any(pin.degraded for pin in self.pins)
 
+    @property
+    def rows(self) -> int:
+        return self.content.rows if self.content else 0
+
 
 class Live(Record):
     """`entry` is the number of the entry that made the version live, which also describes it."""
@@ -135,6 +140,12 @@ class Entry(Change, Logged):
     def find_kept(self, version: str | None) -> Kept | None:
         return next((each for each in self.kept if each.version == version), None)
 
+    def latest_kept(self, *roles: Role, since_live: bool = False) -> str | None:
+        """The latest kept version in one of these roles. With `since_live`, only one that is newer than the live."""
+        since = self.live.entry if self.live and since_live else 0
+        found = [each for each in self.kept if each.role in roles and each.entry > since]
+        return max(found, key=lambda each: each.entry).version if found else None
+
 
 def advance(head: Entry | None, change: Change, *, asset: str, partition: str, author: Author, at: datetime) -> Entry:
     """The entry that follows `head`. Raises ConflictError if the change no longer applies."""
@@ -155,7 +166,8 @@ def advance(head: Entry | None, change: Change, *, asset: str, partition: str, a
     elif change.kind == "staged" or (change.kind in _ROLE_AFTER and version in kept and kept[version].role == "staged"):
         kept[version] = Kept(version=version, role=_ROLE_AFTER[change.kind], entry=number, since=at)
     # A rejection stays the news until something goes live: a rerun that is merely late or broken does not undo it.
-    if change.kind == "rejected" or (change.kind in ("failed", "not_ready") and not _rejected(last_failure)):
+    was_rejected = last_failure is not None and last_failure.kind == "rejected"
+    if change.kind == "rejected" or (change.kind in ("failed", "not_ready") and not was_rejected):
         last_failure = FailedAttempt(kind=change.kind, entry=number, reason=change.reason, retryable=change.retryable)
     return Entry(
         **{name: getattr(change, name) for name in Change.model_fields},
@@ -190,13 +202,6 @@ def _check_applies(change: Change, partition: str, live: Live | None, kept: Kept
             f"Version {version} of {partition} is {role}, and '{change.kind}' needs one that is "
             f"{' or '.join(_ROLES_BEFORE[change.kind])}. `readiness history` lists the versions."
         )
-
-
-def _rejected(attempt: FailedAttempt | None) -> bool:
-    return attempt is not None and attempt.kind == "rejected"
-
-
-E = TypeVar("E", bound=Logged)
 
 
 def decode(model: type[E], text: str, where: str) -> E:

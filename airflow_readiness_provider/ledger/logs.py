@@ -3,27 +3,20 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic
 
-from airflow_readiness_provider.errors import (
-    ContractError,
-    DamagedLedgerError,
-    FormatError,
-    OutcomeUnknownError,
-    StoreError,
-)
-from airflow_readiness_provider.ledger.entries import Author, Change, Entry, Logged, advance, decode
+from airflow_readiness_provider import errors
+from airflow_readiness_provider.ledger.entries import Author, Change, E, Entry, Logged, advance, decode
 from airflow_readiness_provider.ledger.ports import Ledger
 from airflow_readiness_provider.retries import retry
 
-E = TypeVar("E", bound=Logged)
 MAX_RACES = 200
 MAX_FAULTS = 3
 
 Write = Callable[[E], bool]
 
 
-class _LostRaceError(StoreError):
+class _LostRaceError(errors.StoreError):
     """Another writer appended an entry with this number first."""
 
 
@@ -43,7 +36,7 @@ class Log(Generic[E]):
     def entry(self, number: int) -> E:
         text = self.ledger.entry(self.name, number)
         if text is None:
-            raise DamagedLedgerError.of(f"{self.asset} {self.name}", number, "a later one exists")
+            raise errors.DamagedLedgerError.of(f"{self.asset} {self.name}", number, "a later one exists")
         return self._decode(text)
 
     def backwards(self) -> Iterator[E]:
@@ -63,7 +56,7 @@ class Log(Generic[E]):
         """The entries from `last` back to `first`."""
         try:
             return [self.entry(number) for number in range(last, max(first - 1, 0), -1)]
-        except DamagedLedgerError:
+        except errors.DamagedLedgerError:
             # Only the later entries can tell whether a repair has accounted for the loss.
             return [each for each in self.backwards() if first <= each.number <= last]
 
@@ -75,7 +68,7 @@ class Log(Generic[E]):
         # In format 1, a contract that named the wrong store could record its refused tries in a partition's log.
         stray = entry.format == 1 and isinstance(entry, Entry) and entry.live is None
         if entry.asset != self.asset and not stray:
-            raise ContractError(
+            raise errors.ContractError(
                 f"This store belongs to {entry.asset}, not {self.asset}. Give each asset its own store."
             )
         return entry  # type: ignore[return-value]
@@ -104,23 +97,23 @@ class Log(Generic[E]):
             try:
                 if write(entry) if write else self.ledger.append(self.name, entry.number, entry.model_dump_json()):
                     return True
-            except FormatError:
+            except errors.FormatError:
                 raise
-            except StoreError as error:
+            except errors.StoreError as error:
                 failure = error
             try:
                 stored = self.ledger.entry(self.name, entry.number)
-            except StoreError as error:
+            except errors.StoreError as error:
                 stored, failure = None, error
             if stored is not None:
                 return self._decode(stored).id == entry.id
             # Even an entry that is absent now may be on its way, in a request that timed out.
-            raise OutcomeUnknownError(
+            raise errors.OutcomeUnknownError(
                 f"{failure} Entry {entry.number} of {self.asset} {self.name} may or may not be recorded; "
                 "`readiness history` tells."
             )
 
-        return retry(write_and_confirm, OutcomeUnknownError, tries=MAX_FAULTS, pause=0.1)
+        return retry(write_and_confirm, errors.OutcomeUnknownError, tries=MAX_FAULTS, pause=0.1)
 
 
 class PartitionLog(Log[Entry]):

@@ -1,11 +1,9 @@
 """Lengths of time such as `90m`, `8h` or `2d`."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from typing import Any
+from typing import Any, Self
 
 from pydantic_core import core_schema
 
@@ -29,8 +27,8 @@ class Duration:
     seconds: int = 0
 
     @classmethod
-    def parse(cls, value: object) -> Duration:
-        if isinstance(value, Duration):
+    def parse(cls, value: object) -> Self:
+        if isinstance(value, cls):
             return value
         if isinstance(value, timedelta) and value >= timedelta(0):
             return cls(value.days, value.seconds)

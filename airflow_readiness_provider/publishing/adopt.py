@@ -19,7 +19,7 @@ from airflow_readiness_provider.ledger.details import without_values
 from airflow_readiness_provider.ledger.entries import Change
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.publishing.build import BuildResult, build, remember_types
+from airflow_readiness_provider.publishing.build import build, remember_types
 from airflow_readiness_provider.publishing.commit import abandon_version, begin, commit, finish_swap
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pins import Pins
@@ -52,10 +52,11 @@ def adopt(context: AssetContext, partition: Partition, existing: Existing | None
         return Adopted(partition=partition.key, status="skipped", version=live.version, message="it has a live version")
     if existing is None:
         return Adopted(partition=partition.key, status="absent", message="the source holds nothing for it")
-    rows, contract = existing.rows(), context.contract
-    version, _ = begin(context, partition, Pins(partition=partition.key))
+    rows, contract, pins = existing.rows(), context.contract, Pins(partition=partition.key)
+    version, _ = begin(context, partition, pins)
     try:
-        built = _build(context, partition, version, rows)
+        alone = replace(context, contract=_without_inputs(contract, partition))
+        built = build(alone, InputRequirements.of(alone.contract), partition, pins, version, rows, OutsideResults())
         if existing.count not in (None, built.report.content.rows):
             raise InputChangedError(
                 f"The source had {existing.count:,} rows for {partition}, and {built.report.content.rows:,} were "
@@ -93,20 +94,15 @@ def adopt(context: AssetContext, partition: Partition, existing: Existing | None
     )
 
 
-def _build(context: AssetContext, partition: Partition, version: str, rows: Rows) -> BuildResult:
-    """Runs the gates that need only the rows. None of them may set a row aside."""
-    contract = context.contract
+def _without_inputs(contract: Contract, partition: Partition) -> Contract:
+    """The contract with only the gates that need nothing but the rows. None of them may set a row aside."""
     gates = tuple(
         gate.model_copy(update={"on_failure": "block_publish"}) if gate.on_failure == "quarantine" else gate
         for gate in contract.quality_gates.all
         if _stands_alone(gate, contract, partition)
     )
     quality = contract.quality_gates.model_copy(update={"hard": gates, "soft": ()})
-    alone = contract.model_copy(update={"dependencies": (), "quality_gates": quality})
-    pins = Pins(partition=partition.key)
-    return build(
-        replace(context, contract=alone), InputRequirements.of(alone), partition, pins, version, rows, OutsideResults()
-    )
+    return contract.model_copy(update={"dependencies": (), "quality_gates": quality})
 
 
 def _stands_alone(gate: Gate, contract: Contract, partition: Partition) -> bool:

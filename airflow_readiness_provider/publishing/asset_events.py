@@ -8,15 +8,12 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.ledger.asset_log import partition_named
 from airflow_readiness_provider.partitioning.durations import Duration
 
-Versions = Mapping[str, str | None]
-"""Versions by the keys of their partitions."""
-
 
 @dataclass(frozen=True)
 class PendingEvents:
     """The live versions that are owed an event. They settle the asset's log up to entry `read_up_to`, if not 0."""
 
-    versions: Versions
+    versions: Mapping[str, str | None]
     read_up_to: int = 0
 
 
@@ -30,7 +27,7 @@ def pending_events(context: AssetContext, lookback: Duration) -> PendingEvents:
     done = context.asset_log.state().announced
     # The first sweep does not announce the asset's whole past.
     since = None if done else lookback.before(context.now())
-    owed: defaultdict[str, list[object]] = defaultdict(list)
+    queued: defaultdict[str, list[object]] = defaultdict(list)
     emitted: dict[str, object] = {}
     latest = 0
     for entry in context.asset_log.backwards():
@@ -41,14 +38,14 @@ def pending_events(context: AssetContext, lookback: Duration) -> PendingEvents:
         if entry.kind == "recomputed" and isinstance(versions := entry.details["versions"], dict):
             emitted |= versions
         elif entry.kind == "swap" and entry.partition and emitted.get(entry.partition) != entry.details["version"]:
-            owed[entry.partition].append(entry.details["version"])
+            queued[entry.partition].append(entry.details["version"])
     found = {}
-    for key in sorted(owed):
+    for key in sorted(queued):
         partition = partition_named(context.asset, key)
         live = context.log(partition).live() if partition else None
-        if live and live.version in owed[key]:
+        if live and live.version in queued[key]:
             found[key] = live.version
-    return PendingEvents(found, latest if owed or latest > done + 1 else 0)
+    return PendingEvents(found, latest if queued or latest > done + 1 else 0)
 
 
 def mark_announced(context: AssetContext, emitted: PendingEvents) -> None:

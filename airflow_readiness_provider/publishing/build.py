@@ -38,15 +38,6 @@ class BuildResult:
         return VersionDetails(reason=reason, metrics=self.report.private_metrics)
 
 
-def rows_of(context: AssetContext, partition: Partition) -> QueryRows:
-    if context.asset.sql is None:
-        raise UsageError(
-            f"There are no rows to publish for {context.asset.id}. Give the contract an asset.sql, or pass source= "
-            "(--from on the command line), or use @task.publish."
-        )
-    return QueryRows(bind_text(context.asset.sql, partition, context.asset.partitioning))
-
-
 def build(
     context: AssetContext,
     needs: InputRequirements,
@@ -71,9 +62,8 @@ def build(
         staged = time.perf_counter()
         history = history_of(context, partition)
         reported = outside.for_version(workspace, partition)
-        report = GateRun(context.contract, partition, workspace, content, history, empty, reported).run(
-            workspace.quarantine
-        )
+        gates = GateRun(context.contract, partition, workspace, content, history, empty, reported)
+        report = gates.run(workspace.quarantine)
         changes = drift(context, partition, report.content, workspace)
         unlisted = reported.unlisted(context.contract.quality_gates.all)
         report = replace(report, results=(*report.results, *changes, *unlisted))
@@ -90,6 +80,15 @@ def _widened(earlier: Types, now: Types) -> Iterator[str]:
         for column, kind in columns.items():
             if (before := earlier.get(name, {}).get(column, kind)) != kind:
                 yield f"Column '{column}' of {name} was {before} in earlier partitions, and is {kind} from now on."
+
+
+def rows_of(context: AssetContext, partition: Partition) -> QueryRows:
+    if context.asset.sql is None:
+        raise UsageError(
+            f"There are no rows to publish for {context.asset.id}. Give the contract an asset.sql, or pass source= "
+            "(--from on the command line), or use @task.publish."
+        )
+    return QueryRows(bind_text(context.asset.sql, partition, context.asset.partitioning))
 
 
 def remember_types(context: AssetContext, partition: Partition, types: Types) -> None:

@@ -4,20 +4,9 @@ import logging
 import uuid
 from contextlib import suppress
 
+from airflow_readiness_provider import errors
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.details import redacting, store_details
-from airflow_readiness_provider.errors import (
-    AccessError,
-    ConflictError,
-    FormatError,
-    FrozenError,
-    InputChangedError,
-    InputError,
-    ReadinessError,
-    SourceError,
-    StoreError,
-    UsageError,
-)
 from airflow_readiness_provider.ledger.details import VersionDetails, from_format_1
 from airflow_readiness_provider.ledger.entries import Change, Entry, Kind
 from airflow_readiness_provider.ledger.ports import ChecksPublish, Guard, unguarded
@@ -28,6 +17,7 @@ from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.retries import retry
 
 _BAD_ROWS = "The rows could not be read or stored. `readiness incident` gives the whole error, until gc."
+_REFUSALS = (errors.UsageError, errors.AccessError, errors.FrozenError, errors.InputChangedError, errors.SourceError)
 
 log = logging.getLogger(__name__)
 
@@ -48,60 +38,20 @@ def commit(
     try:
         with redacting(context.contract):
             return context.record(partition, store_details(context, partition, change, details), guard)
-    except (UsageError, AccessError, FrozenError, InputChangedError, SourceError) as error:
-        with suppress(ReadinessError):
+    except _REFUSALS as error:
+        with suppress(errors.ReadinessError):
             _withdraw(context, partition, version, error)
         raise
-    except ConflictError as error:
+    except errors.ConflictError as error:
         abandon_version(context, partition, version, error)
         raise
-
-
-def _withdraw(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
-    """A refusal can follow a try whose reply was lost. Once `failed` is recorded, that try can no longer land."""
-
-    def decide(head: Entry | None) -> Change | None:
-        kept = head.find_kept(version) if head else None
-        return _failure(context, partition, version, error) if kept and kept.role == "staged" else None
-
-    if context.log(partition).append_decided(decide, context.author, context.now()):
-        context.store.delete(partition.key, version)
-
-
-def abandon_version(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
-    """No commit of this version is under way, so its rows can go. They go first, since the disk may be full."""
-    with suppress(ReadinessError):
-        context.store.delete(partition.key, version)
-    with suppress(ReadinessError):
-        context.record(partition, _failure(context, partition, version, error))
-
-
-def _failure(context: AssetContext, partition: Partition, version: str, error: Exception) -> Change:
-    change = Change(kind="failed", version=version, reason=reason_of(error), retryable=is_retryable(error))
-    whole = message_of(error)
-    return store_details(context, partition, change, VersionDetails(reason=whole if whole != change.reason else None))
-
-
-def is_retryable(error: Exception) -> bool:
-    """Whether the cause lay in neither the rows nor the contract, so that the same run can work when tried again."""
-    return isinstance(error, StoreError | SourceError | InputChangedError | ConflictError)
-
-
-def message_of(error: Exception) -> str:
-    """The text of an error from a user's own function could hold anything, so only its type is passed on."""
-    return str(error) if isinstance(error, ReadinessError) else f"The build raised {type(error).__name__}."
-
-
-def reason_of(error: Exception) -> str:
-    """What the ledger may say of an error. One about rows can quote them anywhere in its text."""
-    return _BAD_ROWS if isinstance(error, InputError) else without_quotes(message_of(error))
 
 
 def finish_swap(context: AssetContext, partition: Partition, entry: Entry) -> None:
     """Bring outside readers to the committed version. Every swap ends here."""
     try:
-        retry(lambda: context.store.sync_readers(partition.key), StoreError, tries=3, pause=0.1)
-    except (StoreError, AccessError, UsageError) as error:
+        retry(lambda: context.store.sync_readers(partition.key), errors.StoreError, tries=3, pause=0.1)
+    except (errors.StoreError, errors.AccessError, errors.UsageError) as error:
         raise type(error)(
             f"Version {entry.version} of {partition} is committed, but readers without this package may still see the "
             f"one before. {error} The next publish or gc of this partition mends that."
@@ -114,9 +64,9 @@ def catch_up_readers(context: AssetContext, partition: Partition) -> None:
     context.check_store()
     try:
         context.store.sync_readers(partition.key)
-    except FormatError:
+    except errors.FormatError:
         raise
-    except StoreError as error:
+    except errors.StoreError as error:
         log.warning("Readers of %s without this package may be behind the ledger: %s", partition, error)
 
 
@@ -136,3 +86,43 @@ def make_live(
         entry = context.record(partition, change)
     finish_swap(context, partition, entry)
     return entry
+
+
+def abandon_version(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
+    """No commit of this version is under way, so its rows can go. They go first, since the disk may be full."""
+    with suppress(errors.ReadinessError):
+        context.store.delete(partition.key, version)
+    with suppress(errors.ReadinessError):
+        context.record(partition, _failure(context, partition, version, error))
+
+
+def _withdraw(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
+    """A refusal can follow a try whose reply was lost. Once `failed` is recorded, that try can no longer land."""
+
+    def decide(head: Entry | None) -> Change | None:
+        kept = head.find_kept(version) if head else None
+        return _failure(context, partition, version, error) if kept and kept.role == "staged" else None
+
+    if context.log(partition).append_decided(decide, context.author, context.now()):
+        context.store.delete(partition.key, version)
+
+
+def _failure(context: AssetContext, partition: Partition, version: str, error: Exception) -> Change:
+    change = Change(kind="failed", version=version, reason=reason_of(error), retryable=is_retryable(error))
+    whole = message_of(error)
+    return store_details(context, partition, change, VersionDetails(reason=whole if whole != change.reason else None))
+
+
+def is_retryable(error: Exception) -> bool:
+    """Whether the cause lay in neither the rows nor the contract, so that the same run can work when tried again."""
+    return isinstance(error, errors.StoreError | errors.SourceError | errors.InputChangedError | errors.ConflictError)
+
+
+def message_of(error: Exception) -> str:
+    """The text of an error from a user's own function could hold anything, so only its type is passed on."""
+    return str(error) if isinstance(error, errors.ReadinessError) else f"The build raised {type(error).__name__}."
+
+
+def reason_of(error: Exception) -> str:
+    """What the ledger may say of an error. One about rows can quote them anywhere in its text."""
+    return _BAD_ROWS if isinstance(error, errors.InputError) else without_quotes(message_of(error))

@@ -76,7 +76,7 @@ def _measure(context: AssetContext, partition: Partition, entry: Entry, rule: Ru
     read = [each for each in context.contract.dependencies if each.name.lower() in names]
     inputs = list(inputs_still_pinned(context.asset.partitioning, read, entry.inputs, context.adapters))
     counts_quarantine = any(term.kind == "quarantined_count" for term in rule.terms)
-    if len(inputs) < len(read) or counts_quarantine or not (entry.content and entry.content.rows):
+    if len(inputs) < len(read) or counts_quarantine or not entry.rows:
         return {}
     partitioning = context.asset.partitioning
     with context.store.workspace(partition, inputs, context.asset_log.state().known_types()) as workspace:
@@ -91,14 +91,12 @@ def drift(context: AssetContext, partition: Partition, content: Content, engine:
     if last is None or last.content is None:
         return
     now = {name.lower(): name for name in content.columns}
-    changes = []
+    meter, changes = Meter(engine, partition, context.asset.partitioning), []
     for name, kind in last.content.columns.items():
         own = now.get(name.lower())
         if own is None:
             changes.append(f"{name} is missing")
-        elif _differs(type_tree(kind), type_tree(content.columns[own])) and _has_values(
-            context, partition, engine, own
-        ):
+        elif _differs(type_tree(kind), type_tree(content.columns[own])) and _has_values(meter, own):
             changes.append(f"{name} is {content.columns[own]}, not {kind}")
     if changes:
         yield GateResult(
@@ -133,14 +131,14 @@ def _last_live(context: AssetContext, partition: Partition) -> Entry | None:
         # Damage to another partition's log is no reason to keep this one back.
         with suppress(FormatError):
             live = context.log(partition).live()
-            if live and live.content and live.content.rows:
+            if live and live.rows:
                 return live
         partition = partitioning.shift(partition, -1) if partitioning.partitioned else partition
     return None
 
 
-def _has_values(context: AssetContext, partition: Partition, engine: Engine, column: str) -> bool:
+def _has_values(meter: Meter, column: str) -> bool:
     """The type of a column of nothing but NULLs is a guess."""
     nulls = Term("null_count", args=(plan.column(column),))
-    found = Meter(engine, partition, context.asset.partitioning).measure([nulls])[nulls]
+    found = meter.measure([nulls])[nulls]
     return not isinstance(found, Measured) or bool(found.value < found.compared)

@@ -20,17 +20,8 @@ from airflow_readiness_provider.ledger.entries import Change, Entry
 from airflow_readiness_provider.messages import without_quotes
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.publishing import commit
 from airflow_readiness_provider.publishing.build import BuildResult, build, remember_types, rows_of
-from airflow_readiness_provider.publishing.commit import (
-    abandon_version,
-    begin,
-    catch_up_readers,
-    commit,
-    finish_swap,
-    is_retryable,
-    message_of,
-    reason_of,
-)
 from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check
 from airflow_readiness_provider.readiness.pinned import verify_pins
 from airflow_readiness_provider.readiness.pins import Pin, Pins
@@ -107,14 +98,17 @@ def publish(context: AssetContext, partition: Partition, request: Request) -> Ou
     rows = request.rows or rows_of(context, partition)
     needs = _needs(context, partition, request)
     # Whatever comes of this run, it mends a pointer that an earlier one left behind.
-    catch_up_readers(context, partition)
-    pins = request.pins or _pin_now(context, needs, partition, request)
+    commit.catch_up_readers(context, partition)
+    pins: Pins | NotReady | None = request.pins
+    if pins is None:
+        report = check(needs, partition, context.adapters, context.now())
+        pins = apply_on_late(needs, report, context.adapters, context.now(), fall_back=request.past_deadline)
     if isinstance(pins, NotReady):
         return keep_previous(context, partition, pins)
     if refusal := _refuse_degraded(context, partition, pins, request):
         return refusal
     try:
-        version, staged = begin(context, partition, pins)
+        version, staged = commit.begin(context, partition, pins)
     except UsageError as error:
         _alert_on_error(context, partition, error)
         raise
@@ -123,14 +117,14 @@ def publish(context: AssetContext, partition: Partition, request: Request) -> Ou
     check_pins = partial(verify_pins, needs, pins, context.adapters)
     try:
         if base and (refusal := _refuse_degraded(context, partition, pins, request, staged)):
-            abandon_version(context, partition, version, UsageError(refusal.message))
+            commit.abandon_version(context, partition, version, UsageError(refusal.message))
             return refusal
         built = build(context, needs, partition, pins, version, rows, request.results)
         blocking = built.report.blocking
         if blocking or shadow:
             check_pins()
     except Exception as error:
-        abandon_version(context, partition, version, error)
+        commit.abandon_version(context, partition, version, error)
         _alert_on_error(context, partition, error)
         raise
     change = Change(
@@ -146,7 +140,7 @@ def publish(context: AssetContext, partition: Partition, request: Request) -> Ou
         seconds=built.seconds | {"total": time.perf_counter() - started},
     )
     try:
-        entry = commit(context, partition, change, built.details(describe_all(blocking)), check_pins)
+        entry = commit.commit(context, partition, change, built.details(describe_all(blocking)), check_pins)
     except (UsageError, AccessError, InputChangedError, SourceError) as error:
         # An input has changed, or a table store refuses a version whose columns do not fit what its readers query.
         _alert_on_error(context, partition, error)
@@ -167,7 +161,7 @@ def keep_previous(context: AssetContext, partition: Partition, why: NotReady, *,
 
 def keep_after_skip(context: AssetContext, partition: Partition) -> Outcome:
     """For a publish whose sensor gave up and left no pins. That sensor has raised the alert."""
-    report = check(InputRequirements.of(context.contract), partition, context.adapters, context.now())
+    report = context.check_inputs(partition)
     reason = "the sensor gave up before its inputs were ready" if report.ready else report.describe()
     return keep_previous(context, partition, NotReady(reason, broken=False), alert=False)
 
@@ -182,13 +176,6 @@ def _needs(context: AssetContext, partition: Partition, request: Request) -> Inp
     return needs.model_copy(update={"dependencies": tuple(d for d in needs.dependencies if not contract.is_own(d))})
 
 
-def _pin_now(
-    context: AssetContext, needs: InputRequirements, partition: Partition, request: Request
-) -> Pins | NotReady:
-    report = check(needs, partition, context.adapters, context.now())
-    return apply_on_late(needs, report, context.adapters, context.now(), fall_back=request.past_deadline)
-
-
 def _refuse_degraded(
     context: AssetContext, partition: Partition, pins: Pins, request: Request, head: Entry | None = None
 ) -> Outcome | None:
@@ -198,13 +185,13 @@ def _refuse_degraded(
     if live is None or live.degraded:
         return None
     why = f"{pins.describe_loss()}. A degraded version does not replace the sound {live.version}, unless forced"
-    return keep_previous(context, partition, NotReady(why, broken=False), alert=False).model_copy(
-        update={"degraded": True}
-    )
+    outcome = keep_previous(context, partition, NotReady(why, broken=False), alert=False)
+    return outcome.model_copy(update={"degraded": True})
 
 
 def _alert_on_error(context: AssetContext, partition: Partition, error: Exception) -> None:
-    raise_alert(context, partition, "broken" if is_retryable(error) else "failed", reason_of(error), message_of(error))
+    cause: Cause = "broken" if commit.is_retryable(error) else "failed"
+    raise_alert(context, partition, cause, commit.reason_of(error), commit.message_of(error))
 
 
 def _conclude(
@@ -224,7 +211,7 @@ def _conclude(
         cause = "blocked"
         raise_alert(context, partition, cause, words(entry.results), message)
     elif entry.kind == "published":
-        finish_swap(context, partition, entry)
+        commit.finish_swap(context, partition, entry)
         # A sensor has already raised the alert for its own fallback.
         if cause and (warned or own_pins):
             raise_alert(context, partition, cause, words(entry.results), message)
@@ -232,20 +219,19 @@ def _conclude(
             remember_types(context, partition, built.types)
         except (StoreError, AccessError) as error:
             log.warning("The inputs' column types are not recorded: %s", error)
+    seconds = built.seconds | {"total": time.perf_counter() - started}
     return _outcome(
         context,
         partition,
         cause,
-        status="blocked" if entry.kind == "rejected" else entry.kind,
+        status="blocked" if rejected else entry.kind,
         message=message or "no gate failed",
         version=entry.version,
         rows=built.report.content.rows,
         quarantined=built.report.content.quarantined,
         degraded=entry.degraded,
         score=score(built.report.results),
-        seconds={
-            name: round(each, 4) for name, each in (built.seconds | {"total": time.perf_counter() - started}).items()
-        },
+        seconds={name: round(each, 4) for name, each in seconds.items()},
         checks=built.report.results,
         notes=built.notes,
         pins=entry.pins,

@@ -1,10 +1,9 @@
 """Check whether a partition's inputs are complete, and apply `on_late` to those that are not."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Self
 
 from pydantic import SerializeAsAny
 
@@ -36,7 +35,7 @@ class InputRequirements(Record):
     sensitive: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, contract: Contract) -> InputRequirements:
+    def of(cls, contract: Contract) -> Self:
         asset = contract.asset
         sensitive = tuple(sorted(asset.hidden_columns))
         return cls(partitioning=asset.partitioning, dependencies=contract.dependencies, sensitive=sensitive)
@@ -113,23 +112,19 @@ def apply_on_late(
     return Pins(partition=report.partition, inputs=tuple(pins))
 
 
-def _missing(report: InputReport) -> tuple[str, ...]:
-    return tuple(finding.key for finding in report.pending)
-
-
 def _previous(
     needs: InputRequirements, partition: Partition, late: InputReport, sources: Sources, now: datetime
 ) -> Pin | str:
-    failed = set(_missing(late))
+    failed = set(late.missing)
     for steps, window in late.window.earlier():
         if any(wanted.key in failed for wanted in window.wanted):
             continue
         report = check_window(needs, partition, window, sources, now)
         if not report.pending:
             return Pin(
-                input=late.name, snapshots=report.snapshots, fallback="previous", shift=steps, missing=_missing(late)
+                input=late.name, snapshots=report.snapshots, fallback="previous", shift=steps, missing=late.missing
             )
-        failed.update(_missing(report))
+        failed.update(report.missing)
     return f"no earlier window of {late.name} within max_age {late.window.dependency.max_age} is ready"
 
 
@@ -137,4 +132,4 @@ def _partial(late: InputReport) -> Pin | str:
     share, needed = len(late.snapshots) / len(late.findings), late.window.dependency.min_share or 1
     if share < needed:
         return f"{share:.0%} of {late.name} is ready, and min_share is {needed:.0%}"
-    return Pin(input=late.name, snapshots=late.snapshots, fallback="partial", missing=_missing(late))
+    return Pin(input=late.name, snapshots=late.snapshots, fallback="partial", missing=late.missing)

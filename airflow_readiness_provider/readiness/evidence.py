@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,11 @@ class Evidence:
     data: Data | Fault
     fingerprint: str | None = None
     snapshot_id: str | None = None
+
+    @classmethod
+    def of_fault(cls, cause: Exception | str) -> Self:
+        """The evidence of an inspection that failed before it saw anything."""
+        return cls(Fault(str(cause)), Data(None))
 
     @property
     def fault(self) -> Fault | None:

@@ -91,19 +91,16 @@ def inputs_still_pinned(
 ) -> Iterator[Input]:
     """Those of the inputs that can still be read as a stored version pinned them."""
     for dependency in dependencies:
+        alone = InputRequirements(partitioning=partitioning, dependencies=(dependency,))
         with suppress(InputChangedError, UsageError):
-            yield from open_inputs(
-                InputRequirements(partitioning=partitioning, dependencies=(dependency,)), pins, sources
-            )
+            yield from open_inputs(alone, pins, sources)
 
 
 def _open(pinned: PinnedInput, sources: Sources, zone: str) -> Input:
     window, dependency = pinned.window, pinned.window.dependency
-    clip = (
-        Clip(dependency.time_column, *window.span, window.partitioning.timezone, zone)
-        if dependency.time_column
-        else None
-    )
+    clip = None
+    if dependency.time_column:
+        clip = Clip(dependency.time_column, *window.span, window.partitioning.timezone, zone)
     return Input(dependency.name, sources.source(dependency).rows(pinned.located), clip, dependency.reference)
 
 

@@ -50,15 +50,12 @@ class Pin(Record):
 
     def describe_loss(self) -> str:
         """Why this pin is degraded, for a business reader."""
+        used = [each.key for each in self.snapshots]
         if self.fallback == "previous":
-            return (
-                f"{self.input} was late, so {format_keys([each.key for each in self.snapshots], span=True)} stands in"
-            )
+            return f"{self.input} was late, so {format_keys(used, span=True)} stands in"
         if self.fallback == "partial":
-            used = len(self.snapshots)
-            return (
-                f"{self.input} has {used} of {used + len(self.missing)} partitions, without {format_keys(self.missing)}"
-            )
+            total = len(used) + len(self.missing)
+            return f"{self.input} has {len(used)} of {total} partitions, without {format_keys(self.missing)}"
         return f"{self.input} is itself degraded"
 
 

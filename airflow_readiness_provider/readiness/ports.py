@@ -1,9 +1,7 @@
 """What the readiness check needs from a source. A new kind of input implements `Source`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.windows import InputPartition
@@ -11,16 +9,6 @@ from airflow_readiness_provider.partitioning.runs import Ticks
 from airflow_readiness_provider.readiness.evidence import Evidence
 from airflow_readiness_provider.readiness.pins import Snapshot
 from airflow_readiness_provider.schema.rows import StoredRows
-
-if TYPE_CHECKING:
-    pass
-
-
-@runtime_checkable
-class Scheduled(Protocol):
-    """A source whose partitions are the runs of a schedule."""
-
-    def ticks(self) -> Ticks: ...
 
 
 class Source(Protocol):
@@ -41,6 +29,13 @@ class Polls(Protocol):
     """A source with a cheaper look for waiting. It passes exactly when `inspect` does, but may give fewer reasons."""
 
     def poll(self, wanted: Sequence[InputPartition]) -> list[Evidence]: ...
+
+
+@runtime_checkable
+class Scheduled(Protocol):
+    """A source whose partitions are the runs of a schedule."""
+
+    def ticks(self) -> Ticks: ...
 
 
 class Sources(Protocol):

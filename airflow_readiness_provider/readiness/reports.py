@@ -31,6 +31,10 @@ class InputReport:
     def pending(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.reasons]
 
+    @property
+    def missing(self) -> tuple[str, ...]:
+        return tuple(finding.key for finding in self.pending)
+
     def describe(self) -> str:
         """What is still awaited, with the reasons of the first few partitions."""
         pending = self.pending
@@ -38,9 +42,8 @@ class InputReport:
             f"{finding.key} ({'; '.join(f'{reason.code}: {reason.message}' for reason in finding.reasons)})"
             for finding in pending
         ]
-        count = (
-            f" has {len(self.findings) - len(pending)} of {len(self.findings)}, and" if len(self.findings) > 1 else ""
-        )
+        total = len(self.findings)
+        count = f" has {total - len(pending)} of {total}, and" if total > 1 else ""
         return f"{self.name}{count} lacks {format_keys(details)}"
 
 
@@ -71,9 +74,8 @@ class Report:
     @property
     def pins(self) -> Pins:
         """The snapshots that passed. They are the whole input only when the report is `ready`."""
-        return Pins(
-            partition=self.partition, inputs=tuple(Pin(input=i.name, snapshots=i.snapshots) for i in self.inputs)
-        )
+        inputs = tuple(Pin(input=each.name, snapshots=each.snapshots) for each in self.inputs)
+        return Pins(partition=self.partition, inputs=inputs)
 
     def describe(self) -> str:
         return "; ".join(each.describe() for each in self.inputs if each.pending) or "all inputs are ready"

@@ -1,7 +1,5 @@
 """The one function that turns evidence into a verdict. The sensor, trigger, command line and API all call it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -38,7 +36,7 @@ class Verdict(StrEnum):
     BLOCK = "BLOCK"
 
     @classmethod
-    def worst(cls, verdicts: Iterable[Verdict]) -> Verdict:
+    def worst(cls, verdicts: Iterable["Verdict"]) -> "Verdict":
         """BLOCK outranks UNKNOWN, which outranks PASS."""
         return max(verdicts, key=list(cls).index, default=cls.PASS)
 
@@ -85,7 +83,7 @@ def judge(name: str, wanted: InputPartition, evidence: Evidence, not_before: dat
         input=name,
         key=wanted.key,
         version=manifest.version if manifest else None,
-        rows=_rows(data),
+        rows=data.rows if isinstance(data, Data) and isinstance(data.rows, int) else None,
         fingerprint=evidence.fingerprint or "",
         location=wanted.location,
         verified=manifest is not None,
@@ -94,10 +92,6 @@ def judge(name: str, wanted: InputPartition, evidence: Evidence, not_before: dat
         weakness=signal.weakness if isinstance(signal, Marker) else None,
     )
     return Finding(wanted.key, (), snapshot)
-
-
-def _rows(data: Data | Fault) -> int | None:
-    return data.rows if isinstance(data, Data) and isinstance(data.rows, int) else None
 
 
 def _reasons(wanted: InputPartition, evidence: Evidence, not_before: datetime | None) -> Iterator[Reason]:
@@ -119,9 +113,10 @@ def _reasons(wanted: InputPartition, evidence: Evidence, not_before: datetime | 
         elif seen.rows == 0:
             yield Reason("unproven_empty", "the condition holds, but there are no rows; only a control can prove that")
     else:
-        yield from (
-            _against_manifest(wanted, signal, seen) if isinstance(signal, Manifest) else _against_marker(signal, seen)
-        )
+        if isinstance(signal, Manifest):
+            yield from _against_manifest(wanted, signal, seen)
+        else:
+            yield from _against_marker(signal, seen)
         if not_before and signal.written and signal.written < not_before:
             yield Reason(
                 "too_old",

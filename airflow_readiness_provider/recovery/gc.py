@@ -98,11 +98,12 @@ def gc(context: AssetContext, partition: Partition, retention: Retention, *, dry
 
 def _leftovers(log: PartitionLog, versions: set[str]) -> list[Garbage]:
     """Those of `versions` that an entry has collected."""
+    if not versions:
+        return []
     found: list[Garbage] = []
-    for entry in log.backwards() if versions else ():
-        found += [
-            Garbage(version=each, role="leftover", since=entry.at) for each in entry.collected if each in versions
-        ]
+    for entry in log.backwards():
+        left = [each for each in entry.collected if each in versions]
+        found += [Garbage(version=each, role="leftover", since=entry.at) for each in left]
         if len(found) == len(versions):
             break
     return found

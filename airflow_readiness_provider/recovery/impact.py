@@ -1,6 +1,6 @@
 """Which partitions are stale, over all assets of a catalog, and who reads them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,7 +13,6 @@ from airflow_readiness_provider.ledger.entries import Author, Entry
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import ALL, Partition, Partitioning
 from airflow_readiness_provider.readiness.check import InputRequirements
-from airflow_readiness_provider.readiness.pinned import pinned_inputs
 
 Opener = Callable[[Contract], AssetContext]
 """Gives each caller adapters of its own, so that threads share no connection."""
@@ -33,13 +32,46 @@ class Affected(Record):
     built_by: Author | None = None
 
 
+def impact(catalog: Catalog, open_asset: Opener, scope: Scope) -> list[Affected]:
+    """The stale partitions in `scope`, upstream of those, and downstream of the scope. Upstream ones come first."""
+    order = catalog.upstream_first()
+    search = _Search({each.asset.id: open_asset(each) for each in order}, Staleness(whole_past=True), {})
+    reached: dict[str, set[str]] = {}
+    for contract in order:
+        asset_id, context = contract.asset.id, search.contexts[contract.asset.id]
+        chosen, keys = set(scope.get(asset_id, ())), reached.setdefault(asset_id, set())
+        keys.update(each.key for each in chosen)
+        reads_reached = any(
+            reached.get(each.published_asset.id) for each in contract.dependencies if each.published_asset
+        )
+        for partition in sorted({*chosen, *(context.recorded_partitions() if reads_reached else ())}):
+            if partition in chosen or _reads(contract, partition, reached):
+                keys.add(partition.key)
+                search.visit(asset_id, partition)
+    rank = {each.asset.id: index for index, each in enumerate(order)}
+    return [found for place in sorted(search.seen, key=lambda p: (rank[p[0]], p[1])) if (found := search.seen[place])]
+
+
+def scope_of(contracts: Sequence[Contract], open_asset: Opener, keys: Sequence[str]) -> Scope:
+    """Without keys, every partition that has a log. Days select the partitions of any grain that overlap them."""
+    return {
+        each.asset.id: _selected(each.asset.partitioning, keys) if keys else open_asset(each).recorded_partitions()
+        for each in contracts
+    }
+
+
+def builds_itself(contract: Contract) -> bool:
+    """Whether the contract alone says how to build and gate a partition."""
+    return contract.asset.sql is not None and not any(gate.source for gate in contract.quality_gates.all)
+
+
 @dataclass(frozen=True)
 class _Search:
     contexts: Mapping[str, AssetContext]
     staleness: Staleness
     seen: dict[tuple[str, Partition], Affected | None]
 
-    def inspect(self, asset_id: str, partition: Partition) -> None:
+    def visit(self, asset_id: str, partition: Partition) -> None:
         """A stale partition leads on to the upstream ones that it was built from."""
         todo = [(asset_id, partition)]
         while todo:
@@ -48,8 +80,12 @@ class _Search:
             context = self.contexts[place[0]]
             live = context.log(place[1]).live()
             self.seen[place] = self._judge(context, place[1], live) if live else None
-            if live and self.seen[place]:
-                todo += [each for each in _pinned_upstream(context, live) if each[0] in self.contexts]
+            if not (live and self.seen[place]):
+                continue
+            for pinned in context.pinned_inputs(live):
+                upstream = pinned.window.dependency.published_asset
+                if upstream and upstream.id in self.contexts:
+                    todo += [(upstream.id, wanted.partition) for wanted, _ in pinned.located]
 
     def _judge(self, context: AssetContext, partition: Partition, live: Entry) -> Affected | None:
         asset, stale = context.asset, True
@@ -74,31 +110,6 @@ class _Search:
         )
 
 
-def builds_itself(contract: Contract) -> bool:
-    """Whether the contract alone says how to build and gate a partition."""
-    return contract.asset.sql is not None and not any(gate.source for gate in contract.quality_gates.all)
-
-
-def impact(catalog: Catalog, open_asset: Opener, scope: Scope) -> list[Affected]:
-    """The stale partitions in `scope`, upstream of those, and downstream of the scope. Upstream ones come first."""
-    order = catalog.upstream_first()
-    search = _Search({each.asset.id: open_asset(each) for each in order}, Staleness(whole_past=True), {})
-    reached: dict[str, set[str]] = {}
-    for contract in order:
-        asset_id, context = contract.asset.id, search.contexts[contract.asset.id]
-        chosen, keys = set(scope.get(asset_id, ())), reached.setdefault(asset_id, set())
-        keys.update(each.key for each in chosen)
-        reads_reached = any(
-            reached.get(each.published_asset.id) for each in contract.dependencies if each.published_asset
-        )
-        for partition in sorted({*chosen, *(context.recorded_partitions() if reads_reached else ())}):
-            if partition in chosen or _reads(contract, partition, reached):
-                keys.add(partition.key)
-                search.inspect(asset_id, partition)
-    rank = {each.asset.id: index for index, each in enumerate(order)}
-    return [found for place in sorted(search.seen, key=lambda p: (rank[p[0]], p[1])) if (found := search.seen[place])]
-
-
 def _reads(contract: Contract, partition: Partition, keys: Mapping[str, Collection[str]]) -> bool:
     """Whether the partition's windows, or those that it may have fallen back to, hold any of these keys."""
     return any(
@@ -110,26 +121,14 @@ def _reads(contract: Contract, partition: Partition, keys: Mapping[str, Collecti
     )
 
 
-def _pinned_upstream(context: AssetContext, live: Entry) -> Iterator[tuple[str, Partition]]:
-    for pinned in pinned_inputs(InputRequirements.of(context.contract), live.inputs):
-        if asset := pinned.window.dependency.published_asset:
-            yield from ((asset.id, wanted.partition) for wanted, _ in pinned.located)
-
-
-def scope_of(contracts: Sequence[Contract], open_asset: Opener, keys: Sequence[str]) -> Scope:
-    """Without keys, every partition that has a log. Days select the partitions of any grain that overlap them."""
-    return {
-        each.asset.id: _selected(each.asset.partitioning, keys) if keys else open_asset(each).recorded_partitions()
-        for each in contracts
-    }
-
-
 def _selected(partitioning: Partitioning, keys: Sequence[str]) -> list[Partition]:
+    if not partitioning.partitioned:
+        return [ALL]
     found: set[Partition] = set()
-    for key in keys if partitioning.partitioned else ():
+    for key in keys:
         try:
             found.update(partitioning.parse_range(key))
         except PartitionError:
             days = Partitioning(grain="day", timezone=partitioning.timezone).parse_range(key)
             found.update(partitioning.overlapping(days[0].start, days[-1].end))
-    return sorted(found) if partitioning.partitioned else [ALL]
+    return sorted(found)

@@ -58,7 +58,7 @@ def promote(
     refusals = [
         _refusal(context, state, step, step.candidate, force)
         if step.candidate
-        else _lack(step, steps, version, allow_missing)
+        else _refusal_without_shadow(step, steps, version, allow_missing)
         for step in steps
     ]
     for step, refusal in zip(steps, refusals, strict=True):
@@ -104,7 +104,10 @@ def _refusal(context: AssetContext, state: AssetState, step: _Step, candidate: E
             f"It was built to replace {candidate.base or 'nothing'}, and {live and live.version} has gone live since. "
             "Backfill this partition again."
         )
-    if blocking := [each.name for each in candidate.results if each.blocks or _lapsed(context, state, step, each.name)]:
+    # A shadow may have got past a gate by a waiver that has since ended.
+    in_force = {each.gate for each in state.waivers_for(step.partition.key, context.now())}
+    lapsed = {each.name for each in candidate.results if each.action == "waived"} - in_force
+    if blocking := [each.name for each in candidate.results if each.blocks or each.name in lapsed]:
         return f"It failed {', '.join(blocking)}, and no waiver is in force. Repair it, or use `readiness waive`."
     if candidate.degraded and live and not live.degraded and not force:
         return f"It is degraded ({candidate.inputs.describe_loss()}), unlike the live version. Rebuild or force it."
@@ -115,22 +118,15 @@ def _refusal(context: AssetContext, state: AssetState, step: _Step, candidate: E
     return None
 
 
-def _lapsed(context: AssetContext, state: AssetState, step: _Step, gate: str) -> bool:
-    """Whether a shadow got past this gate by a waiver that has since ended."""
-    waived = step.candidate and any(each.name == gate and each.action == "waived" for each in step.candidate.results)
-    return bool(waived) and all(each.gate != gate for each in state.waivers_for(step.partition.key, context.now()))
-
-
-def _lack(step: _Step, steps: Sequence[_Step], version: str | None, allow_missing: bool) -> str | None:
+def _refusal_without_shadow(
+    step: _Step, steps: Sequence[_Step], version: str | None, allow_missing: bool
+) -> str | None:
     """A partition needs no shadow if it went live after the range's first one was built, or all are promoted."""
     live = step.live
     if version:
         return None if live and live.version == version else f"{version} is no shadow or rejected version of it."
     first = min((each.candidate.at for each in steps if each.candidate), default=None)
-    if allow_missing or (live and (live.at >= first if first else any(_promoted(each) for each in steps))):
+    promoted = (each.live and each.live.kind == "promoted" for each in steps)
+    if allow_missing or (live and (live.at >= first if first else any(promoted))):
         return None
     return "It has no shadow. Let the backfill finish, name a shorter range, or allow missing ones."
-
-
-def _promoted(step: _Step) -> bool:
-    return step.live is not None and step.live.kind == "promoted"

@@ -41,25 +41,24 @@ def recompute(
     reason: str | None = None,
 ) -> Iterator[Recomputed]:
     """At most `parallel` partitions of one asset are rebuilt at once, and one alone if the asset reads its own past."""
+
+    def one(affected: Affected) -> Recomputed:
+        result = partial(Recomputed, asset_id=affected.asset_id, partition=affected.partition)
+        if affected.stale is None:
+            return result(status="error", message=affected.reason)
+        context = open_asset(catalog.contracts[affected.asset_id])
+        try:
+            return _rebuild(context, affected, result, dry_run, reason)
+        except ReadinessError as error:
+            return result(status="error", message=str(error))
+
     for asset_id, group in groupby(stale, lambda each: each.asset_id):
         contract = catalog.contracts[asset_id]
-        one = partial(_recompute_one, partial(open_asset, contract), dry_run, reason)
         if parallel == 1 or any(map(contract.is_own, contract.dependencies)):
             yield from map(one, group)
         else:
             with ThreadPoolExecutor(parallel) as pool:
                 yield from pool.map(one, group)
-
-
-def _recompute_one(opened: partial[AssetContext], dry_run: bool, reason: str | None, affected: Affected) -> Recomputed:
-    result = partial(Recomputed, asset_id=affected.asset_id, partition=affected.partition)
-    if affected.stale is None:
-        return result(status="error", message=affected.reason)
-    context = opened()
-    try:
-        return _rebuild(context, affected, result, dry_run, reason)
-    except ReadinessError as error:
-        return result(status="error", message=str(error))
 
 
 def _rebuild(
@@ -72,9 +71,8 @@ def _rebuild(
         return result(status="rolled_back", message=message)
     if run := affected.built_by:
         how = f"clear run {run.run_id} of DAG {run.dag_id}, with its sensor" if run.dag_id else "publish it again"
-        return result(
-            status="clear_run", message=f"{affected.reason}. An outside task builds it: {how}.", run_to_clear=run
-        )
+        message = f"{affected.reason}. An outside task builds it: {how}."
+        return result(status="clear_run", message=message, run_to_clear=run)
     if dry_run:
         return result(status="stale", message=affected.reason)
     if live and not own_reason(context, live):

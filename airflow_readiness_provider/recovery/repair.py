@@ -9,8 +9,8 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.errors import ConflictError, DamagedLedgerError, UsageError
 from airflow_readiness_provider.ledger.asset_log import check_identity, identity_of, recorded_keys
 from airflow_readiness_provider.ledger.asset_state import ASSET_LOG, AssetEntry, AssetState
-from airflow_readiness_provider.ledger.entries import Entry, FailedAttempt, Kept
-from airflow_readiness_provider.ledger.logs import E, Log, PartitionLog
+from airflow_readiness_provider.ledger.entries import E, Entry, FailedAttempt, Kept
+from airflow_readiness_provider.ledger.logs import Log, PartitionLog
 from airflow_readiness_provider.models import Record
 
 MAX_LOST = 100_000
@@ -125,9 +125,9 @@ def _partition_entry(context: AssetContext, key: str, remains: _Remains[Entry], 
             kept[version] = Kept(version=version, role="orphaned", entry=number, since=now)
         elif live is None or (end_is_lost and before.role == "staged"):
             kept[version] = Kept(version=version, role="orphaned", entry=before.entry, since=now)
-    last_failure = (
-        last.last_failure if last and last.last_failure and last.last_failure.entry not in remains.lost else None
-    )
+    last_failure = last.last_failure if last else None
+    if last_failure and last_failure.entry in remains.lost:
+        last_failure = None
     if live is None:
         last_failure = FailedAttempt(kind="repaired", entry=number, reason=reason)
     return Entry(

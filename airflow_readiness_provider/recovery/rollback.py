@@ -1,5 +1,6 @@
 """Make a version live again that was live before."""
 
+from functools import partial
 from typing import Literal
 
 from airflow_readiness_provider.assets.context import AssetContext
@@ -29,15 +30,16 @@ def rollback(
     live = log.live(head)
     if head is None or live is None:
         raise UnavailableError(f"{context.asset.id} {partition} has no live version to roll back. Publish one first.")
+    result = partial(RolledBack, partition=partition.key)
     if version == live.version:
         context.store.sync_readers(partition.key)
-        return _report(live, "unchanged", None)
+        return result(status="unchanged", version=live.version, rows=live.rows)
     wanted = version or log.before(live)
     kept = head.find_kept(wanted)
     if kept is None or kept.role != "replaced":
         raise UnavailableError(_why_not(head, wanted))
     entry = make_live(context, partition, log.at(head, kept.entry), "rolled_back", base=live.version, reason=reason)
-    return _report(entry, "rolled_back", live.version)
+    return result(status="rolled_back", version=kept.version, replaced=live.version, rows=entry.rows)
 
 
 def _why_not(head: Entry, wanted: str | None) -> str:
@@ -49,8 +51,3 @@ def _why_not(head: Entry, wanted: str | None) -> str:
         problem = f"Version {wanted} of {head.partition} is gone: gc collected it, or it never existed."
     choices = ", ".join([each.version for each in head.kept if each.role == "replaced"][-5:])
     return f"{problem} " + (f"Name one of these with --to: {choices}." if choices else "Publish the partition again.")
-
-
-def _report(live: Entry, status: Literal["rolled_back", "unchanged"], replaced: str | None) -> RolledBack:
-    rows = live.content.rows if live.content else 0
-    return RolledBack(partition=live.partition, status=status, version=live.version or "", replaced=replaced, rows=rows)

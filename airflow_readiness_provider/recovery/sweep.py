@@ -15,7 +15,6 @@ from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import ALL, Partition
 from airflow_readiness_provider.publishing.callbacks import retry_callbacks
 from airflow_readiness_provider.publishing.publish import Request, publish
-from airflow_readiness_provider.readiness.check import InputRequirements, check
 from airflow_readiness_provider.recovery.impact import Opener, builds_itself, impact
 from airflow_readiness_provider.recovery.recompute import recompute
 
@@ -63,16 +62,14 @@ def _alert_on(context: AssetContext, errors: list[SweepFinding]) -> None:
     except ReadinessError:
         earlier = None
     if errors and not earlier:
-        key = errors[0].partition
-        partition = context.partition(key) if key else _latest(context)
+        key, partitioning = errors[0].partition, context.asset.partitioning
+        if key:
+            partition = context.partition(key)
+        else:
+            partition = partitioning.last_ended(context.now()) if partitioning.partitioned else ALL
         # A failed rebuild's error can quote a row. Its own alert and `incident` tell it.
         told = errors[0].message
         raise_alert(context, partition, "sweep", "The sweep could not do its work. `readiness sweep` tells why.", told)
-
-
-def _latest(context: AssetContext) -> Partition:
-    partitioning = context.asset.partitioning
-    return partitioning.last_ended(context.now()) if partitioning.partitioned else ALL
 
 
 def _recent(context: AssetContext, lookback: Duration) -> list[Partition]:
@@ -96,13 +93,15 @@ def _heal(context: AssetContext, open_asset: Opener, recent: list[Partition], pa
         if done.status in ("published", "error"):
             finding = "healed" if done.status == "published" else "error"
             yield SweepFinding.model_validate(done.model_dump() | {"finding": finding})
-    for partition in hopeful.values() if builds_itself(context.contract) else ():
+    if not builds_itself(context.contract):
+        return
+    for partition in hopeful.values():
         status, head = resolve(context, partition).status, context.log(partition).head()
         # A partition that is neither attempted nor overdue is still its own DAG's to build.
         given_up = (head and head.last_failure) or (status.sla and status.sla.met is False)
         if (head and head.live) or not given_up:
             continue
-        report = check(InputRequirements.of(context.contract), partition, context.adapters, context.now())
+        report = context.check_inputs(partition)
         outcome = report.ready and publish(context, partition, Request(pins=report.pins, reason="healed by the sweep"))
         if outcome and outcome.status == "published":
             yield SweepFinding.model_validate(outcome.model_dump() | {"finding": "healed"})
@@ -112,12 +111,10 @@ def _would_fail_again(context: AssetContext, partition: Partition) -> bool:
     """Whether the last attempt was rejected or failed, on inputs and under rules that have not changed since."""
     log = context.log(partition)
     head = log.head()
-    if (
-        not (head and head.last_failure and head.last_failure.kind in ("rejected", "failed"))
-        or head.last_failure.retryable
-    ):
+    failure = head.last_failure if head else None
+    if not (head and failure) or failure.retryable or failure.kind not in ("rejected", "failed"):
         return False
-    attempt = log.at(head, head.last_failure.entry)
+    attempt = log.at(head, failure.entry)
     if attempt.kind == "failed":
         attempt = next(each for each in log.backwards() if each.kind == "staged" and each.version == attempt.version)
     same_rules = attempt.rule_version in (None, context.contract.rule_version)
@@ -160,9 +157,9 @@ def _finding(
 
 def _follow_up(context: AssetContext) -> Iterator[SweepFinding]:
     asset_id = context.asset.id
-    for owed in retry_callbacks(context):
-        message = f"{owed.name} {owed.error or 'has not finished'}"
-        yield SweepFinding(asset_id=asset_id, partition=owed.partition, finding="callback_owed", message=message)
+    for queued in retry_callbacks(context):
+        message = f"{queued.name} {queued.error or 'has not finished'}"
+        yield SweepFinding(asset_id=asset_id, partition=queued.partition, finding="callback_owed", message=message)
     send_unsent(context)
     for alert in escalate_overdue(context):
         yield SweepFinding(asset_id=asset_id, partition=alert.partition, finding="escalated", message=alert.reason)

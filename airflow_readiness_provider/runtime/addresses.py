@@ -20,4 +20,4 @@ def served_at() -> str:
 def page_url(**chosen: str | None) -> str:
     """The page inside Airflow's UI, which takes what follows the route as the address of its frame."""
     query = urlencode({name: value for name, value in chosen.items() if value})
-    return f"{base_url()}/plugin/{ROUTE}{served_at()}{'?' * bool(query)}{query}"
+    return f"{base_url()}/plugin/{ROUTE}{served_at()}" + (f"?{query}" if query else "")

@@ -1,7 +1,5 @@
 """The type `runs`: another DAG's runs, as Airflow's task API reports them."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,16 +14,12 @@ from airflow_readiness_provider.errors import AccessError, ContractError, InputE
 from airflow_readiness_provider.models import digest, mistake
 from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.plugins import SourcePlugin, Wiring
-from airflow_readiness_provider.readiness.evidence import Data, Evidence, Fault, RunOutcome, UpstreamRun
+from airflow_readiness_provider.readiness.evidence import Data, Evidence, RunOutcome, UpstreamRun
 from airflow_readiness_provider.readiness.pinned import OutOfReachError
 from airflow_readiness_provider.readiness.pins import Snapshot
+from airflow_readiness_provider.readiness.ports import Source
 from airflow_readiness_provider.retries import with_timeout
-from airflow_readiness_provider.runtime.schedules import (
-    TimetableSchedule,
-    cron_timetable,
-    decode_timetable,
-    encode_timetable,
-)
+from airflow_readiness_provider.runtime import schedules
 from airflow_readiness_provider.schema.rows import StoredRows
 
 # The dates travel in a URL, which proxies commonly cut off at 8 kB.
@@ -35,8 +29,6 @@ Standing = tuple[RunOutcome, bool]
 """An outcome, and whether it ends the wait."""
 _PENDING: Standing = ("pending", False)
 Call = Callable[..., Any]
-
-
 _DAG_STATES = ("queued", "running", "success", "failed")
 _TASK_STATES = (
     *_DAG_STATES,
@@ -95,7 +87,7 @@ class RunsDependency(SourcePlugin):
         _check_states(*states, of_tasks=bool(self.external_task_ids or self.external_task_group_id))
         return self
 
-    def open(self, wiring: Wiring) -> DagRunSource:
+    def open(self, wiring: Wiring) -> Source:
         return DagRunSource(self)
 
     @property
@@ -107,14 +99,16 @@ class RunsDependency(SourcePlugin):
             raise ValueError("another DAG's runs need its 'external_schedule', and an asset that has a grain.")
         super().check_fits(output, by_run=by_run)
 
-    def schedule(self) -> TimetableSchedule:
+    def schedule(self) -> schedules.TimetableSchedule:
         """The schedule of the DAG that is waited for. Raises ContractError if its ticks cannot be known."""
         given = self.external_schedule
         try:
             if isinstance(given, str):
-                timetable = cron_timetable(given, self.external_timezone, self.external_intervals)
+                timetable = schedules.cron_timetable(given, self.external_timezone, self.external_intervals)
             else:
-                timetable = decode_timetable(given if isinstance(given, dict) else encode_timetable(given))
+                timetable = schedules.decode_timetable(
+                    given if isinstance(given, dict) else schedules.encode_timetable(given)
+                )
             timetable.validate()
         except ContractError:
             raise
@@ -123,7 +117,7 @@ class RunsDependency(SourcePlugin):
                 f"external_schedule {given!r:.60} of '{self.name}' is no schedule with ticks ({error}). Give "
                 "that DAG's cron string or timetable."
             ) from None
-        schedule = TimetableSchedule(timetable)
+        schedule = schedules.TimetableSchedule(timetable)
         if hasattr(schedule.timetable, "_delta") or not schedule.timetable.periodic:
             raise ContractError(
                 f"The ticks of {self.external_dag_id} cannot be known from a fixed delta or from assets. Give it "
@@ -183,7 +177,7 @@ class DagRunSource:
         try:
             standings = self._standings(wanted, ask)
         except (SourceError, TimeoutError) as error:
-            return [Evidence(Fault(str(error) or "Airflow's API did not answer in time"), Data(None))] * len(wanted)
+            return [Evidence.of_fault(str(error) or "Airflow's API did not answer in time")] * len(wanted)
         return [
             Evidence(UpstreamRun(self._describe(each), outcome, final), Data(None), _fingerprint(each, outcome))
             for each, (outcome, final) in zip(wanted, standings, strict=True)

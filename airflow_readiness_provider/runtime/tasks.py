@@ -3,23 +3,15 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from airflow.sdk import Asset, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from airflow_readiness_provider import errors
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.contract import Contract
-from airflow_readiness_provider.errors import (
-    AccessError,
-    ConflictError,
-    ContractError,
-    FormatError,
-    InputChangedError,
-    PartitionError,
-    UsageError,
-)
 from airflow_readiness_provider.ledger.entries import Author
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.clocks import utc
@@ -30,17 +22,13 @@ from airflow_readiness_provider.runtime.notify import Notify, OnAlert
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule
 
 log = logging.getLogger("airflow.task.readiness")
-_KINDS: dict[str, Literal["scheduled", "backfill", "asset_triggered"]] = {
-    "scheduled": "scheduled",
-    "backfill": "backfill",
-    "asset_triggered": "asset_triggered",
-}
+_FUTILE = (errors.UsageError, errors.AccessError, errors.InputChangedError, errors.FormatError, errors.ConflictError)
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
     """Refuse a task argument that is not one of a `Literal`'s values."""
     if value not in get_args(choices):
-        raise ContractError(f"{name}={value!r} is not one of {', '.join(map(repr, get_args(choices)))}.")
+        raise errors.ContractError(f"{name}={value!r} is not one of {', '.join(map(repr, get_args(choices)))}.")
 
 
 def _keys(given: object) -> tuple[str, ...]:
@@ -59,8 +47,9 @@ def run_of(context: Context) -> Run:
     run: Any = context["dag_run"]
     start, end = run.data_interval_start, run.data_interval_end
     conf = (run.conf or {}).get("partition")
+    kind: Any = getattr(run.run_type, "value", run.run_type)
     return Run(
-        kind=_KINDS.get(getattr(run.run_type, "value", run.run_type), "manual"),
+        kind=kind if kind in ("scheduled", "backfill", "asset_triggered") else "manual",
         run_after=utc(run.run_after),
         logical_date=run.logical_date and utc(run.logical_date),
         interval=(utc(start), utc(end)) if start and end else None,
@@ -90,7 +79,7 @@ def choose_partitions(
 ) -> tuple[Partition, ...]:
     """The run's output partitions. Skips the task if there are none."""
     if given is not None and not _keys(given):
-        raise PartitionError("partition= is an empty list. Pass at least one key, or leave it out.")
+        raise errors.PartitionError("partition= is an empty list. Pass at least one key, or leave it out.")
     schedule = TimetableSchedule(context["dag"].timetable)
     selection = select_partitions(
         partitioning, run_of(context), schedule, task_keys=_keys(given), when_none_ended=when_none_ended
@@ -113,7 +102,7 @@ def no_futile_retries() -> Iterator[None]:
     """Fail at once on an error that the same task, run again, would meet again or would overwrite."""
     try:
         yield
-    except (UsageError, AccessError, InputChangedError, FormatError, ConflictError) as error:
+    except _FUTILE as error:
         raise AirflowFailException(str(error)) from None
 
 

@@ -1,6 +1,11 @@
-"""A first contract and its DAG, as commented text."""
+"""A first contract and its DAG as commented text, with gates that the sample passes and a broken delivery would fail.
+
+One sample is thin evidence, so only the key blocks. The other gates warn until their owner makes them hard.
+"""
 
 import json
+import math
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,15 +14,18 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from sqlglot.dialects.duckdb import DuckDB
 
+from airflow_readiness_provider import quoting
 from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.gates import Dimension
 from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.expressions.terms import CONSTANTS
 from airflow_readiness_provider.models import validated
-from airflow_readiness_provider.partitioning.partitions import Partitioning
-from airflow_readiness_provider.scaffold.landing import MANIFEST, Landing
-from airflow_readiness_provider.scaffold.profile import Profile
-from airflow_readiness_provider.scaffold.suggest import Suggestion, identifier, looks_personal
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.scaffold.sample import MANIFEST, ColumnProfile, Landing, Profile
 from airflow_readiness_provider.schema.formats import FileFormat
+from airflow_readiness_provider.schema.types import family, is_numeric
 
 _SCHEDULES = {"day": "0 6 * * *", "week": "0 6 * * 1", "month": "0 6 1 * *"}
 _DAG = '''"""An Airflow DAG that waits for each partition of {name}, gates it and publishes it."""
@@ -29,6 +37,24 @@ from airflow_readiness_provider import build_dag
 # A run looks for its input once a minute, and fails if it is still not complete after six hours.
 dag = build_dag(Path(__file__).with_name("{name}.yaml"), poke_interval=60, timeout=6 * 3600)
 '''
+MAX_OF_A_KIND = 5
+MAX_IN_A_GATE = 20
+ROWS_FOR_A_CHOICE = 10
+_KEY = re.compile(r"(^|[\W_])(id|key|uuid|guid|sku|number|no)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
+_PERSONAL = re.compile(
+    r"e-?mail|phone|passw|secret|token|ssn|iban|birth|address|(first|last|full).?name", re.IGNORECASE
+)
+# DuckDB reserves these, and sqlglot does not know them as keywords.
+_RESERVED = {"check", "group", "order", "primary", "foreign", "to", "do", "only", "both", "cast", "leading", "trailing"}
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    name: str
+    dimension: Dimension
+    expression: str
+    why: str
+    hard: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,26 +89,23 @@ class Draft:
 
     def _asset(self) -> Iterator[str]:
         name, grain = self.landing.name, self.partitioning.grain
+        schedule = _SCHEDULES.get(grain, "15 * * * *")
         yield f"# Drafted by `readiness init` from {self.sample.rows:,} rows. Keep what must hold for every partition."
         yield "asset:"
         yield f"  id: {_yaml(name)}"
         yield f"  owner: {_yaml(self.owner)}  # named in alerts"
         yield f"  partitioning: {_yaml({'grain': grain, 'timezone': self.partitioning.timezone})}"
-        yield f'  schedule: "{self._schedule}"  # each run takes the partitions that ended since the run before'
+        yield f'  schedule: "{schedule}"  # each run takes the partitions that ended since the run before'
         yield f"  store: warehouse/{name}  # a folder beside this file, s3://bucket/prefix, or {{conn_id, table}}"
         yield "  # sla: 8h  # a partition is due this long after it ends"
         if not self._can_use_dt:
             yield "  partition_column: partition_dt  # added to the rows, as their own dt is not the partition's key"
-        yield f"  sql: {_yaml(f'select * from {identifier(name)}')}"
+        yield f"  sql: {_yaml(f'select * from {_identifier(name)}')}"
         yield "  columns:  # a missing column, or one whose values no longer fit its type, blocks; a new one warns"
         for column in self.sample.columns:
-            fields = {"type": column.type, "sensitive": True} if looks_personal(column) else column.type
+            fields = {"type": column.type, "sensitive": True} if _looks_personal(column) else column.type
             doubt = "" if column.filled else "  # empty in the sample, so check this type"
             yield f"    {_yaml(column.name)}: {_yaml(fields)}{doubt}"
-
-    @property
-    def _schedule(self) -> str:
-        return _SCHEDULES.get(self.partitioning.grain, "15 * * * *")
 
     @property
     def _can_use_dt(self) -> bool:
@@ -129,3 +152,73 @@ def _yaml(value: Any) -> str:
         value, default_style=style, default_flow_style=True, allow_unicode=True, sort_keys=False, width=sys.maxsize
     )
     return text.removesuffix("\n...\n").removesuffix("\n")
+
+
+def suggest_gates(sample: Profile, partition: Partition | None, season: str) -> list[Suggestion]:
+    """`partition` is the sample's own, if that is known."""
+    whole = [each for each in sample.columns if each.filled == sample.rows]
+    key = next((each for each in whole if each.distinct == sample.rows and _KEY.search(each.name)), None)
+    gates = []
+    if key:
+        name, why = _identifier(key.name), f"{key.name} looks like the key: every row has its own."
+        gates.append(Suggestion("unique_key", "uniqueness", f"duplicate_count({name}) = 0", why, hard=True))
+        gates.append(Suggestion("has_key", "completeness", f"null_count({name}) = 0", "No row lacks it.", hard=True))
+    if others := [_identifier(each.name) for each in whole if each is not key][:MAX_IN_A_GATE]:
+        expression = f"null_count({', '.join(others)}) = 0"
+        gates.append(Suggestion("complete", "completeness", expression, "No row lacks these.", hard=not key))
+    for kind in (_mostly_filled(sample), _not_negative(sample), _known_values(sample), _on_time(sample, partition)):
+        gates += list(kind)[:MAX_OF_A_KIND]
+    why = f"The sample has {sample.rows:,} rows. This is skipped until three like partitions are published."
+    return [*gates, Suggestion("usual_volume", "completeness", f"within_band(row_count, '{season}', 0.5)", why)]
+
+
+def _mostly_filled(sample: Profile) -> Iterator[Suggestion]:
+    for column in sample.columns:
+        rate = 1 - column.filled / sample.rows
+        if 0 < rate < 0.4:
+            expression = f"null_rate({_identifier(column.name)}) <= {math.ceil(rate * 40 + 0.5) / 20}"
+            yield Suggestion(_name(column, "mostly_filled"), "completeness", expression, f"{rate:.1%} are NULL.")
+
+
+def _not_negative(sample: Profile) -> Iterator[Suggestion]:
+    for column in sample.columns:
+        measure = is_numeric(column.type) and not _KEY.search(column.name) and not _looks_personal(column)
+        if measure and column.distinct > 1 and column.lowest is not None and column.lowest >= 0:
+            expression = f"violation_count({_identifier(column.name)} >= 0) = 0"
+            why = f"From {column.lowest} to {column.highest}."
+            yield Suggestion(_name(column, "not_negative"), "accuracy", expression, why)
+
+
+def _known_values(sample: Profile) -> Iterator[Suggestion]:
+    for column in sample.columns:
+        repeated = 1 < len(column.choices) <= column.filled / ROWS_FOR_A_CHOICE
+        short = all(len(each) <= 40 and each.isprintable() for each in column.choices)
+        if family(column.type) == "text" and repeated and short and not _looks_personal(column):
+            values = ", ".join(map(quoting.literal, column.choices))
+            expression = f"violation_count({_identifier(column.name)} in ({values})) = 0"
+            yield Suggestion(_name(column, "known"), "validity", expression, "No other value occurs.")
+
+
+def _on_time(sample: Profile, partition: Partition | None) -> Iterator[Suggestion]:
+    if partition is None:
+        return
+    for column in sample.columns:
+        timed = family(column.type).startswith("timestamp") and column.lowest is not None
+        if timed and partition.start.timestamp() <= column.lowest <= column.highest < partition.end.timestamp():
+            name = _identifier(column.name)
+            expression = f"violation_count({name} >= partition_start and {name} < partition_end) = 0"
+            yield Suggestion(_name(column, "in_partition"), "timeliness", expression, f"All lie in {partition}.")
+
+
+def _name(column: ColumnProfile, ending: str) -> str:
+    return f"{column.name[:150]}_{ending}"
+
+
+def _identifier(name: str) -> str:
+    """In quotes only where SQL or the gates' own words need them."""
+    taken = name.upper() in DuckDB.Tokenizer.KEYWORDS or name.lower() in (*_RESERVED, *CONSTANTS, "row_count")
+    return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and not taken else quoting.name(name)
+
+
+def _looks_personal(column: ColumnProfile) -> bool:
+    return bool(_PERSONAL.search(column.name))

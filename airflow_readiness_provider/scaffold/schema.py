@@ -81,5 +81,5 @@ def _allow(schema: Schema, other: Schema) -> None:
 
 def _any_case(words: list[str]) -> str:
     # JSON Schema's patterns have no flags.
-    spelled = ("".join(f"[{letter}{letter.upper()}]" for letter in word) for word in words)
-    return f"^({'|'.join(spelled)})$"
+    patterns = ("".join(f"[{letter}{letter.upper()}]" for letter in word) for word in words)
+    return f"^({'|'.join(patterns)})$"

@@ -75,8 +75,8 @@ def _keys_in_paths(source: RowSource, asset: AssetRef, wiring: Wiring) -> list[P
     template = source.path or ""
     files = _files(source, template.format(partition="*"), wiring).files
     # The paths of files on S3 have no scheme.
-    spelled = paths.anchored(template, os.getcwd(), template=True).rpartition("://")[2].rstrip("/")
-    pattern = re.escape(spelled.format(partition="\0")).replace("\0", "([^/]+)").replace(r"\*", ".*") + "(?:/|$)"
+    location = paths.anchored(template, os.getcwd(), template=True).rpartition("://")[2].rstrip("/")
+    pattern = re.escape(location.format(partition="\0")).replace("\0", "([^/]+)").replace(r"\*", ".*") + "(?:/|$)"
     keys = {match[1] for file in files if (match := re.search(pattern, file.path))}
     return sorted(_group(keys, Keys(exp.column(asset.partition_column), asset.partitioning).partition_of, asset, ()))
 
@@ -111,32 +111,32 @@ def _in_rows(session: Session, rows: FileRows, asset: AssetRef, wanted: Sequence
     def read(partition: Partition) -> Rows:
         return FrameRows(session.stream(whole.where(key.holds(partition)).sql("duckdb")))
 
-    return _by_column(session.fetch(_census(whole, key.column)), key.partition_of, read, asset, wanted)
+    return _by_column(session.fetch(_count_by_value(whole, key.column)), key.partition_of, read, asset, wanted)
 
 
 def _in_table(database: Database, name: str, asset: AssetRef, wanted: Sequence[Partition]) -> Found:
     table = table_named(name)
     columns = declared_types(database, table, SCAN_SECONDS)
     partitions = TablePartitions(database, table, columns, asset.partition_column, asset.partitioning, SCAN_SECONDS)
-    census = _census(exp.select("*").from_(table), column_in(columns, asset.partition_column, name))
+    query = _count_by_value(exp.select("*").from_(table), column_in(columns, asset.partition_column, name))
     with database.errors(), closing(database.connect()) as connection, closing(connection.cursor()) as cursor:
-        cursor.execute(to_dialect(census, database.dialect))
+        cursor.execute(to_dialect(query, database.dialect))
         counts = [row if isinstance(row, dict) else {"label": row[0], "n": row[1]} for row in cursor.fetchall()]
     return _by_column(counts, partitions.partition_of, partitions.rows, asset, wanted)
 
 
-def _census(whole: exp.Select, column: exp.Expr) -> exp.Query:
+def _count_by_value(whole: exp.Select, column: exp.Expr) -> exp.Query:
     return whole.select(exp.alias_(column, "label"), "count(*) as n", append=False).group_by(column.copy())
 
 
 def _by_column(
-    census: Sequence[dict[str, Any]],
+    counted: Sequence[dict[str, Any]],
     partition_of: Callable[[Any], Partition | None],
     read: Callable[[Partition], Rows],
     asset: AssetRef,
     wanted: Sequence[Partition],
 ) -> Found:
-    counts = {row["label"]: int(row["n"]) for row in census}
+    counts = {row["label"]: int(row["n"]) for row in counted}
     return {
         partition: Existing(partial(read, partition), sum(counts[each] for each in values))
         for partition, values in _group(counts, partition_of, asset, wanted).items()

@@ -111,7 +111,7 @@ class PublishedSource:
         except FormatError:
             raise
         except StoreError as error:
-            return [Evidence(Fault(str(error)), Data(None))] * len(wanted)
+            return [Evidence.of_fault(error)] * len(wanted)
         return [self._held(each.key, state) or self._inspect(each.key) for each in wanted]
 
     def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
@@ -151,14 +151,13 @@ class PublishedSource:
         except FormatError:
             raise
         except StoreError as error:
-            return Evidence(Fault(str(error)), Data(None))
+            return Evidence.of_fault(error)
         if live is None or live.content is None:
             attempt = f" (its last attempt was {head.last_failure.kind})" if head and head.last_failure else ""
             return Evidence(Absent(f"a published version of {self.asset.id}{attempt}"), Data(None))
-        rows = live.content.rows
-        signal = Manifest(key, "COMPLETE", live.version, rows, written=live.at, degraded=live.degraded)
+        signal = Manifest(key, "COMPLETE", live.version, live.rows, written=live.at, degraded=live.degraded)
         try:
             self.store.check_whole(live)
         except StoreError as error:
             return Evidence(signal, Fault(str(error)))
-        return Evidence(signal, Data(rows), live.version)
+        return Evidence(signal, Data(live.rows), live.version)

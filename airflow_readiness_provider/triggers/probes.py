@@ -19,7 +19,7 @@ from airflow_readiness_provider.errors import AccessError, ReadinessError, Sourc
 from airflow_readiness_provider.files.settings import FilesSettings
 from airflow_readiness_provider.files.signals import SignalSearch
 from airflow_readiness_provider.plugins import Wiring
-from airflow_readiness_provider.readiness.evidence import Data, Evidence, Fault
+from airflow_readiness_provider.readiness.evidence import Data, Evidence
 from airflow_readiness_provider.readiness.ports import Polls
 from airflow_readiness_provider.readiness.verdicts import signals_done
 from airflow_readiness_provider.sources.files import is_s3
@@ -35,6 +35,7 @@ RENEW_SECONDS = 600.0
 """Connections are read again, and old evidence is dropped, this often."""
 FRESH_SECONDS = 10.0
 """A refusal is believed only from credentials that were read this recently."""
+_HUBS: dict[asyncio.AbstractEventLoop, Hub] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,8 +84,9 @@ class Probes:
 
     async def close(self, *, patiently: bool) -> None:
         while self._running:
-            for task in () if patiently else self._running:
-                task.cancel()
+            if not patiently:
+                for task in self._running:
+                    task.cancel()
             await asyncio.wait(self._running)
         await self._exits.aclose()
         self._threads.shutdown(wait=False)
@@ -112,7 +114,7 @@ class Probes:
             try:
                 source = self.wiring.source(dependency)
             except SourceError as error:
-                return [Evidence(Fault(str(error)), Data(None))] * len(wanted)
+                return [Evidence.of_fault(error)] * len(wanted)
             return source.poll(wanted) if isinstance(source, Polls) else source.inspect(wanted)
 
         return await self.in_thread((dependency.kind, dependency.conn_id), inspect)
@@ -125,14 +127,14 @@ class Probes:
             async with self._requests[dependency.conn_id]:
                 await search.run(files)
         except SourceError as error:
-            return Evidence(Fault(str(error)), Data(None))
+            return Evidence.of_fault(error)
         except ReadinessError:
             raise
         except Exception as error:
             # aiohttp has errors of its own, and a connection's look-up or role can fail in many ways.
-            return Evidence(Fault(f"The look at {wanted.location} failed ({type(error).__name__})"), Data(None))
+            return Evidence.of_fault(f"The look at {wanted.location} failed ({type(error).__name__})")
         large = search.found is not None and len(search.found.content) > _SMALL_SIGNAL
-        signal = await self.in_thread("claims", search.signal) if large else search.signal()
+        signal = await self.in_thread("signals", search.signal) if large else search.signal()
         if not signals_done(signal, wanted):
             return Evidence(signal, Data(None))
         # Parsing listings and footers takes CPU that the loop cannot spare.
@@ -149,9 +151,6 @@ class Probes:
         from airflow_readiness_provider.backends.s3.files import AsyncS3Files
 
         return AsyncS3Files(await self._exits.enter_async_context(client))
-
-
-_HUBS: dict[asyncio.AbstractEventLoop, Hub] = {}
 
 
 class Hub:

@@ -71,7 +71,8 @@ class Watch:
         self._faults = self._faults + 1 if faulty else 0
         by_key: dict[str, list[InputReport]] = {each.key: [] for each in self._partitions}
         for each in self._watched:
-            by_key[each.partition.key] += [each.report] if each.report else []
+            if each.report:
+                by_key[each.partition.key].append(each.report)
         return [Report(key, tuple(inputs)) for key, inputs in by_key.items()]
 
     @property
@@ -95,8 +96,8 @@ class Watch:
         try:
             await asyncio.gather(*inspections)
         finally:
-            for inspect in inspections:
-                inspect.cancel()
+            for task in inspections:
+                task.cancel()
 
     async def _inspect_input(self, watched: _Watched, positions: Sequence[int], max_age: float) -> None:
         window = watched.window

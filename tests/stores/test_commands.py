@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.files.ledger import FileLedger
-from airflow_readiness_provider.governance.row_diff import RowDiff, shared_columns
+from airflow_readiness_provider.governance.diff import RowDiff, shared_columns
 from airflow_readiness_provider.publishing.commit import begin
 from airflow_readiness_provider.recovery.gc import Retention, gc
 from airflow_readiness_provider.schema.rows import FrameRows, Input

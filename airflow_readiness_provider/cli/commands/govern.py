@@ -3,88 +3,74 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-import typer
+from typer import Option
 
 from airflow_readiness_provider.alerts import acknowledge
 from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.cli.options import AsJson, ContractPath, Keys
 from airflow_readiness_provider.cli.output import Output
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, open_partitions
+from airflow_readiness_provider.cli.shell import command, open_partitions
 from airflow_readiness_provider.errors import UsageError
 from airflow_readiness_provider.governance.decisions import all_feedback, give_feedback, hold, release, rule_on, waive
 from airflow_readiness_provider.ledger.asset_state import OpenAlert
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.durations import parse_end
 
-NeededReason = Annotated[str, typer.Option(help="Why, for the ledger.")]
+NeededReason = Annotated[str, Option(help="Why, for the ledger.")]
 _TIME = "A time, a date (to its end) or a duration such as 3d. Without a zone, in the asset's."
-
-
-def _instant(context: AssetContext, text: str) -> datetime:
-
-    try:
-        return parse_end(text, context.now(), context.asset.partitioning.zone)
-    except ValueError as error:
-        raise UsageError(f"--until: {error}") from None
 
 
 @command
 def waive_command(
     contract: ContractPath,
-    gate: Annotated[str, typer.Option(metavar="NAME")],
+    gate: Annotated[str, Option(metavar="NAME")],
     reason: NeededReason,
-    until: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
+    until: Annotated[str, Option(metavar="TIME", help=_TIME)],
     keys: Keys = None,
     as_json: AsJson = False,
-) -> Exit:
+) -> None:
     """Let one gate's failures pass with a warning until a time, for some partitions or all."""
-
     context, partitions = open_partitions(contract, keys, default="empty")
-    waiver = waive(context, gate, reason, _instant(context, until), partitions)
+    waiver = waive(context, gate, reason, _parse_until(context, until), partitions)
     with Output(as_json, "Gate", "Partitions", "Until", "Why") as output:
         scope = format_keys(waiver.partitions) or "all"
-        output.add(waiver.model_dump(mode="json"), (gate, scope, f"{waiver.until:%Y-%m-%d %H:%M %Z}", waiver.reason))
+        output.add(waiver, (gate, scope, f"{waiver.until:%Y-%m-%d %H:%M %Z}", waiver.reason))
     if waiver.until <= waiver.at:
         print("warning: that time has passed, so this waiver allows nothing. It ends any earlier one like it.")
-    return Exit.OK
 
 
 @command
-def hold_command(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def hold_command(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> None:
     """Withdraw partitions from readers or, without -p, freeze the asset. Downstream sensors wait."""
-
     context, partitions = open_partitions(contract, keys, default="empty")
     placed = hold(context, reason, partitions)
     with Output(as_json) as output:
-        output.add(placed.model_dump(mode="json"))
+        output.add(placed)
         output.note(f"{context.asset.id} {' '.join(keys or ())}".rstrip() + f" is {placed.describe()}")
-    return Exit.OK
 
 
 @command
-def release_command(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def release_command(contract: ContractPath, reason: NeededReason, keys: Keys = None, as_json: AsJson = False) -> None:
     """Give withdrawn partitions back to readers or, without -p, end the asset's freeze."""
-
     context, partitions = open_partitions(contract, keys, default="empty")
     release(context, reason, partitions)
     with Output(as_json) as output:
         output.add({"status": "released", "partitions": [each.key for each in partitions]})
         output.note(f"{context.asset.id} {' '.join(keys or ())}".rstrip() + " is released.")
-    return Exit.OK
 
 
 @command
 def feedback_command(
     contract: ContractPath,
     keys: Keys = None,
-    reason: Annotated[str | None, typer.Option(help="The doubt or, with --ruling, why it is so ruled.")] = None,
-    column: Annotated[str | None, typer.Option(help="The column in doubt.")] = None,
-    reference: Annotated[str | None, typer.Option(help="A link to the consumer's question or trace.")] = None,
-    feedback_id: Annotated[str | None, typer.Option("--id", help="The feedback to rule on.")] = None,
-    ruling: Annotated[Literal["confirmed", "dismissed"] | None, typer.Option(help="The owner's ruling.")] = None,
+    reason: Annotated[str | None, Option(help="The doubt or, with --ruling, why it is so ruled.")] = None,
+    column: Annotated[str | None, Option(help="The column in doubt.")] = None,
+    reference: Annotated[str | None, Option(help="A link to the consumer's question or trace.")] = None,
+    feedback_id: Annotated[str | None, Option("--id", help="The feedback to rule on.")] = None,
+    ruling: Annotated[Literal["confirmed", "dismissed"] | None, Option(help="The owner's ruling.")] = None,
     as_json: AsJson = False,
-) -> Exit:
+) -> None:
     """Record a consumer's doubt, or its owner's ruling. Without --reason, list the feedback."""
-
     context, partitions = open_partitions(contract, keys, default="empty")
     if feedback_id and ruling and reason is not None:
         found = [rule_on(context, feedback_id, ruling, reason)]
@@ -100,37 +86,39 @@ def feedback_command(
         for each in found:
             ruled = each.ruled and f"{each.ruling} by {each.ruled.by}: {each.ruled.reason}"
             row = (each.id, each.partition, each.column, each.by, each.reason, each.reference, ruled)
-            output.add(each.model_dump(mode="json"), row)
+            output.add(each, row)
         if not found:
             output.note("There is no feedback.")
-    return Exit.OK
 
 
 @command
-def alerts_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def alerts_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> None:
     """List the open alerts."""
     context, partitions = open_partitions(contract, keys, default="empty")
-    _show_alerts(
-        [a for a in context.asset_log.state().alerts if not keys or a.partition in map(str, partitions)], as_json
-    )
-    return Exit.OK
+    alerts = context.asset_log.state().alerts
+    _show_alerts([each for each in alerts if not keys or each.partition in map(str, partitions)], as_json)
 
 
 @command
 def ack_command(
     contract: ContractPath,
     keys: Keys = None,
-    alert_id: Annotated[str | None, typer.Option("--id", help="One alert.")] = None,
-    reason: Annotated[str | None, typer.Option(help="What is being done, for the ledger.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help=f"Silence the same cause. {_TIME}")] = None,
+    alert_id: Annotated[str | None, Option("--id", help="One alert.")] = None,
+    reason: Annotated[str | None, Option(help="What is being done, for the ledger.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help=f"Silence the same cause. {_TIME}")] = None,
     as_json: AsJson = False,
-) -> Exit:
+) -> None:
     """Take on open alerts, so that they do not escalate. Without -p or --id, all of them."""
-
     context, partitions = open_partitions(contract, keys, default="empty")
-    end = _instant(context, until) if until else None
+    end = _parse_until(context, until) if until else None
     _show_alerts(acknowledge(context, [each.key for each in partitions], alert_id, reason, end), as_json)
-    return Exit.OK
+
+
+def _parse_until(context: AssetContext, text: str) -> datetime:
+    try:
+        return parse_end(text, context.now(), context.asset.partitioning.zone)
+    except ValueError as error:
+        raise UsageError(f"--until: {error}") from None
 
 
 def _show_alerts(found: list[OpenAlert], as_json: bool) -> None:
@@ -139,6 +127,6 @@ def _show_alerts(found: list[OpenAlert], as_json: bool) -> None:
             taken = each.acknowledged_by and f"acknowledged by {each.acknowledged_by}"
             state = taken or ("escalated" if each.escalated else "sent" if each.sent_at else "not sent")
             row = (each.id, each.partition, each.cause, f"{each.raised_at:%Y-%m-%d %H:%M}", state, each.reason)
-            output.add(each.model_dump(mode="json"), row)
+            output.add(each, row)
         if not found:
             output.note("No alert is open.")

@@ -9,41 +9,33 @@ from pathlib import Path
 from shlex import quote
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
+from airflow_readiness_provider.cli.options import AsJson, FormatOptions
 from airflow_readiness_provider.cli.output import Output, stdout
-from airflow_readiness_provider.cli.shell import (
-    AsJson,
-    Exit,
-    FormatOptions,
-    command,
-    format_fields,
-)
+from airflow_readiness_provider.cli.shell import command, format_fields
 from airflow_readiness_provider.errors import UsageError
 from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.partitioning.paths import render
-from airflow_readiness_provider.scaffold.draft import Draft
-from airflow_readiness_provider.scaffold.landing import landing_of
-from airflow_readiness_provider.scaffold.profile import profile
+from airflow_readiness_provider.scaffold.draft import Draft, suggest_gates
+from airflow_readiness_provider.scaffold.sample import landing_of, profile
 from airflow_readiness_provider.scaffold.schema import contract_schema
-from airflow_readiness_provider.scaffold.suggest import suggest_gates
 from airflow_readiness_provider.schema.formats import FileFormat
 
 
 @command
 def init_command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A typical partition: one file, or its folder.")],
-    name: Annotated[str | None, typer.Option(help="Of the asset and its files. Default: from FILE's path.")] = None,
-    owner: Annotated[str, typer.Option(help="Who answers for the asset.")] = "data-team",
-    grain: Annotated[str | None, typer.Option(help="Such as hour or month. Default: from the path, or day.")] = None,
-    timezone: Annotated[str, typer.Option(help="The zone in which partitions start.")] = "UTC",
-    into: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write, such as the DAGs folder.")] = Path(),
+    file: Annotated[Path, Argument(metavar="FILE", help="A typical partition: one file, or its folder.")],
+    name: Annotated[str | None, Option(help="Of the asset and its files. Default: from FILE's path.")] = None,
+    owner: Annotated[str, Option(help="Who answers for the asset.")] = "data-team",
+    grain: Annotated[str | None, Option(help="Such as hour or month. Default: from the path, or day.")] = None,
+    timezone: Annotated[str, Option(help="The zone in which partitions start.")] = "UTC",
+    into: Annotated[Path, Option(metavar="FOLDER", help="Where to write, such as the DAGs folder.")] = Path(),
     options: FormatOptions = None,
     as_json: AsJson = False,
-) -> Exit:
+) -> None:
     """Profile a sample, and write a contract with suggested gates and a DAG. No file is overwritten."""
-
     if name is not None and not re.fullmatch(r"[A-Za-z_]\w{0,99}", name, re.ASCII):
         raise UsageError(
             f"--name {name!r:.60} cannot name a table. Use up to 100 letters, digits and '_', a letter first."
@@ -79,26 +71,21 @@ def init_command(
         output.add(record, *((each.name, "block" if each.hard else "warn", each.expression) for each in gates))
         output.note(f"Wrote {contract} and {dag} from {found.rows:,} rows. To publish the sample:\n")
         output.note("\n".join(f"  {step}" for step in steps))
-    return Exit.OK
 
 
 def _next_steps(draft: Draft, sample: Path, contract: Path, partition: Partition) -> Iterator[str]:
-
-    path, proof = (
-        render(each, partition, draft.partitioning.zone) for each in (draft.landing.path, draft.landing.proof)
-    )
-    place = contract.parent / path
+    zone = draft.partitioning.zone
+    place = contract.parent / render(draft.landing.path, partition, zone)
+    proof = render(draft.landing.proof, partition, zone)
     if not draft.landing.start:
         yield f"mkdir -p {quote(str(place))}"
-        yield f"cp -R {quote(str(sample))}{'/.' * sample.is_dir()} {quote(str(place))}"
+        yield f"cp -R {quote(str(sample))}{'/.' if sample.is_dir() else ''} {quote(str(place))}"
     if not (marker := (place.parent if place.is_file() else place) / proof).exists():
         yield f"touch {quote(str(marker))}"
     yield f"readiness publish {quote(str(contract))} -p {partition}"
 
 
 @command
-def schema_command() -> Exit:
+def schema_command() -> None:
     """Print the contract's JSON Schema, for completion and checks in an editor."""
-
     print(json.dumps(contract_schema(), indent=2), file=stdout())
-    return Exit.OK

@@ -3,23 +3,13 @@
 import json
 from typing import Annotated
 
-import typer
+from typer import Option
 
+from airflow_readiness_provider.cli.options import AsJson, ContractPath, Force, FormatOptions, Keys, Reason
 from airflow_readiness_provider.cli.output import Output
-from airflow_readiness_provider.cli.shell import (
-    AsJson,
-    ContractPath,
-    Exit,
-    Force,
-    FormatOptions,
-    Keys,
-    Reason,
-    command,
-    for_each,
-    format_fields,
-    open_partitions,
-)
+from airflow_readiness_provider.cli.shell import Exit, command, for_each, format_fields, open_partitions
 from airflow_readiness_provider.errors import InputError, UsageError
+from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.plugins import Wiring
@@ -35,32 +25,25 @@ def publish_command(
     contract: ContractPath,
     keys: Keys = None,
     source: Annotated[
-        str | None, typer.Option("--from", metavar="FILE", help="Files to publish in place of the sql.")
+        str | None, Option("--from", metavar="FILE", help="Files to publish in place of the sql.")
     ] = None,
     options: FormatOptions = None,
-    whole: Annotated[bool, typer.Option("--whole", help="In a range, take FILE for every partition.")] = False,
-    results: Annotated[list[str] | None, typer.Option(metavar="FILE", help="Results of dbt, Deequ or others.")] = None,
-    conn_id: Annotated[str | None, typer.Option(help="The connection for --from and --results on S3.")] = None,
-    past_deadline: Annotated[bool, typer.Option("--past-deadline", help="Apply each late input's on_late.")] = False,
-    shadow: Annotated[
-        bool, typer.Option("--shadow", help="Gate and keep the version, without making it live.")
-    ] = False,
+    whole: Annotated[bool, Option("--whole", help="In a range, take FILE for every partition.")] = False,
+    results: Annotated[list[str] | None, Option(metavar="FILE", help="Results of dbt, Deequ or others.")] = None,
+    conn_id: Annotated[str | None, Option(help="The connection for --from and --results on S3.")] = None,
+    past_deadline: Annotated[bool, Option("--past-deadline", help="Apply each late input's on_late.")] = False,
+    shadow: Annotated[bool, Option("--shadow", help="Gate and keep the version, without making it live.")] = False,
     force: Force = False,
     reason: Reason = None,
     as_json: AsJson = False,
 ) -> Exit:
     """Check the inputs, stage the partition, run its gates, and make it live if they pass."""
-
     context, partitions = open_partitions(contract, keys)
     if (whole or options) and not source:
         raise UsageError("--whole and --format apply to --from FILE. An input's format is set in the contract.")
     # Naming one file and one key ties them together.
-    fields = {
-        "path": source,
-        "conn_id": conn_id,
-        "whole": whole or len(partitions) == 1,
-        "format": format_fields(options),
-    }
+    whole = whole or len(partitions) == 1
+    fields = {"path": source, "conn_id": conn_id, "whole": whole, "format": format_fields(options)}
     files = source and validated(RowSource, fields, "--from")
     reports, wiring = [{"path": each, "conn_id": conn_id} for each in results or ()], Wiring()
     output = Output(as_json, "Partition", "Status", "Rows", "Version", "Why")
@@ -81,16 +64,24 @@ def publish_command(
 
 
 def _show(output: Output, outcome: Outcome, *, all_checks: bool) -> Exit:
-    output.add(outcome.to_json(), (outcome.partition, outcome.status, outcome.rows, outcome.version, outcome.message))
-    for check in outcome.checks if all_checks else ():
-        compared = "" if check.compared is None else f" ({check.compared:,} rows compared)"
-        output.note(f"{check.status:<8}{check.describe()}{compared}")
-        for line in [check.impact] * check.failed + [json.dumps(row, ensure_ascii=False) for row in check.samples]:
-            if line:
-                output.note(f"{'':<8}{line}")
+    output.add(outcome, (outcome.partition, outcome.status, outcome.rows, outcome.version, outcome.message))
+    if all_checks:
+        for check in outcome.checks:
+            _show_check(output, check)
     for note in outcome.notes:
         output.note(note)
-    return Exit.UNKNOWN if outcome.unknown else Exit.OK if outcome.status in ("published", "shadow") else Exit.HELD
+    if outcome.unknown:
+        return Exit.UNKNOWN
+    return Exit.OK if outcome.status in ("published", "shadow") else Exit.HELD
+
+
+def _show_check(output: Output, check: GateResult) -> None:
+    compared = "" if check.compared is None else f" ({check.compared:,} rows compared)"
+    output.note(f"{check.status:<8}{check.describe()}{compared}")
+    if check.failed and check.impact:
+        output.note(f"{'':<8}{check.impact}")
+    for row in check.samples:
+        output.note(f"{'':<8}{json.dumps(row, ensure_ascii=False)}")
 
 
 @command
@@ -98,11 +89,11 @@ def adopt_command(
     contract: ContractPath,
     keys: Keys = None,
     path: Annotated[
-        str | None, typer.Option("--from", metavar="PATH", help="A folder or s3:// prefix, which may hold {partition}.")
+        str | None, Option("--from", metavar="PATH", help="A folder or s3:// prefix, which may hold {partition}.")
     ] = None,
-    table: Annotated[str | None, typer.Option(help="A table with the partition column.")] = None,
-    conn_id: Annotated[str | None, typer.Option(help="The source's connection. Default: the store's.")] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Let a failed hard gate block its partition.")] = False,
+    table: Annotated[str | None, Option(help="A table with the partition column.")] = None,
+    conn_id: Annotated[str | None, Option(help="The source's connection. Default: the store's.")] = None,
+    strict: Annotated[bool, Option("--strict", help="Let a failed hard gate block its partition.")] = False,
     as_json: AsJson = False,
 ) -> Exit:
     """Copy an existing folder's or table's partitions in as first versions: all of them, unless some are named."""
@@ -119,7 +110,7 @@ def adopt_command(
 
     def one(partition: Partition) -> Exit:
         done = adopt(context, partition, found.get(partition), strict=strict)
-        output.add(done.model_dump(mode="json"), (partition, done.status, done.rows, done.version, done.message))
+        output.add(done, (partition, done.status, done.rows, done.version, done.message))
         return Exit.HELD if done.status == "blocked" else Exit.OK
 
     with existing_partitions(source, context.asset, partitions) as found:

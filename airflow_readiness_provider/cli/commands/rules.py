@@ -2,42 +2,38 @@
 
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.backends.folder import FolderSettings
-from airflow_readiness_provider.cli.markdown import incident_markdown
+from airflow_readiness_provider.cli.options import AsJson, ContractPath, Keys
 from airflow_readiness_provider.cli.output import Output, progress, stdout
-from airflow_readiness_provider.cli.shell import AsJson, ContractPath, Exit, Keys, command, for_each, open_partitions
+from airflow_readiness_provider.cli.shell import Exit, command, for_each, open_partitions
 from airflow_readiness_provider.contract.catalog import Catalog
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.governance.drill import DrillReport, drill
-from airflow_readiness_provider.governance.incident import incident
-from airflow_readiness_provider.governance.replay import replay
-from airflow_readiness_provider.governance.rules import audit, rule_history
+from airflow_readiness_provider.governance.incident import incident, incident_markdown
+from airflow_readiness_provider.governance.rules import audit, replay, rule_history
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 
 @command
-def rules_command(contract: ContractPath, as_json: AsJson = False) -> Exit:
+def rules_command(contract: ContractPath, as_json: AsJson = False) -> None:
     """List the rule versions that have judged this asset, and what each changed."""
-
     with Output(as_json, "Version", "First used (UTC)", "Approver", "Reason", "Changes") as output:
         for each in rule_history(open_asset(contract)):
             why = (each.revision.approver, each.revision.reason, "\n".join(each.changes))
-            output.add(each.model_dump(mode="json"), (each.version, f"{each.first_used:%Y-%m-%d %H:%M}", *why))
-    return Exit.OK
+            output.add(each, (each.version, f"{each.first_used:%Y-%m-%d %H:%M}", *why))
 
 
 @command
 def replay_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Run the contract's gates over stored versions, of all partitions unless some are named. Nothing is published."""
-
     context, partitions = open_partitions(contract, keys, default="recorded")
     output = Output(as_json, "Partition", "Version", "Role", "Was", "Would be", "Gates")
     flips: list[bool] = []
 
-    def one(partition: Partition) -> Exit:
+    def one(partition: Partition) -> None:
         versions = list(replay(context, partition))
         flips.extend(each.flipped for each in versions)
         rows = []
@@ -49,7 +45,6 @@ def replay_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = 
         output.add({"partition": partition.key, "flipped": flipped, "versions": listed}, *rows)
         if partition == partitions[-1]:
             output.note(f"{sum(flips):,} of {len(flips):,} stored versions would get another outcome.")
-        return Exit.OK
 
     return for_each(partitions, output, one)
 
@@ -57,16 +52,14 @@ def replay_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = 
 @command
 def incident_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Print a report on a partition, in Markdown or JSON. Assets downstream are looked for beside the contract."""
-
     context, partitions = open_partitions(contract, keys)
     output, catalog = Output(as_json), Catalog.load(contract.absolute().parent)
 
-    def one(partition: Partition) -> Exit:
+    def one(partition: Partition) -> None:
         report = incident(context, partition, catalog)
-        output.add(report.model_dump(mode="json"))
+        output.add(report)
         if not as_json:
             print(incident_markdown(report), end="\n\n", file=stdout())
-        return Exit.OK
 
     return for_each(partitions, output, one)
 
@@ -75,21 +68,19 @@ def incident_command(contract: ContractPath, keys: Keys = None, as_json: AsJson 
 def drill_command(
     contract: ContractPath,
     keys: Keys = None,
-    fault: Annotated[list[str] | None, typer.Option(help="Inject only this kind of fault.")] = None,
-    column: Annotated[list[str] | None, typer.Option(help="Change values only in this column.")] = None,
-    expect: Annotated[list[str] | None, typer.Option(metavar="GATE", help="A gate that should fire.")] = None,
+    fault: Annotated[list[str] | None, Option(help="Inject only this kind of fault.")] = None,
+    column: Annotated[list[str] | None, Option(help="Change values only in this column.")] = None,
+    expect: Annotated[list[str] | None, Option(metavar="GATE", help="A gate that should fire.")] = None,
     as_json: AsJson = False,
 ) -> Exit:
     """Inject faults into a copy of a live partition, and report which of them the gates catch."""
-
     context, partitions = open_partitions(contract, keys)
     output = Output(as_json, "Partition", "Fault", "Result", "Caught by", "Unnoticed in")
 
     def one(partition: Partition) -> Exit:
         with scratch_folder() as folder:
-            sandbox = context.adapters.store(
-                context.asset.model_copy(update={"store": FolderSettings(path=str(folder))})
-            )
+            scratch = context.asset.model_copy(update={"store": FolderSettings(path=str(folder))})
+            sandbox = context.adapters.store(scratch)
             choices = {"kinds": fault or (), "columns": column or (), "expected": expect or ()}
             report = drill(context, partition, sandbox, track=iter if partitions[1:] else progress, **choices)
         _show_drill(output, report)
@@ -104,7 +95,7 @@ def _show_drill(output: Output, report: DrillReport) -> None:
         (report.partition, each.fault, results[each.caught], ", ".join(each.caught_by), ", ".join(each.missed_columns))
         for each in report.faults
     ]
-    output.add(report.model_dump(mode="json"), *rows)
+    output.add(report, *rows)
     output.note(f"Gates that nothing tripped: {', '.join(report.never_tripped) or 'none'}")
     if report.untestable:
         output.note(f"Gates that fail without a fault, or need another engine: {', '.join(report.untestable)}")
@@ -114,25 +105,16 @@ def _show_drill(output: Output, report: DrillReport) -> None:
 
 
 @command
-def audit_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
+def audit_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> None:
     """Name the gates that always fire, never compare or have no owner. Without -p, over the whole ledger."""
-
     context, partitions = open_partitions(contract, keys, default="recorded")
     report = audit(context, progress(partitions))
     findings = {"always fires": report.always_fire, "never compares": report.never_compare, "no owner": report.no_owner}
-    rows = [
-        (
-            g.name,
-            g.owner,
-            g.runs,
-            g.compared,
-            g.fired,
-            ", ".join(what for what, names in findings.items() if g.name in names),
-        )
-        for g in report.gates
-    ]
+    rows = []
+    for gate in report.gates:
+        found = ", ".join(what for what, names in findings.items() if gate.name in names)
+        rows.append((gate.name, gate.owner, gate.runs, gate.compared, gate.fired, found))
     with Output(as_json, "Gate", "Owner", "Runs", "Compared", "Fired", "Findings") as output:
-        output.add(report.model_dump(mode="json"), *rows)
+        output.add(report, *rows)
         if report.gates_share is not None:
             output.note(f"Gates took {report.gates_share:.0%} of the time of {report.runs:,} publishes.")
-    return Exit.OK

@@ -5,22 +5,14 @@ import sys
 from collections.abc import Iterator
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from airflow_readiness_provider.assets.details import history as entries_of
 from airflow_readiness_provider.assets.staleness import Staleness
 from airflow_readiness_provider.assets.status import read, resolve, stored_version
+from airflow_readiness_provider.cli.options import AsJson, ContractPath, Keys
 from airflow_readiness_provider.cli.output import Output, stdout
-from airflow_readiness_provider.cli.shell import (
-    AsJson,
-    ContractPath,
-    Exit,
-    Keys,
-    check_one_partition,
-    command,
-    for_each,
-    open_partitions,
-)
+from airflow_readiness_provider.cli.shell import Exit, check_one_partition, command, for_each, open_partitions
 from airflow_readiness_provider.governance.diff import Difference, Side, diff
 from airflow_readiness_provider.partitioning.partitions import Partition
 
@@ -28,7 +20,6 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 @command
 def status_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """Say what readers get for a partition, and how far to trust it."""
-
     context, partitions = open_partitions(contract, keys)
     output, staleness = Output(as_json, "Partition", "State", "Serving", "Rows", "Message"), Staleness()
     state = context.asset_log.state()
@@ -36,7 +27,7 @@ def status_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = 
     def one(partition: Partition) -> Exit:
         found = resolve(context, partition, staleness, state).status
         serving = (found.serving.partition, found.serving.rows) if found.serving else (None, None)
-        output.add(found.model_dump(mode="json"), (partition, found.state, *serving, found.message))
+        output.add(found, (partition, found.state, *serving, found.message))
         return Exit.OK if found.usable else Exit.HELD
 
     return for_each(partitions, output, one)
@@ -46,9 +37,9 @@ def status_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = 
 def read_command(
     contract: ContractPath,
     keys: Keys = None,
-    version: Annotated[str | None, typer.Option(help="A stored version, such as a rejected one.")] = None,
-    quarantined: Annotated[bool, typer.Option("--quarantined", help="The rows that gates set aside.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Refuse degraded data.")] = False,
+    version: Annotated[str | None, Option(help="A stored version, such as a rejected one.")] = None,
+    quarantined: Annotated[bool, Option("--quarantined", help="The rows that gates set aside.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Refuse degraded data.")] = False,
 ) -> Exit:
     """Print what is served as CSV. Any doubt about it goes to standard error."""
     from airflow_readiness_provider.cli.csv_rows import CsvPrinter
@@ -76,28 +67,17 @@ def read_command(
 @command
 def history_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
     """List a partition's ledger entries, oldest first."""
-
     context, partitions = open_partitions(contract, keys)
     output = Output(as_json, "Partition", "Entry", "At (UTC)", "Kind", "Version", "Rows", "By", "Why")
 
-    def one(partition: Partition) -> Exit:
+    def one(partition: Partition) -> None:
         entries = entries_of(context, partition)
-        rows: list[tuple[object, ...]] = [
-            (
-                partition,
-                e.number,
-                f"{e.at:%Y-%m-%d %H:%M:%S}",
-                e.kind,
-                e.version,
-                e.content and e.content.rows,
-                e.author.actor,
-                e.reason,
-            )
-            for e in entries
-        ]
+        rows: list[tuple[object, ...]] = []
+        for each in entries:
+            at, count = f"{each.at:%Y-%m-%d %H:%M:%S}", each.rows if each.content else None
+            rows.append((partition, each.number, at, each.kind, each.version, count, each.author.actor, each.reason))
         record = {"partition": partition.key, "entries": [each.model_dump(mode="json") for each in entries]}
         output.add(record, *rows or [(partition, None, None, None, None, None, None, "nothing is recorded")])
-        return Exit.OK
 
     return for_each(partitions, output, one)
 
@@ -106,27 +86,25 @@ def history_command(contract: ContractPath, keys: Keys = None, as_json: AsJson =
 def diff_command(
     contract: ContractPath,
     keys: Keys = None,
-    before: Annotated[str | None, typer.Option("--from", metavar="VERSION", help="The earlier version.")] = None,
-    after: Annotated[str | None, typer.Option("--to", metavar="VERSION", help="The later version.")] = None,
+    before: Annotated[str | None, Option("--from", metavar="VERSION", help="The earlier version.")] = None,
+    after: Annotated[str | None, Option("--to", metavar="VERSION", help="The later version.")] = None,
     key: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="Identifies a row; may be repeated. Default: a duplicate_count gate's."),
+        Option(metavar="COLUMN", help="Identifies a row; may be repeated. Default: a duplicate_count gate's."),
     ] = None,
     as_json: AsJson = False,
 ) -> Exit:
     """Compare the live version with a newer shadow or rejected one, or else with the one that it replaced."""
-
     context, partitions = open_partitions(contract, keys)
     check_one_partition(partitions, before or after, "--from and --to")
     output = Output(as_json, "Partition", "From", "To", "Added", "Removed", "Changed", "Unchanged")
 
-    def one(partition: Partition) -> Exit:
+    def one(partition: Partition) -> None:
         found = diff(context, partition, before, after, key or ())
         counts = (found.rows.added, found.rows.removed, found.rows.changed, found.rows.unchanged)
-        output.add(found.model_dump(mode="json"), (partition, _side(found.before), _side(found.after), *counts))
+        output.add(found, (partition, _side(found.before), _side(found.after), *counts))
         for line in _details(found, samples=len(partitions) == 1):
             output.note(f"{partition}  {line}")
-        return Exit.OK
 
     return for_each(partitions, output, one)
 
@@ -145,7 +123,9 @@ def _details(found: Difference, *, samples: bool) -> Iterator[str]:
             yield f"gate {name}: {_json(values.before)} -> {_json(values.after)}"
     for name, count in found.changed_columns.items():
         yield f"{name} changed in {count:,} of the rows, matched by {', '.join(found.key)}"
-    for each in found.samples if samples else ():
+    if not samples:
+        return
+    for each in found.samples:
         sides = " -> ".join(_json(side) for side in (each.before, each.after) if side is not None)
         yield " ".join(filter(None, (each.change, _json(each.key) if each.key else "", sides)))
 
