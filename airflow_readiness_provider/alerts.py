@@ -19,7 +19,7 @@ from airflow_readiness_provider.messages import without_quotes
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 log = logging.getLogger(__name__)
-# A soft failure may never be mended, so only the latest of those stay open.
+# A soft failure may never be fixed, so only the latest of those stay open.
 MAX_WARNINGS = 30
 MAX_OPEN = 1000
 MAX_REASON = 600
@@ -28,7 +28,7 @@ MAX_REASON = 600
 def raise_alert(
     context: AssetContext, partition: Partition, cause: Cause, reason: str, told: str | None = None
 ) -> None:
-    """`reason` goes into the ledger, so it holds no value of a row. Notifiers that hear of it now get `told`."""
+    """Record an alert and send it. `reason` enters the ledger, so it holds no value of a row. Notifiers get `told`."""
     alert = OpenAlert(
         id=uuid.uuid4().hex[:8],
         partition=partition.key,
@@ -119,7 +119,7 @@ def acknowledge(
 
 
 def close_alerts(context: AssetContext, key: str, passed: Callable[[OpenAlert], bool], reason: str) -> None:
-    """Those who were told of an alert hear that it is over."""
+    """Close the partition's alerts whose cause has `passed`. Those who were told of one hear that it is over."""
     closed: list[OpenAlert] = []
 
     def update(state: AssetState) -> AssetState | None:

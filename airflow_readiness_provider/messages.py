@@ -8,7 +8,7 @@ _MARKED = re.compile("«[^»]*(»|$)")
 
 
 def may_quote_rows(text: str) -> str:
-    """An engine's own words about a value that it stumbled on. The marks outlast any wrapping of the message."""
+    """Mark an engine's own words about a value, which may quote a row. The marks outlast any wrapping."""
     return "«" + text.replace("«", "<").replace("»", ">") + "»"
 
 

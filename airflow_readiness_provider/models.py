@@ -89,5 +89,5 @@ def check_keys(given: Iterable[Any], known: Collection[str]) -> None:
 
 
 def digest(*parts: object) -> str:
-    """A short, stable hash of values that JSON or `str` can spell."""
+    """A short, stable hash of values that JSON or `str` can represent."""
     return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,4 +1,4 @@
-"""What every use case on an asset needs."""
+"""`AssetContext`: an open asset, through which every use case reads and writes its ledger."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class AssetContext:
     """A contract, its adapters, and who is acting.
 
     :param notify: says whether an alert was delivered, and never raises
-    :param announces: the acting task emits the asset events of its swaps, so the sweep need not
+    :param emits_events: the acting task emits the asset events of its swaps, so the sweep need not
     """
 
     contract: Contract
@@ -77,13 +77,13 @@ class AssetContext:
         return pinned_inputs(InputRequirements.of(self.contract), entry.inputs)
 
     def claim_store(self) -> None:
-        """Record the asset, its grain and its zone, before anything else is written."""
+        """Record the asset, its grain and its zone in the store, before anything else is written."""
         own = identity_of(self.asset)
         if self.check_store() != own:
             self.record_event("identity", lambda state: None if state.identity == own else state)
 
     def record(self, partition: Partition, change: Change, guard: Guard = unguarded) -> Entry:
-        """Every new version and every swap passes here. `guard` is a swap's last check, after any wait for a lock."""
+        """Append any new version or swap. `guard` is a swap's last check, after any wait for a lock."""
         self.claim_store()
         if change.kind not in MAKES_LIVE:
             return self.log(partition).append(change, self.author, self.now())
@@ -95,7 +95,7 @@ class AssetContext:
         if self.asset.callbacks or not self.emits_events:
             self._check_not_frozen(change)
             self._queue_callbacks(partition)
-            # The debt is recorded before the commit, so that a crash right after it loses no event.
+            # The event is queued before the commit, so that a crash right after it loses none.
             self.queue_asset_event(partition.key, change.version)
         return self.log(partition).append(change, self.author, self.now(), partial(self.store.commit, guard=check_swap))
 
@@ -112,7 +112,7 @@ class AssetContext:
             self.record_event("swap", lambda state: state, partition=key, version=version)
 
     def _queue_callbacks(self, partition: Partition) -> None:
-        """The debt is recorded before the commit, so that a crash right after it loses no callback."""
+        """They are queued before the commit, so that a crash right after it loses no callback."""
         queued = [OwedCallback(partition=partition.key, name=name, since=self.now()) for name in self.asset.callbacks]
 
         def update(state: AssetState) -> AssetState:

@@ -34,7 +34,7 @@ def store_details(context: AssetContext, partition: Partition, change: Change, d
 
 
 def details_of(context: AssetContext, entry: Entry) -> VersionDetails:
-    """Empty once `gc` has collected the version."""
+    """The values of rows that are stored with a version. Empty once `gc` has collected it."""
     if entry.details is None:
         return VersionDetails()
     text = context.store.details.read(entry.partition, entry.version or "", entry.details)
@@ -60,7 +60,7 @@ def _restored(context: AssetContext, entry: Entry, names: Names) -> Entry:
 
 
 def _redacted(whole: Entry, plain: Entry, names: Names) -> Entry:
-    """A column may have been marked as sensitive since the version was built."""
+    """The entry without sensitive values. A column may have been marked as sensitive since the version was built."""
     results, reason = [], whole.reason
     for result, recorded in zip(whole.results, plain.results, strict=True):
         samples = tuple(without_hidden(row, names) for row in result.samples)

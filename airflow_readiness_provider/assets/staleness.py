@@ -20,7 +20,7 @@ Version = tuple[AssetContext, Entry]
 
 @dataclass
 class Staleness:
-    """Tells why versions are stale. It remembers its answers, so that each upstream partition is looked at once.
+    """Tells why versions are stale. It remembers its answers, so that each upstream partition is inspected once.
 
     :param whole_past: follow an asset's own past to its start, and not only for `OWN_PAST` partitions
     """
@@ -31,7 +31,7 @@ class Staleness:
     _states: dict[str, AssetState] = field(default_factory=dict)
 
     def reason(self, context: AssetContext, entry: Entry) -> str | None:
-        """Why this version is stale, or None. Raises SourceError or AccessError if an input cannot be looked at."""
+        """Why this version is stale, or None. Raises SourceError or AccessError if an input cannot be inspected."""
         # A chain can be longer than Python's stack. Each version on `path` waits for the verdict on the next one.
         path: list[tuple[Entry, Iterator[Version]]] = []
         followed: Counter[str] = Counter()

@@ -46,6 +46,8 @@ _NOT_FORMAL = "Do not use it for formal reports."
 
 
 class State(StrEnum):
+    """How far readers can trust a partition."""
+
     NORMAL = "normal"
     WARNING = "warning"
     DEGRADED = "degraded"
@@ -63,14 +65,17 @@ class Serving(Record):
 
 
 class Sla(Record):
-    """`met` is null until the partition is published or due."""
+    """When a partition is due. `met` is null until it is published or due."""
 
     due: datetime
     met: bool | None
 
 
 class Status(Record):
-    """`stale` is null when an input could not be looked at. `waivers` are those in force for the partition."""
+    """What is served for a partition, and how far to trust it.
+
+    `stale` is null when an input could not be inspected. `waivers` are those in force for the partition.
+    """
 
     asset_id: str
     partition: str
@@ -94,7 +99,7 @@ class Status(Record):
 
 @dataclass(frozen=True)
 class Served:
-    """The rows are those of the version that `status.serving` names. Take either `table` or the stream `batches`."""
+    """The rows that are served for a partition, with their status. Take either `table` or the stream `batches`."""
 
     status: Status
     batches: pyarrow.RecordBatchReader
@@ -106,7 +111,7 @@ class Served:
 
 @dataclass(frozen=True)
 class Resolved:
-    """`entry` describes the version that the status names as served."""
+    """A status, and the entry that describes the version that it names as served."""
 
     status: Status
     entry: Entry | None
@@ -117,6 +122,7 @@ def status(context: AssetContext, partition: Partition) -> Status:
 
 
 def read(context: AssetContext, partition: Partition, *, allow_degraded: bool = True) -> Served:
+    """The rows that are served for a partition. Raises UnavailableError if there are none."""
     resolved = resolve(context, partition, Staleness(), count_rows=False)
     if resolved.entry is None or (resolved.status.state == "degraded" and not allow_degraded):
         raise UnavailableError(resolved.status.message)

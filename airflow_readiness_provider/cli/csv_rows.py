@@ -16,7 +16,7 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class CsvPrinter:
-    """One header, then the rows of any number of versions. NULL is an empty field, and an empty text is `""`."""
+    """Prints one header, then the rows of any number of versions. NULL is an empty field, and an empty text is `""`."""
 
     def __init__(self, target: TextIO) -> None:
         self._names: list[str] = []

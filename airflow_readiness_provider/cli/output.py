@@ -52,7 +52,7 @@ def progress(items: Sequence[T]) -> Iterator[T]:
 
 
 class Output:
-    """JSON lines are printed at once. Rows are drawn as one table when the block ends, with the notes below."""
+    """A command's results: JSON lines, printed at once, or one table with notes, drawn when the block ends."""
 
     def __init__(self, as_json: bool, *columns: str) -> None:
         self._as_json = as_json

@@ -26,6 +26,8 @@ app = typer.Typer(
 
 
 class Exit(IntEnum):
+    """A command's exit code."""
+
     OK = 0
     HELD = 1
     USAGE = 2
@@ -83,6 +85,7 @@ def check_one_partition(partitions: Sequence[Partition], version: str | None, fl
 
 
 def format_fields(options: list[str] | None) -> dict[str, Any]:
+    """The fields of a `FileFormat`, from `--format` options."""
     fields: dict[str, Any] = {"types": {}}
     for option in options or ():
         name, equals, value = option.partition("=")

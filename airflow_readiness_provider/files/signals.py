@@ -22,12 +22,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Fetched:
+    """A file's content, and when it was written."""
+
     content: bytes
     written: datetime
 
 
 class SignalFiles(Protocol):
-    """Methods raise SourceError for a fault that may pass, and AccessError for one that will not."""
+    """The files that a search reads. Methods raise SourceError for a retryable fault, and AccessError for another."""
 
     async def stat(self, path: str) -> DataFile | None: ...
 
@@ -39,7 +41,7 @@ class SignalFiles(Protocol):
 
 @dataclass
 class SignalSearch:
-    """One search for one partition's claim. It learns on the way whether the location is a `single` file."""
+    """One search for a partition's completion signal. It learns on the way whether the location is a `single` file."""
 
     dependency: FilesSettings
     wanted: InputPartition
@@ -63,11 +65,11 @@ class SignalSearch:
 
     @property
     def at_root(self) -> bool:
-        """Whether the claim is that of a whole write, which says nothing of a partition that it did not touch."""
+        """Whether the signal is that of a whole write, which says nothing of a partition that it did not touch."""
         return self.path != paths.joined(self.folder, self.name)
 
     async def run(self, files: SignalFiles) -> None:
-        """While nothing has landed, this makes one request."""
+        """Find and fetch the signal. While nothing has landed, this makes one request."""
         if has_known_ending(self.wanted.location):
             self.single = await files.stat(self.wanted.location)
         places = list(marker_folders(self.folder, self.name)) if self.dependency.marker else [self.folder]

@@ -37,7 +37,7 @@ B = TypeVar("B")
 
 @dataclass(frozen=True)
 class _Survey:
-    """A partition's claim and data files, before any row is counted.
+    """A partition's completion signal and data files, before any row is counted.
 
     There is no `listing` if the files were named one by one, by the path or by a manifest.
     """
@@ -58,7 +58,7 @@ class _Survey:
 
 
 class FileSource:
-    """:param threads: how many requests may be under way at once, which pays on a remote file system"""
+    """Evidence on files. `threads` requests may be under way at once, which pays on a remote file system."""
 
     def __init__(self, dependency: FilesSettings, files: Files, threads: int = 1) -> None:
         self._threads = threads
@@ -68,7 +68,7 @@ class FileSource:
         self._counted: dict[tuple[str, DataFile], int] = {}
 
     def inspect(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
-        """Raises InputError for the folder of a table that has a log, which no wait would mend."""
+        """Raises InputError for the folder of a table that has a log, which no wait would fix."""
         surveys, around = self._each(self._survey, wanted), Surroundings(self._files)
         return [self._inspect(each, survey, around) for each, survey in zip(wanted, surveys, strict=True)]
 
@@ -127,7 +127,7 @@ class FileSource:
         return survey
 
     def _survey(self, wanted: InputPartition) -> _Survey:
-        """The claim is read before the files are listed. The other order could pair a marker with half the files."""
+        """The signal is read before the files are listed. The other order could pair a marker with half the files."""
         search = SignalSearch(self._dependency, wanted)
         try:
             run_blocking(search.run(_Blocking(self._files)))
@@ -158,7 +158,7 @@ class FileSource:
 
 @dataclass(frozen=True)
 class _Blocking:
-    """Files that answer at once, as the search for a claim wants them."""
+    """Files that answer at once, as the search for a signal wants them."""
 
     files: Files
 
@@ -175,7 +175,7 @@ class _Blocking:
 
 
 def row_file(folder: str, file: DataFile) -> RowFile:
-    """The `name=value` folders below the partition's own are columns, which Spark leaves out of the files."""
+    """A file to read. The `name=value` folders below the partition's own are columns, which Spark leaves out of it."""
     pairs = (each.partition("=") for each in file.path.split("/")[:-1] if "=" in each)
     columns = tuple((unquote(name), unquote(value)) for name, _, value in pairs)
     return RowFile(f"{folder}/{file.path}", columns, file.size)

@@ -35,7 +35,7 @@ def _keys(partitions: Sequence[Partition]) -> tuple[str, ...]:
 def waive(
     context: AssetContext, gate: str, reason: str, until: datetime, partitions: Sequence[Partition] = ()
 ) -> Waiver:
-    """It replaces a waiver of the same gate and partitions, so an end in the past revokes that one."""
+    """Waive a gate. This replaces a waiver of the same gate and partitions, so an end in the past revokes that one."""
     # Rows of another partition would be served under the wrong key, which no waiver can allow.
     gates = [*(each.name for each in context.contract.quality_gates.all), "asset.not_empty", "asset.columns"]
     if gate not in gates:
@@ -56,6 +56,7 @@ def waive(
 
 
 def hold(context: AssetContext, reason: str, partitions: Sequence[Partition] = ()) -> Hold:
+    """Withdraw these partitions from readers or, without any, freeze the asset."""
     placed = Hold(**_signed(context, reason), partitions=_keys(partitions))
 
     def update(state: AssetState) -> AssetState:
@@ -87,7 +88,7 @@ def release(context: AssetContext, reason: str, partitions: Sequence[Partition] 
 def give_feedback(
     context: AssetContext, doubt: str, partition: Partition | None, column: str | None, reference: str | None
 ) -> Feedback:
-    """It is only recorded. No gate and no status follows from it."""
+    """Record a consumer's doubt. No gate and no status follows from it."""
     about = {"partition": partition and partition.key, "column": column, "reference": reference}
     feedback = Feedback(**_signed(context, doubt, column, reference) | about, id=uuid.uuid4().hex[:8])
 
@@ -125,6 +126,6 @@ def rule_on(context: AssetContext, feedback_id: str, ruling: Ruling, reason: str
 
 
 def all_feedback(context: AssetContext) -> list[Feedback]:
-    """Oldest first, each with its ruling if it has one."""
+    """All feedback ever given, oldest first, each with its ruling if it has one."""
     noted = [each.details["feedback"] for each in context.asset_log.backwards() if each.kind in ("feedback", "ruling")]
     return list({each.id: each for each in map(Feedback.model_validate, reversed(noted))}.values())

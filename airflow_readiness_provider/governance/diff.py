@@ -33,6 +33,8 @@ Row = dict[str, Any]
 
 
 class RowCounts(Record):
+    """How many rows were added, removed, changed and left as they were."""
+
     added: int = 0
     removed: int = 0
     changed: int = 0
@@ -40,7 +42,7 @@ class RowCounts(Record):
 
 
 class RowSample(Record):
-    """For a changed row, `before` and `after` hold only the columns that differ."""
+    """A row that differs. For a changed one, `before` and `after` hold only the columns that differ."""
 
     change: Literal["added", "removed", "changed"]
     key: dict[str, JsonValue]
@@ -49,7 +51,7 @@ class RowSample(Record):
 
 
 class RowDifference(Record):
-    """Over the columns that both versions have. `changed_columns` counts the keys in which each one changed."""
+    """How the rows differ, over the columns of both versions. `changed_columns` counts the changed keys of each."""
 
     key: tuple[str, ...] = ()
     rows: RowCounts
@@ -58,7 +60,7 @@ class RowDifference(Record):
 
 
 class Side(Record):
-    """`role` is `live`, `replaced`, `shadow` or `rejected`."""
+    """One of the two versions. `role` is `live`, `replaced`, `shadow` or `rejected`."""
 
     version: str
     role: str
@@ -73,7 +75,7 @@ class Pair(Record):
 
 
 class Difference(RowDifference):
-    """`columns` holds those that were added, dropped or given another type."""
+    """How two versions differ. `columns` holds those that were added, dropped or given another type."""
 
     partition: str
     before: Side | None
@@ -107,7 +109,7 @@ def diff(
     after: str | None = None,
     key: Sequence[str] = (),
 ) -> Difference:
-    """By default, the live version against a newer shadow or rejected one, or else against the one that it replaced.
+    """Compare two versions: by default, the live one with a newer shadow or rejected one, or else the one it replaced.
 
     A version that is given alone is compared with the live one. `key` defaults to that of a `duplicate_count` gate.
     """
@@ -213,7 +215,11 @@ def shared_columns(before: Mapping[str, str], after: Mapping[str, str]) -> list[
 
 @dataclass(frozen=True)
 class RowDiff:
-    """Without a `key`, a row is its own key, so it can be added or removed but not changed."""
+    """Compares the rows of the tables `before` and `after` inside an engine. Only counts and samples come back.
+
+    Rows are grouped and not joined, so NULL and NaN equal themselves, and a repeated key multiplies nothing.
+    Without a `key`, a row is its own key, so it can be added or removed but not changed.
+    """
 
     columns: Sequence[SharedColumn]
     key: Sequence[SharedColumn]

@@ -39,7 +39,7 @@ _NUMBERED = f"(select *, row_number() over () - 1 as {_ROW} from {GOOD})"
 
 @dataclass(frozen=True)
 class Fault:
-    """`column` is None for a fault of whole rows."""
+    """A query that gives the good rows with one fault in them. `column` is None for a fault of whole rows."""
 
     kind: FaultKind
     column: str | None
@@ -50,7 +50,7 @@ class Fault:
 
 
 class FaultReport(Record):
-    """`caught` is true if any try was caught, and null if the partition has no column that the fault could befall."""
+    """How one kind of fault fared. `caught` is true if any try was, and null if the fault fits no column."""
 
     fault: FaultKind
     caught: bool | None
@@ -60,7 +60,7 @@ class FaultReport(Record):
 
 
 class DrillReport(Record):
-    """`untestable` gates fail on the good copy already, or get their result from another engine."""
+    """What a drill found. `untestable` gates fail on the good copy already, or get their result from another engine."""
 
     partition: str
     version: str | None
@@ -84,7 +84,7 @@ def drill(
     expected: Collection[str] = (),
     track: Callable[[Sequence[Fault]], Iterable[Fault]] = iter,
 ) -> DrillReport:
-    """Only `sandbox` is written to. The live version, its pinned inputs and the baselines are read."""
+    """Run the gates on faulty copies of the live version, with its pinned inputs. Only `sandbox` is written to."""
     contract, live = context.contract, stored_version(context, partition, None)
     names = [gate.name for gate in contract.quality_gates.all]
     if not (live.content and live.content.rows):
@@ -137,7 +137,7 @@ def _check_known(what: str, given: Collection[str], known: Collection[str]) -> N
 
 
 def faults(columns: Mapping[str, str], partition_column: str, partition: Partition) -> Iterator[Fault]:
-    """A fault of values is tried in each column that it could befall, since a gate on one does not guard another."""
+    """Every fault to try. One of values is tried in each column that fits, since a gate on one guards no other."""
     # One row in a hundred stands twice and its neighbour is gone, so that no count gives the fault away.
     yield Fault("duplicates", None, f"{_rows(f'{_ROW} % 100 <> 1')} union all {_rows(f'{_ROW} % 100 = 0')}")
     yield Fault("lost_rows", None, _rows(f"{_ROW} % 10 >= 3"))

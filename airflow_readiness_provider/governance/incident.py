@@ -21,6 +21,8 @@ _ACTIONS = ("promoted", "rolled_back", "adopted", "collected", "repaired", "ack"
 
 
 class Event(Record):
+    """One line of the timeline, from the partition's log or the asset's."""
+
     at: datetime
     kind: str
     by: str
@@ -41,7 +43,7 @@ class Attempted(Record):
 
 
 class Incident(Record):
-    """`alerts`, `waivers` and `actions` are the events of the timeline that are of those kinds."""
+    """The report on a partition. `alerts`, `waivers` and `actions` are the timeline's events of those kinds."""
 
     asset_id: str
     partition: str
@@ -58,7 +60,7 @@ class Incident(Record):
 
 
 def incident(context: AssetContext, partition: Partition, catalog: Catalog) -> Incident:
-    """`catalog` supplies the assets downstream, whose consumers are affected too."""
+    """Gather the report on a partition. `catalog` supplies the assets downstream, whose consumers are affected too."""
     entries = history(context, partition)
     noted = [
         _of_asset(each)

@@ -29,7 +29,7 @@ Standing = Literal["passed", "warning", "blocked"]
 
 
 class RuleVersion(Record):
-    """It judged from `first_used` until the next one did. `changes` are against the one before."""
+    """One version of the gates, which judged from `first_used` until the next. `changes` are against the one before."""
 
     version: str
     first_used: datetime
@@ -67,7 +67,7 @@ def _changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
 
 
 class GateAudit(Record):
-    """Of its `runs`, a gate `compared` in those that it passed or failed, and `fired` in those that it failed."""
+    """One gate's record: of its `runs`, it `compared` in those that it passed or failed, and `fired` in the failed."""
 
     name: str
     owner: str | None
@@ -77,7 +77,7 @@ class GateAudit(Record):
 
 
 class Audit(Record):
-    """`gates_share` is the share of all publish time that went to gates. It is null if nothing was published."""
+    """The record of all gates. `gates_share` is their share of all publish time, or null if nothing was published."""
 
     asset_id: str
     runs: int
@@ -89,6 +89,7 @@ class Audit(Record):
 
 
 def audit(context: AssetContext, partitions: Iterable[Partition]) -> Audit:
+    """Find the gates that always fire, never compare anything or have no owner."""
     # A promotion or a rollback repeats the results of the run that built its version.
     runs = [
         entry
@@ -117,7 +118,7 @@ def _of_gate(gate: Gate, runs: Sequence[Entry]) -> GateAudit:
 
 
 class GateChange(Record):
-    """A status is null where the gate did not exist, or no longer does."""
+    """A gate's status before and after a replay. It is null where the gate did not exist, or no longer does."""
 
     name: str
     before: str | None
@@ -126,7 +127,10 @@ class GateChange(Record):
 
 
 class Replayed(Record):
-    """`not_replayed` gates keep their recorded result: they need another engine, or an input that has changed."""
+    """How one stored version fares under today's gates.
+
+    `not_replayed` gates keep their recorded result: they need another engine, or an input that has changed.
+    """
 
     partition: str
     version: str
@@ -140,7 +144,7 @@ class Replayed(Record):
 
 
 def replay(context: AssetContext, partition: Partition) -> Iterator[Replayed]:
-    """Each version that the store still holds, oldest first. Baselines are those of today's ledger."""
+    """Run the gates over each stored version, oldest first, with today's baselines. Nothing is written."""
     log = context.log(partition)
     if (head := log.head()) is None:
         return

@@ -125,7 +125,7 @@ def check_identity(ledger: Ledger, asset: AssetRef, stored: Identity) -> None:
 
 
 def check_unclaimed(ledger: Ledger, asset: AssetRef) -> None:
-    """For a store whose asset log does not say what it is: a new one, one of format 1, or one that lost that log."""
+    """Check a store whose asset log does not say what it is: a new one, one of format 1, or one that lost that log."""
     keys = recorded_keys(ledger)
     for key in dict.fromkeys(keys[:_KEYS_TRIED] + keys[-_KEYS_TRIED:]):
         if partition_named(asset, key) is None and _holds_rows(ledger, asset, key):

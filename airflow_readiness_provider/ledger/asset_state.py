@@ -26,13 +26,15 @@ EventKind = Literal[
 
 
 class Decision(Record):
+    """Who decided something, when and why."""
+
     by: str
     at: datetime
     reason: str
 
 
 class Waiver(Decision):
-    """Lets a gate's failure pass until a time. Without `partitions`, for all of them."""
+    """A decision that lets a gate's failure pass until a time. Without `partitions`, for all of them."""
 
     gate: str
     until: datetime
@@ -43,7 +45,7 @@ class Waiver(Decision):
 
 
 class Hold(Decision):
-    """Withdraws `partitions` from readers or, without any, freezes the whole asset."""
+    """A decision that withdraws `partitions` from readers or, without any, freezes the whole asset."""
 
     partitions: tuple[str, ...] = ()
 
@@ -63,7 +65,7 @@ class Feedback(Decision):
 
 
 def apply_waivers(results: Iterable[GateResult], waivers: Iterable[Waiver]) -> tuple[GateResult, ...]:
-    """A waived gate keeps its status. Only its effect changes, from blocking to a warning."""
+    """The results with waived gates changed from blocking to a warning. A waived gate keeps its status."""
     by_gate = {waiver.gate: waiver for waiver in waivers}
 
     def waived(result: GateResult, waiver: Waiver) -> GateResult:
@@ -112,7 +114,7 @@ class OpenAlert(Record):
 
 
 class Silence(Record):
-    """Until then, alerts of this cause are recorded for any partition, and not sent."""
+    """A time until which alerts of one cause are recorded for any partition, and not sent."""
 
     cause: Cause
     gates: tuple[str, ...] = ()
@@ -123,7 +125,7 @@ class Silence(Record):
 
 
 class AssetState(Record):
-    """Only what is still in force or open, so that the state does not grow with the asset's age.
+    """What is in force or open for an asset. Nothing else is kept, so that it does not grow with the asset's age.
 
     `input_types` holds the column types that each text input had, so that they stay the same. Swaps that were made
     outside Airflow have their asset event up to the entry numbered `announced`. In an asset that reads its own past,
@@ -164,7 +166,7 @@ class AssetState(Record):
 
 
 class ListChange(Record):
-    """The places of the items that left a list, and the new items with their places in the result."""
+    """How a list changed: the places of the items that left, and the new items with their places in the result."""
 
     removed: tuple[int, ...]
     added: tuple[tuple[int, JsonValue], ...]

@@ -28,7 +28,10 @@ class Findings(Record):
 
 
 class VersionDetails(Record):
-    """`reason` is the whole text of an error or a rejection. `findings` are by gate, and `metrics` by term."""
+    """The values of rows that are known of a version.
+
+    `reason` is the whole text of an error or a rejection. `findings` are by gate, and `metrics` by term.
+    """
 
     reason: str | None = None
     findings: dict[str, Findings] = Field(default_factory=dict)
@@ -64,7 +67,7 @@ def separated(change: Change, details: VersionDetails) -> tuple[Change, VersionD
 
 
 def from_format_1(change: Change) -> tuple[Change, VersionDetails]:
-    """Format 1 kept values in its entries without saying where, so all that is not plainly a count is taken for one."""
+    """Separate a change of format 1, which did not mark values of rows: all but plain counts is taken for one."""
 
     def marked(result: GateResult) -> GateResult:
         is_count = _COUNT.match(result.expected) and result.status != "UNKNOWN"

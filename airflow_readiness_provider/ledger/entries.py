@@ -87,7 +87,7 @@ class Change(Record):
 
 
 class Live(Record):
-    """`entry` is the number of the entry that made the version live, which also describes it."""
+    """A partition's live version. `entry` is the number of the entry that made it live, which also describes it."""
 
     version: str
     entry: int

@@ -117,12 +117,12 @@ class Log(Generic[E]):
 
 
 class PartitionLog(Log[Entry]):
-    """`name` is the partition's key."""
+    """One partition's log, whose `name` is the partition's key."""
 
     model = Entry
 
     def append(self, change: Change, author: Author, at: datetime, write: Write[Entry] | None = None) -> Entry:
-        """Raises ConflictError if the change no longer applies."""
+        """Record a change. Raises ConflictError if it no longer applies."""
         entry = self.append_decided(lambda head: change, author, at, write)
         assert entry is not None
         return entry

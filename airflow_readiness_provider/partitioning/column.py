@@ -40,7 +40,7 @@ class PartitionColumn(ABC):
 
     @staticmethod
     def of(column: exp.Expr, kind: str, partitioning: Partitioning) -> PartitionColumn:
-        """For a column of the DuckDB type `kind`."""
+        """The right subclass for a column of the DuckDB type `kind`."""
         if is_numeric(kind):
             return Numbers(column, partitioning)
         ways: dict[str, type[PartitionColumn]] = {"date": Dates, "timestamp": WallTimes, "timestamptz": Instants}
@@ -144,8 +144,8 @@ class TextTimes(WallTimes):
     def _has_other_offset(self, partition: Partition) -> exp.Expr:
         zone, endings = self.partitioning.zone, set()
         for offset in offsets_near(partition.start, zone) | offsets_near(partition.end, zone):
-            spelled = time(tzinfo=timezone(offset)).isoformat("hours")[2:]
-            endings |= {spelled, spelled.replace(":", ""), spelled.removesuffix(":00"), spelled.replace("+00:00", "Z")}
+            iso = time(tzinfo=timezone(offset)).isoformat("hours")[2:]
+            endings |= {iso, iso.replace(":", ""), iso.removesuffix(":00"), iso.replace("+00:00", "Z")}
         has_offset = exp.or_(*(self.column.like(f"{'_' * 10}%{sign}%") for sign in "+-Z"))
         return exp.and_(has_offset, *(exp.not_(self.column.like(f"%{each}")) for each in sorted(endings)))
 
@@ -157,8 +157,8 @@ class TextTimes(WallTimes):
         days = self._between(_text(low.date()), _text(after))
         if low.time() == high.time() == time():
             return days
-        # Without the marks in which spellings differ, texts sort as their times do. A bound drops its last zeros,
-        # so that it is not later than a shorter spelling of the same time.
+        # Without the marks in which formats differ, texts sort as their times do. A bound drops its last zeros,
+        # so that it is not later than a shorter form of the same time.
         plain = self.column
         for mark, other in (("T", " "), (":", "")):
             plain = exp.func("replace", plain, _text(mark), _text(other))
@@ -251,7 +251,7 @@ class Keys(PartitionColumn):
 
 
 def partitions_at(value: object, partitioning: Partitioning) -> list[Partition]:
-    """Every partition in which a row may lie whose partition column has this value, in whichever spelling."""
+    """Every partition in which a row may lie whose partition column has this value, in whichever format."""
     with suppress(PartitionError):
         return [partitioning.parse(str(value))]
     if not isinstance(value, date):
@@ -271,7 +271,7 @@ def only_partition_at(value: object, partitioning: Partitioning) -> Partition | 
 
 
 def any_of(conditions: Sequence[exp.Expr]) -> exp.Expr:
-    """As a balanced tree, since a chain of a month's hours is deeper than a parser's stack."""
+    """The conditions joined by OR, as a balanced tree: a chain of a month's hours is deeper than a parser's stack."""
     half = len(conditions) // 2
     return exp.or_(any_of(conditions[:half]), any_of(conditions[half:])) if half else conditions[0]
 

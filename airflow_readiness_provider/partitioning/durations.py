@@ -21,7 +21,7 @@ class AmbiguousDurationError(ValueError):
 
 @dataclass(frozen=True)
 class Duration:
-    """Days and weeks follow the calendar across clock changes; hours, minutes and seconds are elapsed time."""
+    """A length of time. Days and weeks follow the calendar across clock changes; smaller units are elapsed time."""
 
     days: int = 0
     seconds: int = 0

@@ -53,6 +53,7 @@ def select_partitions(
     task_keys: tuple[str, ...] = (),
     when_none_ended: WhenNoneEnded = "skip",
 ) -> Selection:
+    """The output partitions of a DAG run, by the first rule that applies."""
     if not partitioning.partitioned and not task_keys:
         return Selection((ALL,), "the asset has a single partition")
     given = {

@@ -35,7 +35,7 @@ class Existing:
 
 
 class Adopted(Record):
-    """`skipped`: the partition already has a live version. `absent`: the source holds nothing for it."""
+    """What `adopt` did. `skipped`: the partition has a live version. `absent`: the source holds nothing for it."""
 
     partition: str
     status: Literal["adopted", "blocked", "skipped", "absent"]
@@ -46,7 +46,7 @@ class Adopted(Record):
 
 
 def adopt(context: AssetContext, partition: Partition, existing: Existing | None, *, strict: bool = False) -> Adopted:
-    """Readers have these rows already, so a failed gate labels them with a warning, unless `strict` lets it block."""
+    """Copy existing rows in as the first version. Readers have them already, so gates only warn unless `strict`."""
     if live := context.log(partition).live():
         context.store.sync_readers(partition.key)
         return Adopted(partition=partition.key, status="skipped", version=live.version, message="it has a live version")

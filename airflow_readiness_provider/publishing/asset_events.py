@@ -11,19 +11,19 @@ from airflow_readiness_provider.partitioning.durations import Duration
 
 @dataclass(frozen=True)
 class PendingEvents:
-    """The live versions that are owed an event. They settle the asset's log up to entry `read_up_to`, if not 0."""
+    """The live versions, by key, whose events are queued. They settle the asset's log up to `read_up_to`, if not 0."""
 
     versions: Mapping[str, str | None]
     read_up_to: int = 0
 
 
 def queue_asset_event(context: AssetContext, key: str, version: str | None) -> None:
-    """For a task that made a version live, and then fails or skips, so that it emits nothing."""
+    """Leave the event to the sweep, for a task that made a version live and then fails or skips, emitting nothing."""
     replace(context, emits_events=False).queue_asset_event(key, version)
 
 
 def pending_events(context: AssetContext, lookback: Duration) -> PendingEvents:
-    """Nothing is recorded, so the events stay owed until `mark_announced`."""
+    """The events that are still to be emitted. Nothing is recorded, so they stay queued until `mark_announced`."""
     done = context.asset_log.state().announced
     # The first sweep does not announce the asset's whole past.
     since = None if done else lookback.before(context.now())
@@ -34,7 +34,7 @@ def pending_events(context: AssetContext, lookback: Duration) -> PendingEvents:
         latest = max(latest, entry.number)
         if entry.number <= done or (since and entry.at < since):
             break
-        # A sweep's own events end at `done`. A swap after that is owed one, even of a version that had one before.
+        # A sweep's own events end at `done`. A swap after that needs one, even of a version that had one before.
         if entry.kind == "recomputed" and isinstance(versions := entry.details["versions"], dict):
             emitted |= versions
         elif entry.kind == "swap" and entry.partition and emitted.get(entry.partition) != entry.details["version"]:

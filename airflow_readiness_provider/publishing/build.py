@@ -27,7 +27,7 @@ Types = Mapping[str, Mapping[str, str]]
 
 @dataclass(frozen=True)
 class BuildResult:
-    """`types` are those that the text inputs had, if they differ from the ones in the ledger."""
+    """A staged and gated version. `types` are those of the text inputs, if they differ from the ledger's."""
 
     report: GateReport
     seconds: dict[str, float]
@@ -47,6 +47,7 @@ def build(
     rows: Rows,
     outside: OutsideResults,
 ) -> BuildResult:
+    """Stage `rows` as `version`, run the gates on it, and apply the waivers in force."""
     started = time.perf_counter()
     inputs, empty = open_inputs(needs, pins, context.adapters), proven_empty(needs, pins)
     state = context.asset_log.state()
@@ -92,7 +93,7 @@ def rows_of(context: AssetContext, partition: Partition) -> QueryRows:
 
 
 def remember_types(context: AssetContext, partition: Partition, types: Types) -> None:
-    """Later partitions read their text files with the types of one that passed its gates."""
+    """Record the column types of a version that passed its gates, with which later partitions read their text files."""
 
     def update(state: AssetState) -> AssetState:
         merged = {name: state.input_types.get(name, {}) | dict(columns) for name, columns in types.items()}

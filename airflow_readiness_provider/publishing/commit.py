@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def begin(context: AssetContext, partition: Partition, pins: Pins) -> tuple[str, Entry]:
-    """A new version's id, and its `staged` entry, which keeps gc away from its rows."""
+    """Start a version. Gives its id, and its `staged` entry, which keeps gc away from its rows."""
     if isinstance(context.store, ChecksPublish):
         context.store.check_publish(partition)
     version = f"{context.now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
@@ -33,7 +33,7 @@ def begin(context: AssetContext, partition: Partition, pins: Pins) -> tuple[str,
 def commit(
     context: AssetContext, partition: Partition, change: Change, details: VersionDetails, guard: Guard = unguarded
 ) -> Entry:
-    """Only the ledger can prove that the entry is not recorded. Until it does the rows stay, as they may be live."""
+    """Record a built version. If that fails its rows stay, as they may be live, until the ledger proves otherwise."""
     version = change.version or ""
     try:
         with redacting(context.contract):
@@ -60,7 +60,7 @@ def finish_swap(context: AssetContext, partition: Partition, entry: Entry) -> No
 
 
 def catch_up_readers(context: AssetContext, partition: Partition) -> None:
-    """Finish a swap that an earlier run left behind. A live version that cannot be exposed must stay replaceable."""
+    """Sync the readers that an earlier run left behind. A live version that cannot be synced must stay replaceable."""
     context.check_store()
     try:
         context.store.sync_readers(partition.key)
@@ -89,7 +89,7 @@ def make_live(
 
 
 def abandon_version(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
-    """No commit of this version is under way, so its rows can go. They go first, since the disk may be full."""
+    """Give up a version of which no commit is under way. Its rows go first, since the disk may be full."""
     with suppress(errors.ReadinessError):
         context.store.delete(partition.key, version)
     with suppress(errors.ReadinessError):
@@ -119,7 +119,7 @@ def is_retryable(error: Exception) -> bool:
 
 
 def message_of(error: Exception) -> str:
-    """The text of an error from a user's own function could hold anything, so only its type is passed on."""
+    """What notifiers may hear of an error. One from a user's own function could hold anything, so only its type."""
     return str(error) if isinstance(error, errors.ReadinessError) else f"The build raised {type(error).__name__}."
 
 

@@ -29,7 +29,7 @@ DRIFT = "asset.same_columns"
 
 
 def history_of(context: AssetContext, partition: Partition) -> History:
-    """An asset without a grain has no earlier partitions, so its earlier published versions stand in."""
+    """The metrics of earlier partitions. An asset without a grain has none, so its earlier versions stand in."""
 
     @cache
     def live(earlier: Partition) -> Entry | None:

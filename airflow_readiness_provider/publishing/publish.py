@@ -31,12 +31,14 @@ log = logging.getLogger(__name__)
 
 
 class Lineage(Record):
+    """What a published asset is built from, and who reads it."""
+
     upstream_assets: tuple[str, ...]
     downstream_consumers: tuple[str, ...]
 
 
 class Outcome(Record):
-    """`unknown` says that the inputs were not ready because a look-up failed, and not because they are late."""
+    """The result of one publish. `unknown` says that inputs were not ready because a look-up failed, and not late."""
 
     asset_id: str
     run_id: str
@@ -97,7 +99,7 @@ def publish(context: AssetContext, partition: Partition, request: Request) -> Ou
     started = time.perf_counter()
     rows = request.rows or rows_of(context, partition)
     needs = _needs(context, partition, request)
-    # Whatever comes of this run, it mends a pointer that an earlier one left behind.
+    # Whatever comes of this run, it syncs the readers that an earlier one left behind.
     commit.catch_up_readers(context, partition)
     pins: Pins | NotReady | None = request.pins
     if pins is None:
@@ -160,7 +162,7 @@ def keep_previous(context: AssetContext, partition: Partition, why: NotReady, *,
 
 
 def keep_after_skip(context: AssetContext, partition: Partition) -> Outcome:
-    """For a publish whose sensor gave up and left no pins. That sensor has raised the alert."""
+    """Keep the previous version, after a sensor that gave up and left no pins. That sensor has raised the alert."""
     report = context.check_inputs(partition)
     reason = "the sensor gave up before its inputs were ready" if report.ready else report.describe()
     return keep_previous(context, partition, NotReady(reason, broken=False), alert=False)

@@ -72,6 +72,7 @@ def windows_of(needs: InputRequirements, partition: Partition, sources: Sources)
 
 
 def check(needs: InputRequirements, partition: Partition, sources: Sources, now: datetime) -> Report:
+    """Inspect every input that the partition needs, and judge what was seen."""
     windows = windows_of(needs, partition, sources)
     return Report(partition.key, tuple(check_window(needs, partition, each, sources, now) for each in windows))
 
@@ -84,7 +85,7 @@ def check_window(
 
 @dataclass(frozen=True)
 class NotReady:
-    """`broken` tells a failed look-up from late data. It allows no skip and no fallback."""
+    """Why inputs are not ready. `broken` tells a failed look-up from late data, and allows no skip or fallback."""
 
     reason: str
     broken: bool

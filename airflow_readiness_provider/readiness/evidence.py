@@ -1,4 +1,4 @@
-"""What a source saw of one input partition: the producer's claim, and our own look at the data."""
+"""What a source saw of one input partition: the producer's completion signal, and the data itself."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 @dataclass(frozen=True)
 class DataFile:
-    """`path` is relative to the partition's folder. `tag` changes whenever the content does."""
+    """A file of a partition. `path` is relative to its folder, and `tag` changes whenever the content does."""
 
     path: str
     size: int
@@ -17,7 +17,7 @@ class DataFile:
 
 @dataclass(frozen=True)
 class Manifest:
-    """The producer says which partition, version and row count it finished."""
+    """A completion signal in which the producer says which partition, version and row count it finished."""
 
     partition: str | None
     state: str | None
@@ -34,7 +34,7 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Marker:
-    """The producer says only that it is done. S3A's marker also names some of the files, and may admit a failure.
+    """A completion signal that says only "done". S3A's marker also names some files, and may admit a failure.
 
     A `shared` marker lies above the partition's folder, so another partition's job may have written it.
     `names_partition` is what its list of files says of that, and None if it has none or the list is cut short.
@@ -63,7 +63,7 @@ class Marker:
 
 @dataclass(frozen=True)
 class Condition:
-    """No producer speaks, and the user's condition on the rows stands in.
+    """The user's condition on the rows, which stands in for a producer's completion signal.
 
     `detail` says what was expected, and holds no value of a row. `measured` says what was found, and may hold one.
     """
@@ -78,7 +78,7 @@ RunOutcome = Literal["allowed", "pending", "failed", "skipped"]
 
 @dataclass(frozen=True)
 class UpstreamRun:
-    """How another DAG's run stands. With `final`, the user asked that this outcome end the wait."""
+    """The state of another DAG's run. With `final`, the user asked that this outcome end the wait."""
 
     what: str
     outcome: RunOutcome
@@ -87,21 +87,21 @@ class UpstreamRun:
 
 @dataclass(frozen=True)
 class Absent:
-    """The look-up worked and found no claim. `what` names what it looked for."""
+    """A look-up that worked and found no completion signal. `what` names what it looked for."""
 
     what: str
 
 
 @dataclass(frozen=True)
 class Fault:
-    """The look-up itself failed."""
+    """A look-up that itself failed."""
 
     message: str
 
 
 @dataclass(frozen=True)
 class Data:
-    """Our own look. `rows` is None until the claim makes counting worthwhile, and a Fault if counting failed."""
+    """What was seen of the data. `rows` is None until the signal makes counting worthwhile, or a Fault if it failed."""
 
     rows: int | Fault | None
     files: tuple[DataFile, ...] | None = None
@@ -113,7 +113,7 @@ CompletionSignal = Manifest | Marker | Condition | UpstreamRun | Absent | Fault
 
 @dataclass(frozen=True)
 class Evidence:
-    """`fingerprint` is equal for two looks exactly when they saw the same claim and the same data."""
+    """One inspection of an input partition. Two have the same `fingerprint` exactly when signal and data are alike."""
 
     signal: CompletionSignal
     data: Data | Fault

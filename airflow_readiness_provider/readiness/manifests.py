@@ -1,4 +1,4 @@
-"""The manifest that a producer writes last, in the spellings that producers use."""
+"""The manifest or marker that a producer writes last, in the formats that producers use."""
 
 import json
 import posixpath
@@ -20,7 +20,7 @@ _MARKER_FILES = 100
 def parse_manifest(
     content: bytes, name: str, folder: str, written: datetime, key: str | None = None
 ) -> Manifest | Fault:
-    """`folder` is where the data lies; the manifest may give its files relative to it, or in full.
+    """Read a manifest, which may give its files in full or relative to `folder`, where the data lies.
 
     :param key: the partition that the folder's name stands for, since Redshift's manifest names none
     """
@@ -40,7 +40,7 @@ def parse_manifest(
 def manifest_of(
     fields: Mapping[str, Any], written: datetime | None, files: tuple[tuple[str, int | None], ...] | None = None
 ) -> Manifest:
-    """Raises ValueError for a field of the wrong kind."""
+    """A manifest from its fields. Raises ValueError for one of the wrong kind."""
     partition, state, version = (_text(fields, key) for key in ("partition", "state", "version"))
     return Manifest(partition, state, version, _count(fields, "rows"), files, written)
 
@@ -73,7 +73,7 @@ def _redshift(entries: Any, name: str, folder: str, written: datetime, key: str 
 
 
 def parse_marker(content: bytes, name: str, folder: str, written: datetime) -> Marker:
-    """S3A's committers write JSON that lists up to 100 of the job's files. Any other content says nothing."""
+    """Read a marker. S3A's committers write JSON listing up to 100 of the job's files; other content says nothing."""
     root, _, own_name = name.rpartition("/")
     shared = own_name == "_SUCCESS" and folder.startswith(f"{root}/")
     try:
@@ -109,7 +109,7 @@ def _without_host(location: str) -> str:
 
 
 def _relative(path: str, folder: str) -> str:
-    """Hadoop spells S3 as s3a://, and AWS as s3://."""
+    """Hadoop writes S3 as s3a://, and AWS as s3://."""
     path, folder = (re.sub(r"^s3[an]://", "s3://", each) for each in (path, folder))
     path = path.removeprefix(f"{folder}/")
     return path if "://" in path else posixpath.normpath(path)

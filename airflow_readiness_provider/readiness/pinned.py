@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class OutOfReachError(SourceError):
-    """The input has no rows, and this process has no way to look at it."""
+    """The input has no rows, and this process has no way to inspect it."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ def _window(origin: Origin, pin: Pin, key: str) -> Window:
 
 
 def open_inputs(needs: InputRequirements, pins: Pins, sources: Sources) -> list[Input]:
+    """The pinned inputs as tables. Raises UsageError unless the pins cover every dependency."""
     pinned = pinned_inputs(needs, pins)
     covered = {each.pin.input for each in pinned if each.covers_window}
     if lacking := [each.name for each in needs.dependencies if each.name not in covered]:

@@ -11,7 +11,7 @@ from airflow_readiness_provider.partitioning.partitions import Partitioning
 class Snapshot(Record):
     """One proven input partition. `verified` is false when no producer vouched for the row count.
 
-    `snapshot_id` names the state of the table that was looked at, where the table keeps its past, as Iceberg does.
+    `snapshot_id` names the state of the table that was inspected, where the table keeps its past, as Iceberg does.
     `weakness` says in words why the proof may not be about this partition.
     """
 

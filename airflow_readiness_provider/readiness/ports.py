@@ -26,7 +26,7 @@ class Source(Protocol):
 
 @runtime_checkable
 class Polls(Protocol):
-    """A source with a cheaper look for waiting. It passes exactly when `inspect` does, but may give fewer reasons."""
+    """A source with a cheaper check for waiting. It passes exactly when `inspect` does, but may give fewer reasons."""
 
     def poll(self, wanted: Sequence[InputPartition]) -> list[Evidence]: ...
 

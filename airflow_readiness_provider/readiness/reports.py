@@ -1,4 +1,4 @@
-"""The findings on all inputs of one output partition."""
+"""The result of a readiness check, for one input and for all."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from airflow_readiness_provider.readiness.verdicts import Finding, Reason, Verdi
 
 @dataclass(frozen=True)
 class InputReport:
+    """The findings on each partition in one input's window."""
+
     window: Window
     findings: tuple[Finding, ...]
 
@@ -49,6 +51,8 @@ class InputReport:
 
 @dataclass(frozen=True)
 class Report:
+    """The findings on all inputs of one output partition."""
+
     partition: str
     inputs: tuple[InputReport, ...]
 

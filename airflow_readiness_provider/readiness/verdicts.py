@@ -31,6 +31,8 @@ _RUN_REASONS = {
 
 
 class Verdict(StrEnum):
+    """Whether an input is proven complete, could not be judged, or is not complete."""
+
     PASS = "PASS"
     UNKNOWN = "UNKNOWN"
     BLOCK = "BLOCK"
@@ -189,7 +191,7 @@ def _against_marker(marker: Marker, data: Data) -> Iterator[Reason]:
 
 
 def signals_done(signal: CompletionSignal, wanted: InputPartition) -> bool:
-    """Whether the claim makes a closer look at the data worthwhile."""
+    """Whether the completion signal makes it worthwhile to inspect the data."""
     if isinstance(signal, Manifest):
         return signal.complete and signal.partition in wanted.keys
     return isinstance(signal, Marker) and signal.succeeded and not signal.foreign

@@ -12,7 +12,7 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 
 
 class Retention(Spec):
-    """Each time counts from when the version took its role, so for a replaced one from when it was last served."""
+    """How long versions are kept, from when each took its role: for a replaced one, from when it was last served."""
 
     retention: Duration = Duration(days=7)
     abandoned_after: Duration = Duration(days=1)
@@ -35,7 +35,7 @@ class Retention(Spec):
 
 
 class Garbage(Record):
-    """`role` is the version's in the ledger, or `leftover` for rows that outlasted an earlier gc."""
+    """A version to delete. `role` is its role in the ledger, or `leftover` for rows that outlasted an earlier gc."""
 
     version: str
     role: str
@@ -43,7 +43,7 @@ class Garbage(Record):
 
 
 class Collected(Record):
-    """`unknown` are stored versions of which the ledger knows nothing, as after its restore. They are left alone."""
+    """What `gc` did. `unknown` versions are stored but not in the ledger, as after its restore, and are left alone."""
 
     partition: str
     dry_run: bool
@@ -53,6 +53,7 @@ class Collected(Record):
 
 
 def gc(context: AssetContext, partition: Partition, retention: Retention, *, dry_run: bool = False) -> Collected:
+    """Delete a partition's expired versions, and rows that an earlier gc left."""
     store, log, now = context.store, context.log(partition), context.now()
     # Rows are written after their `staged` entry, so a head that is read after this listing accounts for all of it.
     stored = {*store.versions(partition.key), *store.details.versions(partition.key)}

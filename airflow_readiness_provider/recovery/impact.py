@@ -21,7 +21,7 @@ Scope = Mapping[str, Sequence[Partition]]
 
 
 class Affected(Record):
-    """`stale` is null when an input could not be looked at. `built_by` is set when only that run can rebuild it."""
+    """A stale partition. `stale` is null if an input could not be inspected. `built_by`, if set, must rebuild it."""
 
     asset_id: str
     partition: str
@@ -53,7 +53,7 @@ def impact(catalog: Catalog, open_asset: Opener, scope: Scope) -> list[Affected]
 
 
 def scope_of(contracts: Sequence[Contract], open_asset: Opener, keys: Sequence[str]) -> Scope:
-    """Without keys, every partition that has a log. Days select the partitions of any grain that overlap them."""
+    """The partitions that `keys` name, or all that have a log. Days select those of any grain that overlap them."""
     return {
         each.asset.id: _selected(each.asset.partitioning, keys) if keys else open_asset(each).recorded_partitions()
         for each in contracts
@@ -67,12 +67,14 @@ def builds_itself(contract: Contract) -> bool:
 
 @dataclass(frozen=True)
 class _Search:
+    """The partitions that were visited so far, each with why it is stale or None."""
+
     contexts: Mapping[str, AssetContext]
     staleness: Staleness
     seen: dict[tuple[str, Partition], Affected | None]
 
     def visit(self, asset_id: str, partition: Partition) -> None:
-        """A stale partition leads on to the upstream ones that it was built from."""
+        """Judge a partition and, if it is stale, the upstream ones that it was built from."""
         todo = [(asset_id, partition)]
         while todo:
             if (place := todo.pop()) in self.seen:

@@ -14,7 +14,7 @@ from airflow_readiness_provider.publishing.commit import catch_up_readers, make_
 
 
 class Promotion(Record):
-    """`ready` passed its checks and was not swapped: in a dry run, or because another partition was `refused`."""
+    """What `promote` did. `ready` passed its checks but was not swapped: in a dry run, or as another was `refused`."""
 
     partition: str
     status: Literal["promoted", "unchanged", "ready", "refused"]
@@ -26,6 +26,8 @@ class Promotion(Record):
 
 @dataclass(frozen=True)
 class _Step:
+    """One partition of the range, with its live version and the one to promote."""
+
     partition: Partition
     live: Entry | None
     candidate: Entry | None
@@ -52,7 +54,7 @@ def promote(
     force: bool = False,
     dry_run: bool = False,
 ) -> Iterator[Promotion]:
-    """Each swap is atomic, and the range is not. After a crash, the same call finishes it."""
+    """Promote a range. Each swap is atomic, and the range is not. After a crash, the same call finishes it."""
     state = context.asset_log.state()
     steps = [_step(context, state, each, version) for each in partitions]
     refusals = [

@@ -21,7 +21,7 @@ Result = Literal[
 
 
 class Recomputed(Record):
-    """`stale` is for a dry run. `waiting` is for an upstream partition that is not rebuilt yet."""
+    """What `recompute` did. `stale` is for a dry run, and `waiting` for an upstream partition that is not rebuilt."""
 
     asset_id: str
     partition: str
@@ -40,7 +40,7 @@ def recompute(
     dry_run: bool = False,
     reason: str | None = None,
 ) -> Iterator[Recomputed]:
-    """At most `parallel` partitions of one asset are rebuilt at once, and one alone if the asset reads its own past."""
+    """Rebuild `stale` partitions: `parallel` of one asset at once, but one alone if the asset reads its own past."""
 
     def one(affected: Affected) -> Recomputed:
         result = partial(Recomputed, asset_id=affected.asset_id, partition=affected.partition)

@@ -12,7 +12,7 @@ from airflow_readiness_provider.publishing.commit import make_live
 
 
 class RolledBack(Record):
-    """`version` is live now, in place of `replaced`."""
+    """What `rollback` did: `version` is live now, in place of `replaced`."""
 
     partition: str
     status: Literal["rolled_back", "unchanged"]
@@ -24,7 +24,7 @@ class RolledBack(Record):
 def rollback(
     context: AssetContext, partition: Partition, version: str | None = None, reason: str | None = None
 ) -> RolledBack:
-    """Without `version`, go one step further back each time. With it, a repeat changes nothing."""
+    """Restore a replaced version. Without `version`, each call goes one further back; with it, a repeat is a no-op."""
     log = context.log(partition)
     head = log.head()
     live = log.live(head)

@@ -20,6 +20,8 @@ from airflow_readiness_provider.recovery.recompute import recompute
 
 
 class SweepFinding(Record):
+    """Something that the sweep found or healed."""
+
     asset_id: str
     partition: str | None = None
     finding: Literal["healed", "stale", "degraded", "missed_sla", "escalated", "callback_owed", "error"]
@@ -30,7 +32,7 @@ class SweepFinding(Record):
 def sweep(
     catalog: Catalog, open_asset: Opener, lookback: Duration, *, heal: bool, parallel: int = 1
 ) -> Iterator[SweepFinding]:
-    """Assets are taken upstream first, so one round heals a whole chain. A fault in one does not stop the others."""
+    """Sweep every asset, upstream first, so that one round heals a whole chain. A fault in one stops no other."""
     for contract in catalog.upstream_first():
         context, errors = open_asset(contract), []
         for each in _sweep_asset(context, open_asset, lookback, heal, parallel):
@@ -135,7 +137,7 @@ def _finding(
 ) -> Iterator[SweepFinding]:
     head = context.log(partition).head()
     if live := context.log(partition).live(head):
-        # A status passes over an input that it cannot look at. The sweep must not.
+        # A status passes over an input that it cannot inspect. The sweep must not.
         staleness.reason(context, live)
     status = resolve(context, partition, staleness, state).status
     if live and status.serving is None and not state.withdrawal(partition.key):

@@ -161,7 +161,7 @@ class DagRunSource:
         return self._inspect(wanted, self._ask_from_task)
 
     def poll(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
-        """For a trigger, which cannot ask whether a DAG exists, and whose questions may never be answered."""
+        """Inspect from a trigger, which cannot ask whether a DAG exists, and whose questions may never be answered."""
         return self._inspect(
             wanted, lambda *call, **filters: with_timeout(partial(self._ask, *call, **filters), CALL_SECONDS)
         )

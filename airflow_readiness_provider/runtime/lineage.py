@@ -25,7 +25,7 @@ from airflow_readiness_provider.readiness.pins import Snapshot
 from airflow_readiness_provider.sql.names import table_named
 
 Name = tuple[str, str]
-"""A dataset's namespace and name, as other producers of lineage spell them."""
+"""A dataset's namespace and name, as other producers of lineage write them."""
 
 _STATUSES = {"PASS": "pass", "WARN": "fail", "BLOCK": "fail", "UNKNOWN": "error", "SKIPPED": "skip"}
 

@@ -10,7 +10,7 @@ from airflow_readiness_provider.runtime.addresses import TITLE, base_url, page_u
 
 
 class ReadinessLink(BaseOperatorLink):
-    """Leads to the task's asset or, for a sensor without a contract, to the one that it feeds."""
+    """A link to the task's asset on the page or, for a sensor without a contract, to the asset that it feeds."""
 
     name = TITLE
 
@@ -22,6 +22,8 @@ class ReadinessLink(BaseOperatorLink):
 
 
 class UpstreamDagLink(BaseOperatorLink):
+    """A link to the runs of the DAG that a sensor waits for."""
+
     name = "Upstream DAG"
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:

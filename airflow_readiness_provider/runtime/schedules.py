@@ -18,7 +18,7 @@ _INSTANT = timedelta(microseconds=1)
 
 
 class TimetableSchedule:
-    """Ticks are computed forwards, as the scheduler computes them, so both agree across clock changes."""
+    """A timetable's ticks and runs. They are computed forwards, as by the scheduler, to agree across clock changes."""
 
     def __init__(self, timetable: object) -> None:
         self._given = timetable
@@ -105,7 +105,7 @@ class TimetableSchedule:
 
 
 def encode_timetable(timetable: Any) -> Any:
-    """As JSON, the way that Airflow stores it."""
+    """A timetable as JSON, the way that Airflow stores it."""
     from airflow.serialization import encoders
 
     try:

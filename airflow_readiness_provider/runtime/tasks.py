@@ -107,7 +107,7 @@ def no_futile_retries() -> Iterator[None]:
 
 
 def airflow_asset(asset: AssetRef) -> Asset:
-    """Equal to `Asset("mart.flights_daily")`, so a consumer needs only the id."""
+    """The Airflow asset, equal to `Asset("mart.flights_daily")`, so that a consumer needs only the id."""
     return Asset(asset.id)
 
 
@@ -123,6 +123,6 @@ def emit_asset_event(
 
 
 def suppress_outlet(context: Context, asset: AssetRef) -> None:
-    """A task that succeeds emits all its outlets, so one that made nothing live gives this one up."""
+    """Emit no event for the asset, as nothing went live. A task that succeeds would emit all its outlets."""
     task: Any = context["ti"].task
     task.outlets = [each for each in task.outlets if each != airflow_asset(asset)]

@@ -10,7 +10,7 @@ from airflow_readiness_provider.readiness.pins import Pins
 
 
 def to_xcom(all_pins: Sequence[Pins]) -> dict[str, Any]:
-    """`partition` is the latest wanted one. `key` and `location` are those of its first input's latest snapshot."""
+    """A sensor's XCom. `partition` is the latest; `key` and `location` are of its first input's latest snapshot."""
     latest = all_pins[-1]
     chosen = latest.inputs[0].snapshots[-1] if latest.inputs else None
     snapshots = list(dict.fromkeys(snapshot for pins in all_pins for pin in pins.inputs for snapshot in pin.snapshots))

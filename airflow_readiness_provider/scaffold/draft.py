@@ -50,6 +50,8 @@ _RESERVED = {"check", "group", "order", "primary", "foreign", "to", "do", "only"
 
 @dataclass(frozen=True)
 class Suggestion:
+    """A suggested gate, with the comment that says `why`."""
+
     name: str
     dimension: Dimension
     expression: str
@@ -59,6 +61,8 @@ class Suggestion:
 
 @dataclass(frozen=True)
 class Draft:
+    """All that goes into a first contract and its DAG."""
+
     owner: str
     partitioning: Partitioning
     landing: Landing
@@ -155,7 +159,7 @@ def _yaml(value: Any) -> str:
 
 
 def suggest_gates(sample: Profile, partition: Partition | None, season: str) -> list[Suggestion]:
-    """`partition` is the sample's own, if that is known."""
+    """Gates that the sample passes. `partition` is the sample's own, if that is known."""
     whole = [each for each in sample.columns if each.filled == sample.rows]
     key = next((each for each in whole if each.distinct == sample.rows and _KEY.search(each.name)), None)
     gates = []

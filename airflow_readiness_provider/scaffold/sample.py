@@ -30,7 +30,7 @@ MAX_CHOICES = 8
 
 @dataclass(frozen=True)
 class Landing:
-    """`path` and `proof` are templates. `start` is the local time that the sample's path names, if it names one."""
+    """Where partitions land: templates for their `path` and `proof`. `start` is the local time in the sample's path."""
 
     name: str
     path: str
@@ -40,7 +40,7 @@ class Landing:
 
 
 def landing_of(sample: Path, name: str | None = None) -> Landing:
-    """A sample in a dated folder, or with a date in its name, shows the layout. Any other gets the usual one."""
+    """The layout that a dated folder or a date in the sample's name shows. Any other sample gets the usual one."""
     folder = sample if sample.is_dir() else sample.parent
     for pattern, place in ((_FOLDER, folder), (_FILE, sample)):
         text = str(place).replace("{", "{{").replace("}", "}}")
@@ -80,7 +80,7 @@ def _word(text: str) -> str:
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """`choices` lists the values of a text or date column that has few. `lowest` is None if a number is NaN."""
+    """What one column holds. `choices` lists a text's or date's few values. `lowest` is None if a number is NaN."""
 
     name: str
     type: str
@@ -93,12 +93,14 @@ class ColumnProfile:
 
 @dataclass(frozen=True)
 class Profile:
+    """What a sample holds."""
+
     rows: int
     columns: tuple[ColumnProfile, ...]
 
 
 def profile(sample: Path, options: FileFormat, timezone: str) -> Profile:
-    """`sample` is a file, or the folder of one partition."""
+    """Profile a file, or the folder of one partition."""
     from airflow_readiness_provider.engine.session import Session, reading
 
     with Session(timezone) as session:

@@ -22,6 +22,8 @@ _ONE_FOR_LIST = {
 
 
 class _Generator(GenerateJsonSchema):
+    """Pydantic's generator, without titles for fields, and with numbers allowed for texts."""
+
     def str_schema(self, schema: Any) -> Schema:
         # The loader keeps a number as the text that was written.
         return super().str_schema(schema) | {"type": ["string", "number"]}
@@ -31,7 +33,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def contract_schema() -> Schema:
-    """It checks keys and types. Rules across keys, and the gates' expressions, are left to the loader."""
+    """The schema, which checks keys and types. Rules across keys, and gates' expressions, are left to the loader."""
     schema = Contract.model_json_schema(schema_generator=_Generator)
     models = schema["$defs"]
     for base in (Dependency, StoreSettings):

@@ -36,7 +36,7 @@ _WHOLE = "existing"
 
 @contextmanager
 def existing_partitions(source: RowSource, asset: AssetRef, wanted: Sequence[Partition]) -> Iterator[Found]:
-    """With nothing `wanted`, all of the source must belong to some partition, so that none of it is left behind."""
+    """The source's rows by partition. With nothing `wanted`, every row must have one, so that none is left behind."""
     partitioning, name, wiring = asset.partitioning, source.path or source.table or "", Wiring()
     used = paths.placeholders(name)
     if not partitioning.partitioned or (used and wanted):

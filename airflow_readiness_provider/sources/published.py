@@ -31,6 +31,8 @@ from airflow_readiness_provider.schema.rows import StoredRows
 
 
 class _AssetSection(Spec):
+    """A contract's `asset` alone."""
+
     asset: Asset
 
 

@@ -40,13 +40,15 @@ _HUBS: dict[asyncio.AbstractEventLoop, Hub] = {}
 
 @dataclass(frozen=True, slots=True)
 class _Probe:
+    """One partition's place in a batch of inspections, and when that began."""
+
     began: float
     batch: asyncio.Task[list[Evidence]]
     index: int
 
 
 class Probes:
-    """It reads each connection once, so `Hub` replaces it from time to time."""
+    """Shared inspections and their clients. It reads each connection once, so `Hub` replaces it from time to time."""
 
     def __init__(self) -> None:
         self.born = time.monotonic()
@@ -78,7 +80,7 @@ class Probes:
         return [probe.batch.result()[probe.index] for probe in probes]
 
     async def in_thread(self, place: object, call: Callable[[], T]) -> T:
-        """One slow `place` holds only a few of the threads."""
+        """Run a blocking call. One slow `place` holds only a few of the threads."""
         async with self._turns[place]:
             return await asyncio.get_running_loop().run_in_executor(self._threads, call)
 
@@ -120,7 +122,7 @@ class Probes:
         return await self.in_thread((dependency.kind, dependency.conn_id), inspect)
 
     async def _probe_s3(self, dependency: FilesSettings, wanted: InputPartition) -> Evidence:
-        """Until the producer claims to be done, only the claim is looked for."""
+        """Until the producer signals that it is done, only the signal is polled."""
         search = SignalSearch(dependency, wanted)
         try:
             files = await self._s3(dependency.conn_id)
@@ -154,6 +156,8 @@ class Probes:
 
 
 class Hub:
+    """What the waits of one event loop share. It renews their `Probes`, and closes with the last wait."""
+
     def __init__(self) -> None:
         self.waits = 0
         self._probes = Probes()

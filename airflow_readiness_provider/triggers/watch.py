@@ -1,4 +1,4 @@
-"""One wait's rounds: when to look, and at which partitions."""
+"""One wait's rounds: when to poll, and which partitions."""
 
 import asyncio
 import random
@@ -18,12 +18,12 @@ from airflow_readiness_provider.triggers.probes import Hub
 JITTER = 0.1
 MAX_BACKOFF_SECONDS = 600
 RECHECK_ROUNDS = 20
-"""Partitions that have passed are looked at again this often, so that the log says if one is lost."""
+"""Partitions that have passed are inspected again this often, so that the log says if one is lost."""
 _MANY = 200
 
 
 def seconds_to_next_round(place: str, interval: float, faults: int, now: float) -> float:
-    """Waits on one place wake together, to share its probe, and places are spread over the interval.
+    """The pause before a poll. Waits on one place wake together, to share its probe, and places are spread out.
 
     Each round with a fault in a row doubles the pause.
     """
@@ -49,6 +49,8 @@ class _Watched:
 
 
 class Watch:
+    """One trigger's wait, with the evidence that it has gathered so far."""
+
     def __init__(self, hub: Hub, needs: InputRequirements, partitions: Sequence[Partition], interval: float) -> None:
         self._hub = hub
         self._needs = needs
@@ -59,7 +61,7 @@ class Watch:
         self._faults = 0
 
     async def next_round(self) -> list[Report]:
-        """Pause, then look. Reports that are ready rest on this round's evidence alone."""
+        """Pause, then poll. Reports that are ready rest on this round's evidence alone."""
         self._watched = self._watched or await self._lay_out()
         await asyncio.sleep(seconds_to_next_round(self._place, self._interval, self._faults, time.time()))
         self._rounds += 1

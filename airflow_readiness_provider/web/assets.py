@@ -33,7 +33,10 @@ _THREADS: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor
 
 
 class Rights:
-    """One caller's, for one request. An asset that no DAG publishes needs the right to a DAG of its own name."""
+    """One caller's rights, for one request: an asset is visible to those who may read a DAG that publishes it.
+
+    An asset that no DAG publishes needs the right to a DAG of its own name.
+    """
 
     def __init__(self, user: GetUserDep) -> None:
         self._user = user
@@ -55,7 +58,7 @@ class Rights:
         return any(self._allows(each, entity) for each in self._publishers.get(asset_id, [asset_id]))
 
     def to_samples(self, asset_id: str) -> bool:
-        """The publish task logs its samples too."""
+        """Whether the caller may read the publish task's logs, which hold the samples too."""
         return self.to_asset(asset_id, DagAccessEntity.TASK_LOGS)
 
     def to_any_dag(self) -> bool:

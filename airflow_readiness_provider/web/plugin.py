@@ -9,11 +9,15 @@ from airflow_readiness_provider.runtime.addresses import PREFIX, ROUTE, TITLE, s
 
 
 class LazyApp:
+    """An ASGI app that imports the real one on its first request."""
+
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         await import_module("airflow_readiness_provider.web.app").app(scope, receive, send)
 
 
 class ReadinessPlugin(AirflowPlugin):
+    """Adds the status API and its page to Airflow's API server."""
+
     name = "readiness"
     fastapi_apps = [{"name": TITLE, "app": LazyApp(), "url_prefix": PREFIX}]  # noqa: RUF012
     external_views = [  # noqa: RUF012

@@ -30,10 +30,14 @@ MAX_ENTRIES = 50
 
 
 class Problem(BaseModel):
+    """An error."""
+
     detail: str = Field(description="The cause and the fix.")
 
 
 class AssetSummary(BaseModel):
+    """An asset, as its contract describes it."""
+
     id: str
     owner: str
     description: str | None
@@ -44,28 +48,38 @@ class AssetSummary(BaseModel):
 
 
 class BrokenContract(BaseModel):
+    """A contract file that does not load."""
+
     file: str
     error: str
 
 
 class Assets(BaseModel):
+    """One page of assets."""
+
     assets: list[AssetSummary]
     total: int = Field(description="How many assets the caller may see.")
     broken: list[BrokenContract] = Field(description="Files that look like contracts and do not load.")
 
 
 class AssetDetail(AssetSummary):
+    """An asset, and how far its ledger reaches."""
+
     first_partition: str | None = Field(None, description="The earliest key that has a log.")
     last_partition: str | None = Field(None, description="The latest key that has a log.")
     open_alerts: int
 
 
 class Paged(BaseModel):
+    """An answer that is one page of a range."""
+
     earlier: str | None = Field(description="Pass it as `last` for the page before. Null at the start.")
     later: str | None = Field(description="Pass it as `first` for the page after. Null at the end.")
 
 
 class Statuses(Paged):
+    """One page of partitions' statuses."""
+
     partitions: list[Status] = Field(description="Oldest first.")
 
 
@@ -86,37 +100,51 @@ class QualityEvent(BaseModel):
 
 
 class QualityEvents(Paged):
+    """The quality events of one page of partitions."""
+
     events: list[QualityEvent] = Field(description="Oldest first.")
 
 
 class StoredVersion(QualityEvent):
+    """A version that the store still holds."""
+
     role: str = Field(description="live, shadow, rejected, replaced or, after a repair of the ledger, orphaned.")
     inputs: tuple[Pin, ...]
 
 
 class Versions(BaseModel):
+    """A partition's stored versions."""
+
     versions: list[StoredVersion] = Field(description="The live one and the latest others, latest first.")
     total: int
     alerts: list[OpenAlert] = Field(description="The partition's open alerts.")
 
 
 class History(BaseModel):
+    """One page of a partition's ledger entries."""
+
     entries: list[Entry] = Field(description="Latest first.")
     earlier: int | None = Field(description="Pass it as `last` for the next page. Null at the start.")
 
 
 class Reason(BaseModel):
+    """Why an input partition is not proven complete."""
+
     code: str
     message: str
 
 
 class InputPartition(BaseModel):
+    """The verdict on one partition of an input."""
+
     key: str
     verdict: str
     reasons: list[Reason]
 
 
 class InputVerdict(BaseModel):
+    """The verdict on one input."""
+
     name: str
     verdict: str
     partitions: list[InputPartition]
@@ -131,13 +159,15 @@ class Readiness(BaseModel):
 
 
 class LineageInput(BaseModel):
+    """One input of an asset."""
+
     name: str
     kind: str = Field(description="files, table, runs or published.")
     source: str | None = Field(description="Its path, table, DAG or asset. Null for an asset the caller may not see.")
 
 
 class Lineage(BaseModel):
-    """Only the assets and DAGs that the caller may see."""
+    """What an asset is built from and who reads it, among the assets and DAGs that the caller may see."""
 
     inputs: list[LineageInput]
     upstream_assets: list[str]
@@ -148,6 +178,8 @@ class Lineage(BaseModel):
 
 @dataclass(frozen=True)
 class Page:
+    """One bounded page of an asset's partitions, with the keys on either side."""
+
     partitions: list[Partition]
     earlier: str | None = None
     later: str | None = None
@@ -161,7 +193,7 @@ class Page:
 
 
 def page_of(context: AssetContext, first: str | None, last: str | None, limit: int) -> Page:
-    """Forwards from `first`, or else backwards. Unnamed ends are the first recorded partition and the present one."""
+    """A page forwards from `first`, or backwards. Unnamed ends are the first recorded partition and the present."""
     partitioning = context.asset.partitioning
     if not partitioning.partitioned:
         return Page([ALL])
