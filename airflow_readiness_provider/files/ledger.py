@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from airflow_readiness_provider.errors import AccessError, DamagedLedgerError, StoreError
-from airflow_readiness_provider.files.ports import Blobs, Pointer
+from airflow_readiness_provider.files.ports import Pointer, Texts
 from airflow_readiness_provider.ledger.asset_state import ASSET_LOG
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.ports import Guard
@@ -22,13 +22,13 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class FileLedger:
-    """A ledger in a folder or on S3.
+    """A ledger in named texts, such as the files of a folder.
 
     `ledger/LOG/hint.json` and the pointer `current/LOG.json` are written after the entry that they name. So they may
     lag or be lost, and one that names an entry that does not exist proves that entry lost.
     """
 
-    blobs: Blobs
+    blobs: Texts
 
     def head(self, log: str) -> str | None:
         pointed, hint = self.pointed(log), self._hint(log)
@@ -96,7 +96,7 @@ def _name(number: int) -> str:
 class FileDetails:
     """The details of a folder or S3 store, or of Iceberg's ledger: `data/_details/KEY/VERSION/NAME.json`."""
 
-    blobs: Blobs
+    blobs: Texts
 
     def write(self, key: str, version: str, name: str, text: str) -> None:
         self.blobs.create(f"{_FOLDER}/{key}/{version}/{name}.json", text)

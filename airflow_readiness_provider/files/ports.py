@@ -16,8 +16,8 @@ Pointer = tuple[int, str]
 """The number of the entry that made a version live, and the text that outside readers get for it."""
 
 
-class Blobs(Protocol):
-    """Every method raises StoreError or AccessError."""
+class Texts(Protocol):
+    """Small named texts, in which a ledger can lie. Every method raises StoreError or AccessError."""
 
     def read(self, name: str) -> str | None: ...
 
@@ -33,6 +33,10 @@ class Blobs(Protocol):
         """The names of the files directly in a folder that sort after `after`, in order."""
 
     def delete_folder(self, name: str) -> None: ...
+
+
+class Blobs(Texts, Protocol):
+    """The place of a file store: its ledger, its Parquet files and its pointers. Names are relative to the store."""
 
     def writing(self, name: str, scratch: Path) -> AbstractContextManager[Path]:
         """A local path to write to. The file is durable under `name` once the block ends."""

@@ -1,5 +1,6 @@
 """A version as Parquet files: writing them, gating exactly them, and reading them back."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,54 +20,80 @@ from airflow_readiness_provider.formats.intervals import read_with_durations
 from airflow_readiness_provider.formats.parquet_layouts import has_intervals
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.schema.rows import Content, FileRows, RowFile, Rows, StoredFile
+from airflow_readiness_provider.schema.rows import (
+    PASSED,
+    QUARANTINE,
+    ROWS,
+    Content,
+    FileRows,
+    RowFile,
+    Rows,
+    StoredFile,
+)
 
 
-class FileWorkspace:
-    def __init__(self, asset: AssetRef, partition: Partition, blobs: Blobs, session: Session) -> None:
-        self._asset = asset
-        self._partition = partition
-        self._blobs = blobs
-        self._session = session
-        self._version = ""
+class LocalWorkspace(ABC):
+    """A workspace whose gates run in DuckDB, on a local Parquet file of exactly what the store holds."""
+
+    def __init__(self, asset: AssetRef, partition: Partition, session: Session) -> None:
+        self.asset, self.partition, self.session = asset, partition, session
+        self.version = ""
+
+    @abstractmethod
+    def write(self, query: str, part: str) -> tuple[Content, Path]:
+        """Store the rows of DuckDB's `query` as this part of the version. Gives what was stored, and a local copy."""
+
+    @abstractmethod
+    def discard(self, part: str) -> None: ...
 
     def columns(self, table: str) -> Mapping[str, str]:
-        return self._session.columns(table)
+        return self.session.columns(table)
 
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
-        return self._session.fetch(query)
+        return self.session.fetch(query)
 
     def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
-        return self._session.shortcuts(table, terms)
+        return self.session.shortcuts(table, terms)
 
     def stage(self, version: str, rows: Rows) -> Content:
-        self._version = version
-        return self._stage(staging_query(self._session, self._asset, self._partition, rows), "rows")
-
-    def attach(self, entry: Entry) -> None:
-        self._session.define(STAGED, self._blobs.parquet(entry.content.files if entry.content else ()))
+        self.version = version
+        return self._stage(staging_query(self.session, self.asset, self.partition, rows), ROWS)
 
     def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
         good, bad = (query.sql("duckdb") for query in split_queries(conditions))
-        count, file, _ = self._write(bad, "quarantine")
-        content = self._stage(good, "passed")
-        self._blobs.delete_folder(self._folder("rows"))
-        return content.model_copy(update={"quarantined": count, "quarantine_files": (file,)})
+        aside, _ = self.write(bad, QUARANTINE)
+        content = self._stage(good, PASSED)
+        self.discard(ROWS)
+        return content.model_copy(update={"quarantined": aside.rows, "quarantine_files": aside.files})
 
     def _stage(self, query: str, part: str) -> Content:
-        count, file, local = self._write(query, part)
-        self._session.define(STAGED, FileRows((RowFile(str(local)),)))
-        return Content(rows=count, columns=dict(self.columns(STAGED)), files=(file,))
+        content, local = self.write(query, part)
+        self.session.define(STAGED, FileRows((RowFile(str(local)),)))
+        return content.model_copy(update={"columns": content.columns or dict(self.columns(STAGED))})
+
+
+class FileWorkspace(LocalWorkspace):
+    """Builds one version as Parquet files."""
+
+    def __init__(self, asset: AssetRef, partition: Partition, blobs: Blobs, session: Session) -> None:
+        super().__init__(asset, partition, session)
+        self._blobs = blobs
+
+    def attach(self, entry: Entry) -> None:
+        self.session.define(STAGED, self._blobs.parquet(entry.content.files if entry.content else ()))
+
+    def write(self, query: str, part: str) -> tuple[Content, Path]:
+        name = f"{self._folder(part)}/{self.version}.parquet"
+        with self._blobs.writing(name, self.session.scratch) as local:
+            count = write_parquet(self.session, query, local, f"the rows for {self.asset.id}")
+        return Content(rows=count, columns={}, files=(StoredFile(path=name, size=local.stat().st_size),)), local
+
+    def discard(self, part: str) -> None:
+        self._blobs.delete_folder(self._folder(part))
 
     def _folder(self, part: str) -> str:
         """Each part has its own folder, so that a reader who is given one sees nothing else."""
-        return f"data/{self._partition.key}/{self._version}/{part}"
-
-    def _write(self, query: str, part: str) -> tuple[int, StoredFile, Path]:
-        name = f"{self._folder(part)}/{self._version}.parquet"
-        with self._blobs.writing(name, self._session.scratch) as local:
-            count = write_parquet(self._session, query, local, f"the rows for {self._asset.id}")
-        return count, StoredFile(path=name, size=local.stat().st_size), local
+        return f"data/{self.partition.key}/{self.version}/{part}"
 
 
 def read_files(rows: FileRows) -> pa.RecordBatchReader:

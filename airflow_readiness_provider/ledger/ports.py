@@ -19,7 +19,8 @@ from airflow_readiness_provider.schema.rows import Content, Input, Rows, StoredR
 if TYPE_CHECKING:
     import pyarrow
 
-    KnownTypes = dict[str, dict[str, str]]
+KnownTypes = dict[str, dict[str, str]]
+"""The column types of each text input, by the input's name."""
 
 Guard = Callable[[], None]
 """Raises one of this package's errors if a commit must no longer happen."""

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 SOURCE = "(source)"
 # The column in which a quarantined row names the gates that set it aside.
 FAILED_GATES = "_failed_gates"
+# A version's rows are staged as one part. A quarantine replaces that part by the other two.
+ROWS, PASSED, QUARANTINE = "rows", "passed", "quarantine"
 
 
 @dataclass(frozen=True)

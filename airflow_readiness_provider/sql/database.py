@@ -13,6 +13,7 @@ from airflow_readiness_provider.errors import AccessError, ReadinessError, Sourc
 from airflow_readiness_provider.messages import may_quote_rows
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.retries import with_timeout
+from airflow_readiness_provider.sql.errors import is_lasting, may_quote_a_value, primary_message
 
 MAX_ROWS = 5_000
 # The server's own limit comes first, since it frees the server too. Ours covers a server that has gone quiet.
@@ -22,16 +23,6 @@ _DIALECTS = {"gcpbigquery": "bigquery", "mssql": "tsql"} | {
     for name in ("postgres", "mysql", "sqlite", "trino", "presto", "redshift", "snowflake", "oracle", "databricks")
 }
 _PIECES = r"""'(?:[^']{escape})*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|::\w+|:(?P<name>\w+)"""
-_LASTING_STATES = ("28", "3D", "3F", "42", "22007", "22008", "22P02")
-_LASTING_MYSQL = (1044, 1045, 1049, 1054, 1064, 1142, 1143, 1146, 1305, 1698)
-_MYSQL_CLIENT = range(2000, 3000)
-_STATES_WITHOUT_VALUES = ("08", "28", "3D", "3F", "42", "53", "55", "57")
-_TRINO_WITHOUT_VALUES = ("_NOT_FOUND", "SYNTAX_ERROR", "TYPE_MISMATCH", "PERMISSION_DENIED")
-_LASTING_TEXT = re.compile(
-    r"authentication failed|no password supplied|does not exist|no pg_hba|permission denied|access denied"
-    r"|no such (table|column|function)|syntax error|unable to open database|error 40[13]|type=USER_ERROR",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -62,7 +53,7 @@ class Database:
         self._password = hook.connection.password
         self._placeholder = hook.placeholder
         self._idle: list[Any] = []
-        weakref.finalize(self, _close_all, self._idle)
+        weakref.finalize(self, close_all, self._idle)
 
     def connect(self) -> Any:
         # A hook keeps its latest connection in itself, so two threads must not use one.
@@ -106,7 +97,7 @@ class Database:
                     cursor.execute("select 1" if self.dialect != "oracle" else "select 1 from dual")
                     cursor.fetchall()
                     return connection
-                _close_all([connection])
+                close_all([connection])
         return None
 
     def _release(self, connection: Any, attempt: _Attempt) -> None:
@@ -118,7 +109,7 @@ class Database:
                     connection.rollback()
                 self._idle.append(connection)
                 return
-        _close_all([connection])
+        close_all([connection])
 
     def _limit(self, connection: Any, cursor: Any, seconds: float) -> None:
         milliseconds = int(seconds * 1000)
@@ -157,39 +148,16 @@ class Database:
         except ReadinessError:
             raise
         except Exception as error:
-            text = " ".join(str(error).split("\nLINE ")[0].split())
+            text = primary_message(error)
             text = (text.replace(self._password, "***") if self._password else text)[:400]
-            if _may_quote_a_value(error):
+            if may_quote_a_value(error):
                 text = may_quote_rows(text)
-            if _is_lasting(error):
+            if is_lasting(error):
                 raise AccessError(
                     f"The database of '{self.conn_id}' refused: {text}. Check the connection, its grants, and the "
                     "names and SQL that this input gives."
                 ) from None
             raise SourceError(f"The query on '{self.conn_id}' failed: {text}") from None
-
-
-def _may_quote_a_value(error: Exception) -> bool:
-    """False for what is known to speak only of a connection, a name or the statement."""
-    number = next(iter(error.args), None)
-    if isinstance(number, int) and "mysql" in type(error).__module__.lower():
-        return number not in _LASTING_MYSQL and number not in _MYSQL_CLIENT
-    if state := getattr(error, "sqlstate", None) or getattr(error, "pgcode", None):
-        return not str(state).startswith(_STATES_WITHOUT_VALUES)
-    if name := getattr(error, "error_name", None):
-        return not str(name).endswith(_TRINO_WITHOUT_VALUES)
-    # A driver that cannot decode a value raises an error of Python's own, or a DataError.
-    return isinstance(error, ValueError) or type(error).__name__ == "DataError" or "decode" in str(error)
-
-
-def _is_lasting(error: Exception) -> bool:
-    number = next(iter(error.args), None)
-    if isinstance(number, int) and "mysql" in type(error).__module__.lower():
-        return number in _LASTING_MYSQL
-    if state := getattr(error, "sqlstate", None) or getattr(error, "pgcode", None):
-        return str(state).startswith(_LASTING_STATES)
-    # A driver that is not installed, or a failure to connect, has no SQLSTATE.
-    return isinstance(error, ImportError | RuntimeError) or bool(_LASTING_TEXT.search(str(error)))
 
 
 def _cancel(handles: list[Any]) -> None:
@@ -198,7 +166,7 @@ def _cancel(handles: list[Any]) -> None:
             handle.cancel()
 
 
-def _close_all(connections: list[Any]) -> None:
+def close_all(connections: list[Any]) -> None:
     for connection in connections:
         with suppress(Exception):
             connection.close()

@@ -83,20 +83,10 @@ def _chunks(database: Database, sql: str) -> Iterator[list[Any]]:
 
 def _fetched(database: Database, sql: str) -> Generator[list[Any]]:
     with closing(database.connect()) as connection:
-        cursor = _streaming_cursor(connection, database.dialect)
+        cursor = streaming_cursor(connection, database.dialect)
         cursor.execute(sql)
         while rows := cursor.fetchmany(BATCH_ROWS):
             yield [tuple(row.values()) for row in rows] if isinstance(rows[0], Mapping) else rows
-
-
-def _streaming_cursor(connection: Any, dialect: str) -> Any:
-    """The usual cursors of these drivers load the whole result."""
-    driver = type(connection).__module__.partition(".")[0]
-    if dialect == "postgres":
-        return connection.cursor("readiness_rows")
-    if driver in ("MySQLdb", "pymysql"):
-        return connection.cursor(import_module(f"{driver}.cursors").SSCursor)
-    return connection.cursor()
 
 
 def _batch(rows: Sequence[Any], schema: pa.Schema, declared: Mapping[str, str], table: str) -> pa.RecordBatch:
@@ -146,3 +136,13 @@ def _meets_key(column: exp.Column) -> bool:
         return False
     others = parent.expressions or [parent.expression]
     return all(each is not None and each.is_string for each in others)
+
+
+def streaming_cursor(connection: Any, dialect: str) -> Any:
+    """A cursor that fetches as it goes. The usual cursors of these drivers load the whole result."""
+    driver = type(connection).__module__.partition(".")[0]
+    if dialect == "postgres":
+        return connection.cursor("readiness_rows")
+    if driver in ("MySQLdb", "pymysql"):
+        return connection.cursor(import_module(f"{driver}.cursors").SSCursor)
+    return connection.cursor()

@@ -77,7 +77,7 @@ def publisher(asset, keys):
 
 
 def hourly(project, backend, meter, count):
-    from tests.support.publishing import Published
+    from airflow_readiness_provider.testing.project import Published
 
     name = f"hours_{count}"
     settings = {"store": backend.store(name), "partitioning": {"grain": "hour"}}
@@ -91,7 +91,7 @@ def hourly(project, backend, meter, count):
 
 
 def begun_by_0_1(project, backend, meter, count):
-    from tests.support.publishing import Published
+    from airflow_readiness_provider.testing.project import Published
 
     database, asset = backend.database, Published(project.contract(asset={"store": backend.store("daily")}), backend)
     keys = [str(date(1990, 1, 1) + timedelta(each)) for each in range(count + 2 * REPEATS)]

@@ -134,7 +134,7 @@ def audit(context, backend, key, notes, counts):
 
 def soak(kind, commits):
     with place(kind) as (project, backend):
-        from tests.stores.faults import forks
+        from tests.stores.taps import forks
 
         contract = project.contract("violation_count(batch >= 0) = 0", asset={"store": backend.store("soak")})
         file, counts, started = project.write("notes.jsonl", ""), Counter(), time.monotonic()

@@ -12,7 +12,8 @@ import pytest
 from airflow_readiness_provider import read
 from airflow_readiness_provider.errors import ContractError, StoreError
 from airflow_readiness_provider.files.store import FileStore
-from tests.stores.faults import TAPS, Fault, attempt
+from airflow_readiness_provider.testing.faults import Fault, attempt
+from tests.stores.taps import TAPS
 from tests.support.project import DAY, orders
 
 pytestmark = pytest.mark.parametrize("backend", ["folder", "s3"], indirect=True)

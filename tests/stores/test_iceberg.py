@@ -13,8 +13,8 @@ from airflow_readiness_provider.backends.trino import warehouse
 from airflow_readiness_provider.backends.trino.session import Trino
 from airflow_readiness_provider.connections import sql_hook
 from airflow_readiness_provider.errors import AccessError, ContractError, InputError, StoreError
-from tests.stores.faults import Call, Fault, attempt
-from tests.stores.scenarios import GATE, Witness, collect, publish_batch, roll_back
+from airflow_readiness_provider.testing.faults import Call, Fault, attempt
+from airflow_readiness_provider.testing.scenarios import GATE, Witness, collect, publish_batch, roll_back
 from tests.support.processes import until
 from tests.support.project import DAY, orders
 

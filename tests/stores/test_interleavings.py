@@ -13,8 +13,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from airflow_readiness_provider.errors import ConflictError, StoreError, UnavailableError
 from airflow_readiness_provider.recovery.gc import Retention
-from tests.stores.faults import MODES, TAPS, Fault, attempt
-from tests.stores.scenarios import GATE, Witness, collect, publish_batch, roll_back
+from airflow_readiness_provider.testing.faults import MODES, Fault, attempt
+from airflow_readiness_provider.testing.scenarios import GATE, Witness, collect, publish_batch, roll_back
+from tests.stores.taps import TAPS
 
 OPERATIONS = st.sampled_from(["publish", "rollback", "gc", "publish", "reject", "shadow", "gc_replaced"])
 

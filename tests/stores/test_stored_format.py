@@ -13,8 +13,8 @@ import yaml
 
 from airflow_readiness_provider import Contract, publish, read
 from airflow_readiness_provider.ledger.entries import FORMAT
+from airflow_readiness_provider.testing.project import Published
 from tests.support.project import DAY, cli, orders
-from tests.support.publishing import Published
 
 SAMPLES = Path(__file__).with_name("samples")
 FORMATS = sorted(each.name for each in SAMPLES.glob("format_*"))

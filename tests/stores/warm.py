@@ -16,6 +16,7 @@ with suppress(ImportError):
     import airflow.providers.amazon.aws.hooks.base_aws
     import airflow.providers.postgres.hooks.postgres  # noqa: F401
 
+    import airflow_readiness_provider.backends.mysql.store
     import airflow_readiness_provider.backends.postgres.store  # noqa: F401
 
 remember_aws_descriptions()
@@ -25,7 +26,12 @@ boto3.Session("unused", "unused", region_name="us-east-1").client("s3", endpoint
 os.environ["AIRFLOW_CONN_WARM"] = "postgres://127.0.0.1:9/unused"
 with suppress(ReadinessError):
     sql_hook("warm")
-del os.environ["AIRFLOW_CONN_WARM"]
+os.environ["AIRFLOW_CONN_WARM_MYSQL"] = "mysql://127.0.0.1:9/unused"
+with suppress(ReadinessError, ImportError):
+    import mysql.connector  # noqa: F401
+
+    sql_hook("warm_mysql")
+del os.environ["AIRFLOW_CONN_WARM"], os.environ["AIRFLOW_CONN_WARM_MYSQL"]
 
 with tempfile.TemporaryDirectory() as folder:
     asset = {"id": "warm", "owner": "data", "partitioning": "none", "store": folder}

@@ -22,19 +22,21 @@ class MariaDb:
     user: str = "readiness"
     password: str = "readiness-secret"
 
-    def run(self, sql):
+    def run(self, sql, as_dicts=False):
         import pymysql
 
         login = {"user": self.user, "password": self.password, "database": self.database}
         with pymysql.connect(host="127.0.0.1", port=self.port, autocommit=True, **login) as connection:
-            cursor = connection.cursor()
+            cursor = connection.cursor(pymysql.cursors.DictCursor if as_dicts else None)
             cursor.execute(sql)
             return list(cursor.fetchall())
 
     def connection(self, **changes):
         """The value for an AIRFLOW_CONN_… variable."""
         place = {"conn_type": "mysql", "host": "127.0.0.1", "port": self.port, "schema": self.database}
-        login = {"login": self.user, "password": self.password, "extra": {"client": "mysql-connector-python"}}
+        # Setting up TLS takes most of the time of a connection.
+        extra = {"client": "mysql-connector-python", "ssl_disabled": True}
+        login = {"login": self.user, "password": self.password, "extra": extra}
         return json.dumps(place | login | changes)
 
     def new_database(self):

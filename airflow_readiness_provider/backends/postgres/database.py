@@ -17,15 +17,13 @@ from psycopg.rows import tuple_row
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import AccessError, QueryError, ReadinessError, StoreError
 from airflow_readiness_provider.messages import may_quote_rows
+from airflow_readiness_provider.sql.errors import is_lasting, may_quote_a_value, primary_message
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, Result
 
 Connection = psycopg.Connection[Any]
-_REFUSED = ("authentication failed", "does not exist", "pg_hba.conf", "permission denied", "no password supplied")
 # By SQLSTATE class: too many values, not supported, bad data, a broken constraint or dependency, a mistake in the
 # statement, a limit such as the number of columns, and an error that a trigger raised.
 _STATEMENT_FAULTS = ("21", "0A", "22", "23", "2B", "42", "54", "P0")
-# Bad data, an error that a function raised, and an internal one.
-_ABOUT_VALUES = ("22", "38", "P0", "XX")
 
 
 class DependedOnError(QueryError):
@@ -128,9 +126,8 @@ class Database:
         return self._connection
 
     def _explained(self, error: psycopg.Error) -> ReadinessError:
-        """The message's detail and context are left out, since they quote rows."""
-        message, state = error.diag.message_primary or " ".join(str(error).split()), error.sqlstate or ""
-        if state.startswith("28") or (not state and any(each in message for each in _REFUSED)):
+        message, state = primary_message(error), error.sqlstate or ""
+        if state.startswith("28") or (not state and is_lasting(error)):
             return AccessError(f"PostgreSQL refused the connection '{self._conn_id}': {message}. Correct it.")
         if isinstance(error, errors.InsufficientPrivilege):
             return AccessError(
@@ -152,7 +149,7 @@ class Database:
             return DependedOnError("; ".join((error.diag.message_detail or message).splitlines()))
         if isinstance(error, errors.UndefinedTable):
             return NoTableError(message)
-        if state.startswith(_ABOUT_VALUES) or isinstance(error, psycopg.DataError):
+        if may_quote_a_value(error):
             message = f"{type(error).__name__}: {may_quote_rows(message)}"
         if state.startswith(_STATEMENT_FAULTS) or (not state and isinstance(error, psycopg.DataError)):
             return QueryError(message)

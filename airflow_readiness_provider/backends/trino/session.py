@@ -12,6 +12,7 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import AccessError, QueryError, ReadinessError, StoreError
 from airflow_readiness_provider.messages import may_quote_rows
 from airflow_readiness_provider.retries import retry
+from airflow_readiness_provider.sql.errors import may_quote_a_value
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, Result
 
 MAX_TRIES = 10
@@ -22,8 +23,6 @@ _CONFLICTS = (
     "org.apache.iceberg.exceptions.ValidationException",
 )
 _NO_PLACE = ("CATALOG_NOT_FOUND", "SCHEMA_NOT_FOUND", "MISSING_CATALOG_NAME", "MISSING_SCHEMA_NAME")
-# Any other error may quote the value that it arose on.
-_ABOUT_THE_QUERY = ("_NOT_FOUND", "SYNTAX_ERROR", "TYPE_MISMATCH", "NOT_SUPPORTED")
 _STOPPED = (
     "USER_CANCELED",
     "ADMINISTRATIVELY_KILLED",
@@ -121,7 +120,7 @@ class Trino:
             return NoTableError(message)
         if any(map(_is_lost_race, _causes(error.failure_info))):
             return LostRaceError(message[:200])
-        if not str(name).endswith(_ABOUT_THE_QUERY):
+        if may_quote_a_value(error):
             message = may_quote_rows(message)
         if error.error_type == "USER_ERROR" and name not in _STOPPED:
             return QueryError(f"{name}: {message}")

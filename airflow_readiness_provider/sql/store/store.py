@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from weakref import WeakSet
 
 import pyarrow
@@ -9,14 +10,14 @@ from sqlglot import exp
 
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.engine.session import Session
-from airflow_readiness_provider.errors import StoreError, UnavailableError
+from airflow_readiness_provider.errors import StoreError
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.ports import Workspace
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import Input
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.texts import typed
-from airflow_readiness_provider.sql.store.versions import Versions, rows_in
+from airflow_readiness_provider.sql.store.versions import Part, Versions, check_stored, rows_in
 from airflow_readiness_provider.sql.store.warehouse import Relation, VersionRows, Warehouse, reraise_as
 from airflow_readiness_provider.sql.store.workspace import Tables, TableWorkspace
 
@@ -66,13 +67,11 @@ class VersionStore:
         return VersionRows(self._asset.store.conn_id or "", query, lambda: self._stream(relation, recount), relation)
 
     def read(self, entry: Entry, *, quarantined: bool = False) -> pyarrow.RecordBatchReader:
-        if entry.content is None or (quarantined and not entry.content.quarantined):
-            raise UnavailableError(
-                f"Version {entry.version} of {entry.partition} has no {'quarantined ' * quarantined}rows."
-            )
+        check_stored(entry, quarantined)
         versions = self._versions
         versions.check_whole([entry], quarantined)
-        return self._stream(versions.of(entry, quarantined), lambda n: versions.check_count(entry, n, quarantined))
+        recount = partial(Part.of(entry, quarantined).check_count, table=versions.table)
+        return self._stream(versions.of(entry, quarantined), recount)
 
     def _stream(self, rows: Relation, recount: Callable[[int], None]) -> pyarrow.RecordBatchReader:
 

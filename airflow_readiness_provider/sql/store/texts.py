@@ -1,6 +1,6 @@
 """Rows on their way into a database, checked against its limits, and out of it as texts that DuckDB types again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import pyarrow as pa
@@ -34,8 +34,7 @@ def typed(batches: Iterator[pa.RecordBatch], columns: Columns) -> pa.RecordBatch
 
 def _tables(texts: Iterator[pa.RecordBatch], columns: Columns) -> Iterator[pa.Table]:
     """At least one table, which may be empty."""
-    items = (f"{typed_value(f'c{i}', kind)} as {quoting.name(name)}" for i, (name, kind) in enumerate(columns.items()))
-    query = f"select {', '.join(items)} from texts"
+    query = f"select {typed_items(columns)} from texts"
     with Session("UTC") as session, reading("the stored rows"):
         connection = session.connection
         for batch in texts:
@@ -49,6 +48,12 @@ def _tables(texts: Iterator[pa.RecordBatch], columns: Columns) -> Iterator[pa.Ta
             rows = read_with_durations(connection, "gathered", session.describe("gathered"))
             yield rows.schema.empty_table()
             yield from map(pa.table, rows)
+
+
+def typed_items(columns: Columns) -> str:
+    """A select list that gives the texts c0, c1 and so on their names and types."""
+    pairs = enumerate(columns.items())
+    return ", ".join(f"{typed_value(f'c{index}', kind)} as {quoting.name(name)}" for index, (name, kind) in pairs)
 
 
 def typed_value(text: str, kind: str) -> str:
@@ -110,3 +115,17 @@ def _value(value: str, found: TypeTree, target: TypeTree, place: str, limit: Lim
         "and whole numbers to 64 bits. Cast it in the contract's sql: to that type to round it, or to text."
     )
     return each_leaf(exactly(value, found, target, message), target, within_limit)
+
+
+def in_statements(rows: Iterable[str], limit: int) -> Iterator[str]:
+    """The rows joined by commas, in pieces of at most `limit` bytes where no single row is larger."""
+    held: list[str] = []
+    size = 0
+    for row in rows:
+        if held and size + len(row.encode()) >= limit:
+            yield ",".join(held)
+            held, size = [], 0
+        held.append(row)
+        size += len(row.encode()) + 1
+    if held:
+        yield ",".join(held)

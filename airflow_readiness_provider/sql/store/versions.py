@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from airflow_readiness_provider import quoting
-from airflow_readiness_provider.errors import LostRowsError, StoreError
+from airflow_readiness_provider.errors import LostRowsError, StoreError, UnavailableError
 from airflow_readiness_provider.ledger.entries import Entry
-from airflow_readiness_provider.schema.rows import FAILED_GATES
+from airflow_readiness_provider.schema.rows import FAILED_GATES, PASSED, QUARANTINE, ROWS
 from airflow_readiness_provider.schema.types import Columns, family, find, nearest_type
 from airflow_readiness_provider.sql.names import TableName, stored_name
 from airflow_readiness_provider.sql.store.conversions import united
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, Relation, Warehouse, reraise_as
-
-# A version's rows are staged as one part. A quarantine replaces that part by the other two.
-ROWS, PASSED, QUARANTINE = "rows", "passed", "quarantine"
 
 
 def stored(columns: Columns) -> dict[str, str]:
@@ -33,7 +30,33 @@ def rows_in(entry: Entry, quarantined: bool = False) -> int:
 
 
 @dataclass(frozen=True)
+class Part:
+    """The rows that a version serves, or those that it set aside."""
+
+    key: str
+    version: str
+    name: str
+    columns: Columns
+    rows: int = 0
+
+    @classmethod
+    def of(cls, entry: Entry, quarantined: bool = False) -> Self:
+        columns = {**columns_of(entry), FAILED_GATES: "VARCHAR"} if quarantined else columns_of(entry)
+        name = QUARANTINE if quarantined else PASSED if rows_in(entry, quarantined=True) else ROWS
+        return cls(entry.partition, entry.version or "", name, columns, rows_in(entry, quarantined))
+
+    def check_count(self, count: int, table: TableName) -> None:
+        if count != self.rows:
+            raise LostRowsError(
+                f"Version {self.version} of {self.key} has {count:,} of its {self.rows:,} rows in {table.plain}. "
+                "Read again, or publish again."
+            )
+
+
+@dataclass(frozen=True)
 class Versions:
+    """The table of versions in one session."""
+
     table: TableName
     warehouse: Warehouse
 
@@ -58,8 +81,8 @@ class Versions:
         return Relation(f"select {items} from {table} where {_holding(key, version, part)}", columns)
 
     def of(self, entry: Entry, quarantined: bool = False) -> Relation:
-        columns = {**columns_of(entry), FAILED_GATES: "VARCHAR"} if quarantined else columns_of(entry)
-        return self.part(entry.partition, entry.version or "", _part(entry, quarantined), columns)
+        part = Part.of(entry, quarantined)
+        return self.part(part.key, part.version, part.name, part.columns)
 
     def union(self, entries: Sequence[Entry]) -> Relation:
         """The versions as one table, with columns matched by name. Raises InputError if a value would change in it."""
@@ -111,14 +134,7 @@ class Versions:
             rows = self._if_made(f"{counts} where {_any_of(held, quarantined)} group by _partition, 2")
             found = Counter({(key, version): count for key, version, count in rows})
             for entry in held:
-                self.check_count(entry, found[entry.partition, entry.version], quarantined)
-
-    def check_count(self, entry: Entry, count: int, quarantined: bool = False) -> None:
-        if count != rows_in(entry, quarantined):
-            raise LostRowsError(
-                f"Version {entry.version} of {entry.partition} has {count:,} of its {rows_in(entry, quarantined):,} "
-                f"rows in {self.table.plain}. Read again, or publish again."
-            )
+                Part.of(entry, quarantined).check_count(found[entry.partition, entry.version], self.table)
 
     def insert(self, key: str, version: str, part: str, rows: Relation) -> int:
         """The rows never leave the database."""
@@ -148,10 +164,6 @@ def _converts(found: str, target: str) -> bool:
     return is_midnight or nearest_type(found, target) is not None
 
 
-def _part(entry: Entry, quarantined: bool) -> str:
-    return QUARANTINE if quarantined else PASSED if rows_in(entry, quarantined=True) else ROWS
-
-
 def _holding(key: str, version: str, part: str | None) -> str:
     values = {"_partition": key, "_version": version, "_part": part}
     return " and ".join(f"{name} = {quoting.literal(value)}" for name, value in values.items() if value is not None)
@@ -159,5 +171,13 @@ def _holding(key: str, version: str, part: str | None) -> str:
 
 def _any_of(entries: Sequence[Entry], quarantined: bool) -> str:
     return " or ".join(
-        f"({_holding(each.partition, each.version or '', _part(each, quarantined))})" for each in entries
+        f"({_holding(each.partition, each.version or '', Part.of(each, quarantined).name)})" for each in entries
     )
+
+
+def check_stored(entry: Entry, quarantined: bool) -> None:
+    """Raise UnavailableError unless the entry describes such rows."""
+    if entry.content is None or (quarantined and not entry.content.quarantined):
+        raise UnavailableError(
+            f"Version {entry.version} of {entry.partition} has no {'quarantined ' * quarantined}rows."
+        )

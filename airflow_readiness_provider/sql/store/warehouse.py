@@ -92,11 +92,11 @@ def resolved(query: exp.Query, names: Sequence[str]) -> exp.Expr:
 
 
 @contextmanager
-def reraise_as(error: type[ReadinessError], what: str) -> Iterator[None]:
+def reraise_as(error: type[ReadinessError], what: str, caught: type[Exception] = QueryError) -> Iterator[None]:
     """Only a gate has a use for a QueryError. Elsewhere the rows are at fault, or the store is."""
     try:
         yield
-    except QueryError as cause:
+    except caught as cause:
         raise error(f"{what}: {cause}") from None
 
 

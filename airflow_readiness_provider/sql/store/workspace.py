@@ -19,11 +19,21 @@ from airflow_readiness_provider.expressions.values import to_single
 from airflow_readiness_provider.gates.built_in import added_partition_value
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.schema.rows import Clip, Content, Input, QueryRows, Rows, TableRows
+from airflow_readiness_provider.schema.rows import (
+    PASSED,
+    QUARANTINE,
+    ROWS,
+    Clip,
+    Content,
+    Input,
+    QueryRows,
+    Rows,
+    TableRows,
+)
 from airflow_readiness_provider.schema.types import Columns, family, find, storable
 from airflow_readiness_provider.sql.dialect.binder import Binder
 from airflow_readiness_provider.sql.names import TableName
-from airflow_readiness_provider.sql.store.versions import PASSED, QUARANTINE, ROWS, Versions, stored
+from airflow_readiness_provider.sql.store.versions import Versions, stored
 from airflow_readiness_provider.sql.store.warehouse import Relation, VersionRows, Warehouse, reraise_as
 
 

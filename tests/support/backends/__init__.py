@@ -6,7 +6,8 @@ Every module here has `make(request)`, which gives an object with:
 - `outside(contract, key)`: the partition's rows as dicts, read as a program without this package would read them
 
 A test that uses `backend` or `stored_asset` runs on the four kinds of store. Marked `@on_every_store`, it also runs on
-PostgreSQL with `mode: table`. `backend.kind` names the module.
+PostgreSQL with `mode: table`. `backend.kind` names the module. MySQL, whose gates run in DuckDB, is taken only where
+a test names it.
 """
 
 import pkgutil
@@ -14,7 +15,7 @@ from importlib import import_module
 
 import pytest
 
-EVERY_KIND = [each.name for each in pkgutil.iter_modules(__path__)]
+EVERY_KIND = [each.name for each in pkgutil.iter_modules(__path__) if each.name != "mysql"]
 KINDS = [each for each in EVERY_KIND if each != "postgres_table"]
 on_every_store = pytest.mark.parametrize("backend", EVERY_KIND, indirect=True)
 

@@ -1,34 +1,35 @@
-"""Stops an operation at a chosen storage call.
-
-A tap is a function that lists a kind of store's calls as `Call`s. It has to be importable, for the forked processes.
-"""
+"""Stops an operation at a chosen storage call."""
 
 import multiprocessing
 import os
-import shutil
 import signal
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path
-from types import SimpleNamespace
+from typing import Any
 
 import pytest
 
 from airflow_readiness_provider import retries
 from airflow_readiness_provider.api import open_asset
-from airflow_readiness_provider.errors import ReadinessError, StoreError
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.errors import ReadinessError
 
 MODES = ("error", "lost_reply", "outage", "kill")
+
+
 forks = multiprocessing.get_context("forkserver")
-forks.set_forkserver_preload(["tests.stores.faults", "tests.stores.scenarios", "tests.stores.warm"])
 
 
 @dataclass
 class Call:
-    """`changes` takes the call's arguments. It gives None for a call that does not concern the store."""
+    """A function through which a store reaches its storage, and the error that it raises when that fails.
+
+    `changes` takes the call's arguments, and says whether it writes. None means that it does not concern the store.
+    """
 
     owner: object
     name: str
@@ -36,57 +37,10 @@ class Call:
     changes: Callable[..., bool | None] = lambda *arguments: True
 
 
-def folder_tap(patch, contract):
-    from airflow_readiness_provider.backends.folder import blobs as folder
-    from airflow_readiness_provider.files import workspace
+Tap = Callable[[pytest.MonkeyPatch, Contract], list[Call]]
+"""Lists a store's calls. It must be importable, since other processes use it too."""
 
-    root = (contract.asset.store.ledger or contract.asset.store).path
-    for module in (os, shutil):
-        patch.setattr(folder, module.__name__, SimpleNamespace(**vars(module)))
-
-    def broken():
-        return OSError(5, "Input/output error")
-
-    def inside(changes):
-        return lambda path, *rest: changes if str(path).startswith(root) else None
-
-    return [
-        *(Call(folder.os, name, broken) for name in ("link", "replace")),
-        *(Call(folder.os, name, broken, lambda *arguments: False) for name in ("fsync", "scandir")),
-        *(Call(Path, name, broken, inside(True)) for name in ("write_text", "unlink", "mkdir")),
-        Call(Path, "read_text", broken, inside(False)),
-        Call(folder.shutil, "rmtree", broken),
-        Call(workspace, "write_parquet", broken),
-    ]
-
-
-def s3_tap(patch, contract):
-    from botocore.client import BaseClient
-    from botocore.exceptions import ConnectionClosedError
-
-    def changes(client, operation, request):
-        return not operation.startswith(("Get", "Head", "List"))
-
-    return [Call(BaseClient, "_make_api_call", lambda: ConnectionClosedError(endpoint_url="the test's"), changes)]
-
-
-def postgres_tap(patch, contract):
-    from airflow_readiness_provider.backends.postgres.database import Database
-
-    def broken():
-        return StoreError("The connection was lost.")
-
-    def changes(database, sql, *rest):
-        return ";" in sql or not sql.lstrip().lower().startswith(("select", "with", "set ", "show"))
-
-    return [
-        Call(Database, "execute", broken, changes),
-        Call(Database, "copy_in", broken),
-        Call(Database, "copy_out", broken, lambda *arguments: False),
-    ]
-
-
-TAPS = {"folder": folder_tap, "s3": s3_tap, "postgres": postgres_tap}
+Operation = Callable[[AssetContext], Any]
 
 
 @dataclass
@@ -105,14 +59,14 @@ class Fault:
 
     mode: str
     at: int
-    meanwhile: Callable[[], None] | None = None
+    meanwhile: Callable[[], None] = lambda: None
     fired: bool = False
-    _calls: count = field(default_factory=lambda: count(1))
+    _calls: Iterator[int] = field(default_factory=lambda: count(1))
 
-    def wrap(self, call):
+    def wrap(self, call: Call) -> Callable[..., Any]:
         real = getattr(call.owner, call.name)
 
-        def wrapped(*arguments, **options):
+        def wrapped(*arguments: Any, **options: Any) -> Any:
             changes = call.changes(*arguments)
             if changes is not None and self.fired and self.mode == "outage":
                 raise call.error()
@@ -134,7 +88,7 @@ class Fault:
         return wrapped
 
     @contextmanager
-    def injected(self, tap, contract):
+    def injected(self, tap: Tap, contract: Contract) -> Iterator[None]:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(retries, "sleep", lambda seconds: None)
             for call in tap(patch, contract):
@@ -142,7 +96,7 @@ class Fault:
             yield
 
 
-def attempt(context, tap, operation, fault):
+def attempt(context: AssetContext, tap: Tap, operation: Operation, fault: Fault) -> Any:
     """What `operation(context)` returns, or None if it was killed or raised one of this package's errors."""
     if fault.mode != "kill":
         return _run(context, tap, operation, fault)
@@ -162,7 +116,7 @@ def attempt(context, tap, operation, fault):
     return result
 
 
-def _run(context, tap, operation, fault):
+def _run(context: AssetContext, tap: Tap, operation: Operation, fault: Fault) -> Any:
     with fault.injected(tap, context.contract):
         try:
             return operation(context)
@@ -170,7 +124,9 @@ def _run(context, tap, operation, fault):
             return None
 
 
-def _run_to_be_killed(contract, environment, scratch, send, tap, operation, at):
+def _run_to_be_killed(
+    contract: str, environment: dict[str, str], scratch: str, send: Any, tap: Tap, operation: Operation, at: int
+) -> None:
     os.environ.clear()
     os.environ.update(environment)
     tempfile.tempdir = scratch

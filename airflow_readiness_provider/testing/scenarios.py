@@ -1,60 +1,65 @@
 """Operations to interrupt, and what must hold of a partition whatever became of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import partial
 from itertools import count
+from typing import Any
 
 import pyarrow as pa
+import pytest
 
+from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.ledger.entries import MAKES_LIVE
-from airflow_readiness_provider.publishing.publish import Request, publish
+from airflow_readiness_provider.partitioning.durations import Duration
+from airflow_readiness_provider.publishing.publish import Outcome, Request, publish
 from airflow_readiness_provider.recovery.gc import Retention, gc
 from airflow_readiness_provider.recovery.rollback import rollback
 from airflow_readiness_provider.schema.rows import FrameRows
-from tests.stores.faults import Fault, attempt
-from tests.support.project import DAY
+from airflow_readiness_provider.testing.faults import MODES, Fault, Operation, Tap, attempt
+from airflow_readiness_provider.testing.project import DAY, Fixtures, MakeAsset, Published
 
 GATE = "violation_count(id >= 0) = 0"
-EVERYTHING = Retention(retention="0s", abandoned_after="0s", shadows=True)
+EVERYTHING = Retention(retention=Duration(), abandoned_after=Duration(), shadows=True)
 
 
-def ids_of(batch):
+def ids_of(batch: int) -> list[int]:
     """A negative batch fails the gate."""
     return [10 * batch + offset for offset in range(3)]
 
 
-def publish_batch(context, *, key, batch, shadow="never"):
+def publish_batch(context: AssetContext, *, key: str, batch: int, shadow: Any = "never") -> Outcome:
     request = Request(FrameRows(pa.table({"id": ids_of(batch)})), reason=str(batch), shadow=shadow)
-    return publish(context, context.asset.partitioning.parse(key), request)
+    return publish(context, context.partition(key), request)
 
 
-def roll_back(context, *, key, version=None):
-    return rollback(context, context.asset.partitioning.parse(key), version)
+def roll_back(context: AssetContext, *, key: str, version: str | None = None) -> object:
+    return rollback(context, context.partition(key), version)
 
 
-def collect(context, *, key, retention=EVERYTHING):
-    return gc(context, context.asset.partitioning.parse(key), retention)
+def collect(context: AssetContext, *, key: str, retention: Retention = EVERYTHING) -> object:
+    return gc(context, context.partition(key), retention)
 
 
 @dataclass
 class Witness:
     """Watches one partition. `served` has the version of each entry that made one live, after None for the start."""
 
-    asset: object
-    context: object
+    asset: Published
+    context: AssetContext
     key: str = DAY
-    served: list = field(default_factory=lambda: [None])
-    ids: dict = field(default_factory=lambda: {None: []})
+    served: list[str | None] = field(default_factory=lambda: [None])
+    ids: dict[str | None, list[int]] = field(default_factory=lambda: {None: []})
     read_up_to: int = 0
     checked_up_to: int = 0
     outside_at: int = 0
 
     @property
-    def log(self):
-        return self.context.log(self.context.asset.partitioning.parse(self.key))
+    def log(self) -> Any:
+        return self.context.log(self.context.partition(self.key))
 
-    def check(self, *results):
+    def check(self, *results: Any) -> list[int]:
         """`results` are those of the operations since the last check, with None for each that did not finish."""
         head = self.log.head()
         for number in range(self.read_up_to + 1, (head.number if head else 0) + 1):
@@ -75,7 +80,7 @@ class Witness:
         self.outside_at += allowed.index(outside)
         return outside
 
-    def _follow(self, entry):
+    def _follow(self, entry: Any) -> None:
         self.read_up_to = entry.number
         if entry.kind == "published":
             assert int(entry.reason) >= 0, "a version that fails its gate is live"
@@ -84,34 +89,34 @@ class Witness:
             assert entry.base == self.served[-1], "a commit replaced a version that it had not seen"
             self.served.append(entry.version)
 
-    def check_settled(self, result):
+    def check_settled(self, result: object) -> None:
         assert self.check(result) == self.ids[self.served[-1]]
 
-    def check_nothing_is_left_behind(self):
+    def check_nothing_is_left_behind(self) -> None:
         self.check_settled(collect(self.context, key=self.key))
         assert self.context.store.versions(self.key) == list(filter(None, self.served[-1:]))
 
 
-def first_publish(witness, batches):
+def first_publish(witness: Witness, batches: Iterator[int]) -> Iterator[tuple[Witness, Operation]]:
     """A new partition each time."""
     for day in count():
         fresh = Witness(witness.asset, witness.context, str(date(2020, 1, 1) + timedelta(day)))
         yield fresh, partial(publish_batch, key=fresh.key, batch=next(batches))
 
 
-def republish(witness, batches):
+def republish(witness: Witness, batches: Iterator[int]) -> Iterator[tuple[Witness, Operation]]:
     publish_batch(witness.context, key=DAY, batch=next(batches))
     while True:
         yield witness, partial(publish_batch, key=DAY, batch=next(batches))
 
 
-def rolling_back(witness, batches):
+def rolling_back(witness: Witness, batches: Iterator[int]) -> Iterator[tuple[Witness, Operation]]:
     versions = [publish_batch(witness.context, key=DAY, batch=next(batches)).version for _ in range(2)]
     for turn in count():
         yield witness, partial(roll_back, key=DAY, version=versions[turn % 2])
 
 
-def collecting(witness, batches):
+def collecting(witness: Witness, batches: Iterator[int]) -> Iterator[tuple[Witness, Operation]]:
     publish_batch(witness.context, key=DAY, batch=next(batches))
     while True:
         publish_batch(witness.context, key=DAY, batch=next(batches))
@@ -121,7 +126,7 @@ def collecting(witness, batches):
 SCENARIOS = {"first_publish": first_publish, "publish": republish, "rollback": rolling_back, "gc": collecting}
 
 
-def sweep(asset, tap, scenario, mode):
+def sweep(asset: Published, tap: Tap, scenario: str, mode: str) -> int:
     """Stop the scenario's operation at each call in turn, and run it again. Returns the number of faults."""
     context, _ = asset.open()
     cases = SCENARIOS[scenario](Witness(asset, context), count(1))
@@ -137,7 +142,20 @@ def sweep(asset, tap, scenario, mode):
         if result is None:
             witness.check_settled(operation(context))
         # A fault can leave the hint of the asset's log behind, and each turn would then have one more call to stop.
-        context.record_event("settled", lambda state: state)
+        context.record_event("identity", lambda state: state)
         if scenario in ("gc", "first_publish"):
             witness.check_nothing_is_left_behind()
     raise AssertionError("A scenario never runs out of cases.")
+
+
+CASES = [(scenario, mode) for scenario in ("publish", "rollback", "gc") for mode in MODES] + [("first_publish", "kill")]
+
+
+class FaultSuite(Fixtures):
+    """Stops a publish, a rollback and a gc at every storage call in turn. It needs the fixtures `backend` and `tap`."""
+
+    @pytest.mark.parametrize(("scenario", "mode"), CASES)
+    def test_readers_see_one_whole_version_and_the_next_run_recovers(
+        self, stored_asset: MakeAsset, tap: Tap, scenario: str, mode: str
+    ) -> None:
+        assert sweep(stored_asset(GATE), tap, scenario, mode) >= 1

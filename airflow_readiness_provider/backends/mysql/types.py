@@ -1,0 +1,57 @@
+"""DuckDB's types in MySQL, and their values on the way there and back."""
+
+import re
+
+from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.schema.trees import TIMESTAMPTZ, TypeTree
+from airflow_readiness_provider.schema.types import digits, family, holds, is_numeric
+
+_TYPES = dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"), "bigint")
+_TYPES |= {"UBIGINT": "decimal(20,0)", "BOOLEAN": "tinyint(1)", "FLOAT": "double", "DOUBLE": "double"}
+_TYPES |= {"VARCHAR": "longtext", "JSON": "longtext", "BLOB": "longblob", "UUID": "char(36)", "DATE": "date"}
+_TYPES |= {"TIME": "time(6)", "TIMESTAMP": "datetime(6)", TIMESTAMPTZ: "datetime(6) comment 'UTC'"}
+
+
+def to_mysql(name: str, kind: str) -> str:
+    if family(kind) == "decimal" and digits(kind)[1] <= 30:
+        return kind.lower()
+    if kind not in _TYPES:
+        raise InputError(f"Column '{name}' is {kind}, which MySQL lacks. Cast it to text, or use to_json().")
+    return _TYPES[kind]
+
+
+def takes(own: str, name: str, kind: str) -> bool:
+    """Whether a column of MySQL's type `own` holds every value of `kind` unchanged."""
+    own = re.sub(r"^bigint\(\d+\)$", "bigint", own)
+    is_number = re.fullmatch(r"bigint|double|decimal\(([12]?\d|3[0-8]),\d+\)", own) and is_numeric(kind)
+    return own == to_mysql(name, kind) or bool(is_number and holds(own.upper(), kind))
+
+
+def beyond_mysql(value: str, kind: TypeTree) -> tuple[str, str] | None:
+    """The condition under which MySQL cannot hold a value, and what to say then."""
+    if family(kind.name) == "float":
+        odd = "holds NaN, infinity or -0, which MySQL lacks. Make it NULL or 0, or cast it to text."
+        return f"not isfinite({value}) or ({value} = 0 and signbit({value}))", odd
+    if family(kind.name) in ("date", "timestamp", "timestamptz"):
+        far = "holds a date outside MySQL's years, 1 to 9999. Correct it, or cast it to text."
+        return f"isinf({value}) or year({_in_utc(value, kind.name)}) not between 1 and 9999", far
+    return None
+
+
+def as_literal(value: str, kind: str) -> str:
+    """A DuckDB expression for the value as a literal of MySQL's."""
+    if kind in ("VARCHAR", "JSON", "BLOB"):
+        return f"coalesce('x''' || hex({value if kind == 'BLOB' else f'encode({value}::varchar)'}) || '''', 'null')"
+    value = {"BOOLEAN": f"{value}::integer", "FLOAT": f"{value}::double"}.get(kind, _in_utc(value, kind))
+    return f"coalesce('''' || {value}::varchar || '''', 'null')"
+
+
+def for_duckdb(value: str, kind: str) -> str:
+    """A MySQL expression whose text DuckDB reads as the value. MySQL's own text for a float can lack digits."""
+    if family(kind) == "float":
+        return value
+    return {"BLOB": f"hex({value})", TIMESTAMPTZ: f"concat({value}, '+00')"}.get(kind, f"concat({value})")
+
+
+def _in_utc(value: str, kind: str) -> str:
+    return f"timezone('UTC', {value})" if kind == TIMESTAMPTZ else value

@@ -1,0 +1,112 @@
+"""The common part of a store whose database only keeps the rows. DuckDB reads them back to run the gates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
+from sqlglot import exp
+
+from airflow_readiness_provider import quoting
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.engine.session import Session, reading
+from airflow_readiness_provider.engine.staging import write_parquet
+from airflow_readiness_provider.expressions.terms import STAGED
+from airflow_readiness_provider.files.workspace import LocalWorkspace, read_files
+from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.ledger.ports import KnownTypes, Workspace
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.rows import Content, FileRows, Input, RowFile, TableRows
+from airflow_readiness_provider.schema.types import storable
+from airflow_readiness_provider.sql.names import TableName
+from airflow_readiness_provider.sql.store.texts import text_schema, typed_items
+from airflow_readiness_provider.sql.store.versions import Part, check_stored, rows_in
+
+
+class DownloadingStore(ABC):
+    """Stages and reads versions in `NAME__versions`. A subclass moves the rows, and has the ledger and the swap."""
+
+    def __init__(self, asset: AssetRef, table: str) -> None:
+        self.asset, self.name = asset, TableName.parse(table)
+        self.versions_table = self.name.beside("versions")
+
+    @abstractmethod
+    def upload(self, session: Session, query: str, part: Part) -> int:
+        """Write the rows of DuckDB's `query`, and count them. Raises InputError for a value that would change."""
+
+    @abstractmethod
+    def unload(self, part: Part) -> Iterator[Sequence[Sequence[object]]]:
+        """The rows in batches. DuckDB must read each value's `str` as that value, and bytes come in hex."""
+
+    @abstractmethod
+    def count(self, part: Part) -> int: ...
+
+    @abstractmethod
+    def delete(self, key: str, version: str, part: str | None = None) -> None: ...
+
+    @contextmanager
+    def workspace(self, partition: Partition, inputs: Sequence[Input], known_types: KnownTypes) -> Iterator[Workspace]:
+        with Session(self.asset.partitioning.timezone, inputs, known_types, self.asset.hidden_columns) as session:
+            yield _Workspace(self, partition, session)
+
+    def check_whole(self, entry: Entry) -> None:
+        Part.of(entry).check_count(self.count(Part.of(entry)), self.versions_table)
+
+    def rows(self, entries: Sequence[Entry]) -> TableRows:
+        for entry in entries:
+            self.check_whole(entry)
+        # An empty version may lack the columns that its neighbours have.
+        parts = [Part.of(each) for each in entries if rows_in(each)] or [Part.of(entries[-1])]
+        return TableRows("", exp.select("*").from_(str(self.name), dialect="duckdb"), lambda: self._read(parts))
+
+    def read(self, entry: Entry, *, quarantined: bool = False) -> pa.RecordBatchReader:
+        check_stored(entry, quarantined)
+        return self._read([Part.of(entry, quarantined)])
+
+    def download(self, session: Session, part: Part) -> RowFile:
+        """The part as a local Parquet file, with its recorded types. Raises LostRowsError unless it is whole."""
+        texts, schema = session.scratch / f"{quoting.new_name()}.parquet", text_schema(part.columns)
+        with ParquetWriter(texts, schema) as writer:
+            for rows in self.unload(part):
+                columns = [[None if each is None else str(each) for each in one] for one in zip(*rows, strict=True)]
+                writer.write_batch(pa.record_batch(columns, schema))
+        query = f"select {typed_items(part.columns)} from {quoting.literal(str(texts))}"
+        count, file = self._to_file(session, f"{part.key}_{part.version}_{part.name}", query)
+        texts.unlink()
+        part.check_count(count, self.versions_table)
+        return file
+
+    def _read(self, parts: Sequence[Part]) -> pa.RecordBatchReader:
+        """The reader opens its file at once, so it outlasts the session's folder."""
+        with Session("UTC") as session:
+            files = FileRows(tuple(self.download(session, each) for each in parts))
+            if parts[1:]:
+                files = FileRows((self._to_file(session, "all", session.query(files) or "")[1],))
+            return read_files(files)
+
+    def _to_file(self, session: Session, name: str, query: str) -> tuple[int, RowFile]:
+        path = session.scratch / f"{name}.parquet"
+        return write_parquet(session, query, path, f"the rows in {self.versions_table.plain}"), RowFile(str(path))
+
+
+class _Workspace(LocalWorkspace):
+    def __init__(self, store: DownloadingStore, partition: Partition, session: Session) -> None:
+        super().__init__(store.asset, partition, session)
+        self._store = store
+
+    def attach(self, entry: Entry) -> None:
+        self.session.define(STAGED, FileRows((self._store.download(self.session, Part.of(entry)),)))
+
+    def write(self, query: str, part: str) -> tuple[Content, Path]:
+        with reading("the rows to publish"):
+            columns = {name: storable(kind) for name, kind in self.session.describe(query).items()}
+            empty = Part(self.partition.key, self.version, part, columns)
+            count = self._store.upload(self.session, query, empty)
+        local = self._store.download(self.session, replace(empty, rows=count))
+        return Content(rows=count, columns=columns), Path(local.path)
+
+    def discard(self, part: str) -> None:
+        self._store.delete(self.partition.key, self.version, part)

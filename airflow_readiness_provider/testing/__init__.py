@@ -1,0 +1,11 @@
+"""The tests that every store must pass, for the authors of back ends. It needs pytest; see docs/back-ends.md."""
+
+import pytest
+
+pytest.register_assert_rewrite(__name__)
+
+from airflow_readiness_provider.testing.behaviour import StoreSuite  # noqa: E402
+from airflow_readiness_provider.testing.faults import Call  # noqa: E402
+from airflow_readiness_provider.testing.scenarios import FaultSuite  # noqa: E402
+
+__all__ = ["Call", "FaultSuite", "StoreSuite"]
