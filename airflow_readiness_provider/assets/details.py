@@ -45,12 +45,9 @@ def details_of(context: AssetContext, entry: Entry) -> VersionDetails:
         return VersionDetails()
 
 
-def with_details(context: AssetContext, entry: Entry) -> Entry:
-    """The entry with its samples, measured values and error text, for a reader who may see them."""
-    return _restored(context, entry, sensitive_columns(context.contract))
-
-
-def _restored(context: AssetContext, entry: Entry, names: Names) -> Entry:
+def with_details(context: AssetContext, entry: Entry, hidden: Names | None = None) -> Entry:
+    """The entry with its samples, measured values and error text. `hidden` defaults to the sensitive columns."""
+    names = sensitive_columns(context.contract) if hidden is None else hidden
     try:
         details = details_of(context, entry)
     except AccessError:
@@ -76,7 +73,7 @@ def _redacted(whole: Entry, plain: Entry, names: Names) -> Entry:
 def history(context: AssetContext, partition: Partition) -> list[Entry]:
     """The partition's entries, oldest first, each with the details that are still kept."""
     names = sensitive_columns(context.contract)
-    return [_restored(context, each, names) for each in context.log(partition).entries()]
+    return [with_details(context, each, names) for each in context.log(partition).entries()]
 
 
 @contextmanager

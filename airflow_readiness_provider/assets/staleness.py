@@ -41,7 +41,7 @@ class Staleness:
                 if following is None:
                     path.pop()
                 elif found := self._enter(following, path, followed):
-                    return self._blame(found, following[1], path)
+                    return self._mark_stale(found, following[1], path)
                 following = next(path[-1][1], None) if path else None
         except BaseException:
             for each, _ in path:
@@ -63,7 +63,7 @@ class Staleness:
                 path.append((entry, self._upstream(context, pinned, followed[entry.asset])))
         return self._seen[place]
 
-    def _blame(self, reason: str, stale: Entry, path: list[tuple[Entry, Iterator[Version]]]) -> str:
+    def _mark_stale(self, reason: str, stale: Entry, path: list[tuple[Entry, Iterator[Version]]]) -> str:
         if path and " upstream" not in reason:
             reason = f"{reason} upstream, in {stale.asset}"
         for each, _ in path:

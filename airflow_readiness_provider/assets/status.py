@@ -172,7 +172,7 @@ def resolve(
         )
         served = None
     elif live and head:
-        standing, cause, message = _of_live(head, live, why_stale, state.freeze)
+        standing, cause, message = _describe_live(head, live, why_stale, state.freeze)
         if live.kind == "rolled_back":
             message += f" {live.author.actor} rolled it back to this version: {live.reason or 'no reason was given'}."
         if cause == "stale" and would_undo_rollback(context, partition, live):
@@ -183,7 +183,7 @@ def resolve(
         if asset.partitioning.partitioned:
             message += f" It is due at {due.astimezone(asset.partitioning.zone):%Y-%m-%d %H:%M %Z}."
     else:
-        standing, cause, message = _of_absent(partition_log, head, served, withdrawal)
+        standing, cause, message = _describe_absent(partition_log, head, served, withdrawal)
     shadow = head.latest_kept("shadow", since_live=True) if head else None
     status = Status(
         asset_id=asset.id,
@@ -249,11 +249,11 @@ def _staleness(
 
 
 def _fallback(context: AssetContext, partition: Partition, state: AssetState) -> Entry | None:
-    allowed = (each for each in _stand_ins(context, partition) if not state.withdrawal(each.key))
+    allowed = (each for each in _fallback_candidates(context, partition) if not state.withdrawal(each.key))
     return next(filter(None, (context.log(each).live() for each in allowed)), None)
 
 
-def _stand_ins(context: AssetContext, partition: Partition) -> Iterator[Partition]:
+def _fallback_candidates(context: AssetContext, partition: Partition) -> Iterator[Partition]:
     fallback, partitioning = context.contract.fallback, context.asset.partitioning
     if fallback.strategy == "none" or not partitioning.partitioned:
         return
@@ -264,7 +264,7 @@ def _stand_ins(context: AssetContext, partition: Partition) -> Iterator[Partitio
         earlier = partitioning.shift(earlier, -1)
 
 
-def _doubt(result: GateResult) -> str:
+def _describe_warning(result: GateResult) -> str:
     if result.action == "quarantine":
         found = f"The check {result.name} set {result.value} rows aside."
     else:
@@ -273,8 +273,10 @@ def _doubt(result: GateResult) -> str:
     return f"{found} {result.impact}" if result.impact else found
 
 
-def _of_live(head: Entry, live: Entry, why_stale: str | None, freeze: Hold | None) -> tuple[State, Cause | None, str]:
-    doubts = [_doubt(each) for each in live.results if each.warns]
+def _describe_live(
+    head: Entry, live: Entry, why_stale: str | None, freeze: Hold | None
+) -> tuple[State, Cause | None, str]:
+    doubts = [_describe_warning(each) for each in live.results if each.warns]
     cause: Cause | None = "degraded" if live.degraded else "warning" if doubts else None
     if why_stale:
         cause = "stale"
@@ -293,7 +295,7 @@ def _of_live(head: Entry, live: Entry, why_stale: str | None, freeze: Hold | Non
     return State.NORMAL, None, f"{opening} published and passed its checks."
 
 
-def _of_absent(
+def _describe_absent(
     partition_log: PartitionLog, head: Entry | None, served: Entry | None, withdrawal: Hold | None
 ) -> tuple[State, Cause | None, str]:
     last_failure = head.last_failure if head else None

@@ -73,12 +73,12 @@ class FileSource:
         return [self._inspect(each, survey, around) for each, survey in zip(wanted, surveys, strict=True)]
 
     def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
-        return [survey.fingerprint for survey in self._each(self._sound_survey, wanted)]
+        return [survey.fingerprint for survey in self._each(self._survey_or_raise, wanted)]
 
     def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> FileRows:
         found, around = [], Surroundings(self._files)
         for wanted, snapshot in pinned:
-            survey = self._sound_survey(wanted)
+            survey = self._survey_or_raise(wanted)
             if survey.fingerprint != snapshot.fingerprint or isinstance(survey.files, Fault):
                 raise InputChangedError.of(snapshot.input, snapshot.key)
             if survey.listing:
@@ -120,7 +120,7 @@ class FileSource:
         with ThreadPoolExecutor(self._threads, "readiness-files") as pool:
             return list(pool.map(work, items))
 
-    def _sound_survey(self, wanted: InputPartition) -> _Survey:
+    def _survey_or_raise(self, wanted: InputPartition) -> _Survey:
         survey = self._survey(wanted)
         if fault := next((each for each in (survey.signal, survey.files) if isinstance(each, Fault)), None):
             raise SourceError(f"Cannot look at {wanted.key} of input '{self._dependency.name}': {fault.message}")

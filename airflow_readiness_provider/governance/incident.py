@@ -157,7 +157,10 @@ def _events(title: str, events: Iterable[Event]) -> Iterator[str]:
 def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     lines = [f"| {' | '.join(map(_escaped, row))} |" for row in rows]
     yield f"\n{title}\n"
-    yield from [f"| {' | '.join(columns)} |", "|" + "---|" * len(columns), *lines] if lines else ["None."]
+    if not lines:
+        yield "None."
+        return
+    yield from [f"| {' | '.join(columns)} |", "|" + "---|" * len(columns), *lines]
 
 
 def _escaped(value: object) -> str:

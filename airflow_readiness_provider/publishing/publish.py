@@ -38,7 +38,7 @@ class Lineage(Record):
 
 
 class Outcome(Record):
-    """The result of one publish. `unknown` says that inputs were not ready because a look-up failed, and not late."""
+    """The result of one publish. `unknown` tells a failed look-up of the inputs from late ones."""
 
     asset_id: str
     run_id: str
@@ -98,7 +98,7 @@ def publish(context: AssetContext, partition: Partition, request: Request) -> Ou
     """
     started = time.perf_counter()
     rows = request.rows or rows_of(context, partition)
-    needs = _needs(context, partition, request)
+    needs = _requirements(context, partition, request)
     # Whatever comes of this run, it syncs the readers that an earlier one left behind.
     commit.catch_up_readers(context, partition)
     pins: Pins | NotReady | None = request.pins
@@ -168,7 +168,7 @@ def keep_after_skip(context: AssetContext, partition: Partition) -> Outcome:
     return keep_previous(context, partition, NotReady(reason, broken=False), alert=False)
 
 
-def _needs(context: AssetContext, partition: Partition, request: Request) -> InputRequirements:
+def _requirements(context: AssetContext, partition: Partition, request: Request) -> InputRequirements:
     """An asset that reads its own past needs a first partition, which is given as rows and has no such input."""
     needs, contract = InputRequirements.of(context.contract), context.contract
     if request.rows is None or request.pins or not any(map(contract.is_own, needs.dependencies)):

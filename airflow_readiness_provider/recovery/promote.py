@@ -82,7 +82,9 @@ def _step(context: AssetContext, state: AssetState, partition: Partition, versio
     log = context.log(partition)
     head = log.head()
     live = log.live(head)
-    waiting = [each for each in head.kept if each.role in ("shadow", "rejected")] if head else []
+    if head is None:
+        return _Step(partition, live, None)
+    waiting = [each for each in head.kept if each.role in ("shadow", "rejected")]
     if version:
         waiting = [each for each in waiting if each.version == version]
     elif live:
@@ -90,7 +92,7 @@ def _step(context: AssetContext, state: AssetState, partition: Partition, versio
         waiting = [
             each for each in waiting if each.entry > live.number or (each.role == "shadow" and overtaken_shadows)
         ]
-    if not (head and waiting):
+    if not waiting:
         return _Step(partition, live, None)
     stored = log.at(head, max(each.entry for each in waiting))
     results = apply_waivers(stored.results, state.waivers_for(partition.key, context.now()))

@@ -17,13 +17,13 @@ from airflow_readiness_provider.schema.formats import FileFormat, is_data
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from airflow_readiness_provider.schema.types import NO_TYPE, family, is_numeric
 
+if TYPE_CHECKING:
+    from airflow_readiness_provider.engine.session import Session
+
 _DAY = r"(?P<Y>(?:19|20)\d\d)(?:-|_|/(?:month=)?|)(?P<m>\d\d)(?:-|_|/(?:day=)?|)(?P<d>\d\d)"
 _FOLDER = re.compile(rf"/(?:\w+=)?(?P<time>{_DAY}(?:(?:T|/(?:hr=|hour=)?)(?P<H>\d\d))?)$")
 _FILE = re.compile(rf"(?<!\d)(?P<time>{_DAY}(?:T(?P<H>\d\d))?)(?!\d)(?=[^/]*$)")
 MANIFEST, MARKER = "_manifest.json", "_SUCCESS"
-if TYPE_CHECKING:
-    from airflow_readiness_provider.engine.session import Session
-
 MAX_COLUMNS = 1000
 MAX_CHOICES = 8
 

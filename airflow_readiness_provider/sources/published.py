@@ -114,7 +114,7 @@ class PublishedSource:
             raise
         except StoreError as error:
             return [Evidence.of_fault(error)] * len(wanted)
-        return [self._held(each.key, state) or self._inspect(each.key) for each in wanted]
+        return [self._inspect(each.key, state) for each in wanted]
 
     def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
         try:
@@ -131,11 +131,6 @@ class PublishedSource:
     def _asset_log(self) -> AssetLog:
         return AssetLog(self.store.ledger, self.asset)
 
-    def _held(self, key: str, state: AssetState) -> Evidence | None:
-        if (hold := state.hold_on(key)) is None:
-            return None
-        return Evidence(Manifest(key, f"ON HOLD ({hold.describe()})", None, None), Data(None))
-
     def _log(self, key: str) -> PartitionLog:
         return PartitionLog(self.store.ledger, self.asset.id, key)
 
@@ -145,7 +140,9 @@ class PublishedSource:
             raise InputChangedError.of(snapshot.input, snapshot.key)
         return entry
 
-    def _inspect(self, key: str) -> Evidence:
+    def _inspect(self, key: str, state: AssetState) -> Evidence:
+        if hold := state.hold_on(key):
+            return Evidence(Manifest(key, f"ON HOLD ({hold.describe()})", None, None), Data(None))
         log = self._log(key)
         try:
             head = log.head()
