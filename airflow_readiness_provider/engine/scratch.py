@@ -67,7 +67,7 @@ def abandon_scratch() -> None:
 
 @dataclass(frozen=True)
 class _OnSigterm:
-    """Stands before the host's handler. One that returns wants the work to go on, which it then does."""
+    """A SIGTERM handler that stands before the host's. If that one returns, the work goes on."""
 
     host: Any
 

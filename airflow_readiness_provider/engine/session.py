@@ -41,7 +41,7 @@ _WITHOUT_VALUES = (duckdb.BinderException, duckdb.ParserException, duckdb.Catalo
 
 
 class Session:
-    """Inputs are read when a query first names them. Past its memory limit, DuckDB spills to a temporary folder.
+    """A DuckDB connection that reads inputs when a query first names them, and spills past its memory limit.
 
     :param known_types: by input, the types that its text files had before; updated with those that are read
     :param hidden: sensitive columns, in lower case, whose values stay out of error messages

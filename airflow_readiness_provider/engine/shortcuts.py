@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,22 +14,17 @@ from sqlglot import exp
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.engine import uniqueness
+from airflow_readiness_provider.expressions.arithmetic import COMPARISONS, comparisons_in
 from airflow_readiness_provider.expressions.terms import Measured, Term
 from airflow_readiness_provider.schema.types import family
 
 # Below this, one plain scan is quicker than thinking about it.
 MIN_ROWS = 200_000
-_ORDERINGS: dict[type[exp.Expr], Callable[[int, int], bool]] = {
-    exp.GT: operator.gt,
-    exp.GTE: operator.ge,
-    exp.LT: operator.lt,
-    exp.LTE: operator.le,
-}
 
 
 @dataclass(frozen=True)
 class ColumnFacts:
-    """Every value lies within `bounds`, which need not be values themselves.
+    """What the footers say of one column. Every value lies within `bounds`, which need not be values themselves.
 
     Only integer columns have bounds: those of floats say nothing of NaN, and those of texts may be cut short.
     """
@@ -42,7 +36,7 @@ class ColumnFacts:
 
 @dataclass(frozen=True)
 class Footers:
-    """`columns` lacks each column for which any row group has no count of NULLs."""
+    """What the files' footers say. `columns` lacks each column for which any row group has no count of NULLs."""
 
     rows: int
     columns: Mapping[str, ColumnFacts]
@@ -69,8 +63,8 @@ def _facts(chunks: Sequence[Any], kind: str) -> ColumnFacts | None:
     filled = [each for each, chunk in zip(statistics, chunks, strict=True) if each.null_count < chunk.num_values]
     # Old writers ordered unsigned integers as signed ones.
     signed = family(kind) == "integer" and not kind.startswith("U")
-    with_timeout = signed and filled and all(each.has_min_max and type(each.min) is int for each in filled)
-    bounds = (min(each.min for each in filled), max(each.max for each in filled)) if with_timeout else None
+    bounded = signed and filled and all(each.has_min_max and type(each.min) is int for each in filled)
+    bounds = (min(each.min for each in filled), max(each.max for each in filled)) if bounded else None
     # A dictionary and its indexes take under four bytes a row only when values repeat a lot.
     few = all(each.has_dictionary_page and each.total_uncompressed_size < 4 * each.num_values for each in chunks)
     return ColumnFacts(sum(each.null_count for each in statistics), bounds, few and kind == "VARCHAR")
@@ -78,7 +72,7 @@ def _facts(chunks: Sequence[Any], kind: str) -> ColumnFacts | None:
 
 @dataclass(frozen=True)
 class ParquetShortcuts:
-    """Whatever gets no answer here is left to the plain scan."""
+    """Answers terms over a table of Parquet files. Whatever gets no answer here is left to the plain scan."""
 
     connection: duckdb.DuckDBPyConnection
     table: str
@@ -106,11 +100,7 @@ class ParquetShortcuts:
             return self._violations(term.args[0])
         if term.kind == "duplicate_count":
             return self._duplicates(term)
-        if (
-            term.kind == "aggregate"
-            and isinstance(term.args[0], exp.Count)
-            and (facts := self._facts(term.args[0].this))
-        ):
+        if isinstance(term.aggregate, exp.Count) and (facts := self._facts(term.aggregate.this)):
             return Measured(rows - facts.nulls, rows)
         return None
 
@@ -153,13 +143,8 @@ def _in_range(condition: exp.Expr, value: int) -> bool:
     condition = condition.unnest()
     if isinstance(condition, exp.And):
         return all(_in_range(part, value) for part in condition.flatten())
-    ends: list[tuple[Callable[[int, int], bool], Any]]
-    if isinstance(condition, exp.Between) and not condition.args.get("symmetric"):
-        ends = [(operator.ge, condition.args["low"]), (operator.le, condition.args["high"])]
-    elif type(condition) in _ORDERINGS:
-        ends = [(_ORDERINGS[type(condition)], condition.expression)]
-    else:
+    if not isinstance(condition, exp.Between | exp.GT | exp.GTE | exp.LT | exp.LTE) or condition.args.get("symmetric"):
         return False
-    return isinstance(condition.this, exp.Column) and all(
-        end.is_int and holds(value, end.to_py()) for holds, end in ends
-    )
+    if not isinstance(condition.this, exp.Column):
+        return False
+    return all(end.is_int and COMPARISONS[kind](value, end.to_py()) for kind, _, end in comparisons_in(condition))

@@ -40,9 +40,8 @@ def staging_query(session: Session, asset: AssetRef, partition: Partition, rows:
             "source={'path': …, 'whole': True}, or --whole."
         )
     if not columns or (lacks_key and asset.partitioning.partitioned):
-        items.append(
-            f"{added_partition_value(asset, partition).sql('duckdb')} as {quoting.name(asset.partition_column)}"
-        )
+        key = added_partition_value(asset, partition).sql("duckdb")
+        items.append(f"{key} as {quoting.name(asset.partition_column)}")
     return f"select {', '.join(items)} " + (f"from ({query})" if query else "where false")
 
 
@@ -77,7 +76,7 @@ def split_queries(conditions: Mapping[str, exp.Expr]) -> tuple[exp.Select, exp.S
 
 
 def write_parquet(session: Session, query: str, target: Path, origin: str) -> int:
-    """Returns the number of rows written. Errors call them `origin`."""
+    """Write the rows of `query` to a Parquet file, and return their number. Errors call them `origin`."""
     connection = session.connection
     with reading("the rows to publish"):
         columns = session.describe(query)

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import ROUND_HALF_UP, Context, Decimal, localcontext
@@ -16,6 +16,7 @@ from airflow_readiness_provider.expressions.values import ROUNDING, Inexact, err
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition
 
+SqlComparison = tuple[type[exp.Expr], exp.Expr, exp.Expr]
 COMPARISONS: dict[type[exp.Expr], Callable[[Any, Any], Any]] = {
     exp.EQ: operator.eq,
     exp.NEQ: operator.ne,
@@ -37,6 +38,19 @@ _EXACT = Context(prec=80)
 
 class NotComparableError(Exception):
     """An operand is NULL or not finite, or the two sides are of different kinds."""
+
+
+def comparisons_in(tree: exp.Expr) -> Iterator[SqlComparison]:
+    """Comparisons that must all hold for `tree` to hold. BETWEEN gives two."""
+    tree = tree.unnest()
+    if isinstance(tree, exp.And):
+        for part in tree.flatten():
+            yield from comparisons_in(part)
+    elif isinstance(tree, exp.Between):
+        yield exp.GTE, tree.this, tree.args["low"]
+        yield exp.LTE, tree.this, tree.args["high"]
+    elif type(tree) in COMPARISONS:
+        yield type(tree), tree.this, tree.expression
 
 
 def check_supported(side: exp.Expr) -> None:
@@ -68,7 +82,7 @@ def _literal(node: exp.Interval | exp.Cast) -> Any:
 
 @dataclass(frozen=True)
 class Calculator:
-    """`values[n]` is the value of term n. Times without a zone are read in `zone`."""
+    """Computes a rule's sides. `values[n]` is the value of term n, and times without a zone are read in `zone`."""
 
     values: Sequence[Any]
     partition: Partition

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from airflow_readiness_provider.expressions.arithmetic import COMPARISONS
+from airflow_readiness_provider.expressions.arithmetic import COMPARISONS, SqlComparison, comparisons_in
 from airflow_readiness_provider.expressions.parse import Scope, parse_rule
 from airflow_readiness_provider.expressions.terms import Rule, Term, is_constant
 from airflow_readiness_provider.expressions.vacuity import cannot_fail
@@ -14,11 +14,10 @@ from airflow_readiness_provider.partitioning.durations import Duration
 
 _GATES_ONLY = ("quarantined_count", "orphan_count", "distribution_shift")
 _OPPOSITES: dict[type[exp.Expr], type[exp.Expr]] = {exp.LT: exp.GTE, exp.LTE: exp.GT, exp.GT: exp.LTE, exp.GTE: exp.LT}
-_Comparison = tuple[type[exp.Expr], exp.Expr, exp.Expr]
 
 
 def parse_condition(text: str) -> Rule:
-    """Raises ValueError with the fix."""
+    """Parse a condition. Raises ValueError with the fix."""
     rule = parse_rule(text, Scope())
     if rule.band or any(term.kind in _GATES_ONLY for term in rule.terms):
         raise ValueError("a condition sees one partition, with no history or other input. Make this a gate.")
@@ -32,25 +31,12 @@ def parse_condition(text: str) -> Rule:
 def check_can_hold(rule: Rule, time_column: str) -> None:
     """Raises ValueError if the rule needs a time outside the span, since `time_column` selects only those inside."""
     span = _Span(rule, time_column.strip('"').lower())
-    if any(span.rules_out(each) or span.counts_nothing(each) for each in _comparisons(rule.tree)):
+    if any(span.rules_out(each) or span.counts_nothing(each) for each in comparisons_in(rule.tree)):
         raise ValueError(
             f"'{rule.text}' can never hold: it sees only the rows whose {time_column} lies in the partition's span. "
             f"Leave a margin, as in max({time_column}) >= partition_end - interval 5 minute, or select the rows with "
             "'partition_column', or give a 'control' query."
         )
-
-
-def _comparisons(tree: exp.Expr) -> Iterator[_Comparison]:
-    """Comparisons that must all hold for `tree` to hold."""
-    tree = tree.unnest()
-    if isinstance(tree, exp.And):
-        for part in tree.flatten():
-            yield from _comparisons(part)
-    elif isinstance(tree, exp.Between):
-        yield exp.GTE, tree.this, tree.args["low"]
-        yield exp.LTE, tree.this, tree.args["high"]
-    elif type(tree) in COMPARISONS:
-        yield type(tree), tree.this, tree.expression
 
 
 @dataclass(frozen=True)
@@ -60,7 +46,7 @@ class _Span:
     rule: Rule
     column: str
 
-    def rules_out(self, comparison: _Comparison) -> bool:
+    def rules_out(self, comparison: SqlComparison) -> bool:
         """Whether the comparison sets the column against an edge of the span in a way that no row can meet."""
         kind, left, right = comparison
         parts: Counter[str] = Counter()
@@ -77,7 +63,7 @@ class _Span:
             return False
         return sign != 0 and not any(COMPARISONS[kind](sign * each, 0) for each in signs)
 
-    def counts_nothing(self, comparison: _Comparison) -> bool:
+    def counts_nothing(self, comparison: SqlComparison) -> bool:
         """Whether the comparison needs a count of rows outside the span to be other than 0."""
         kind, left, right = comparison
         sides = []
@@ -99,8 +85,8 @@ class _Span:
         if isinstance(node, exp.Add | exp.Sub):
             self._add(parts, node.this, sign)
             self._add(parts, node.expression, sign if isinstance(node, exp.Add) else -sign)
-        elif isinstance(node, exp.Placeholder) and self._term(node).kind == "aggregate":
-            self._add(parts, self._term(node).args[0], sign)
+        elif isinstance(node, exp.Placeholder) and (aggregate := self._term(node).aggregate):
+            self._add(parts, aggregate, sign)
         elif isinstance(node, exp.Max | exp.Min | exp.Median | exp.Filter) or _is_time_cast(node):
             self._add(parts, node.this, sign)
         elif is_constant(node):
@@ -113,7 +99,7 @@ class _Span:
             parts["unknown"] += 1
 
 
-def _counted(term: Term) -> Iterator[_Comparison]:
+def _counted(term: Term) -> Iterator[SqlComparison]:
     """Comparisons that a row must meet for the term to count it."""
     if not term.args:
         return
@@ -123,9 +109,9 @@ def _counted(term: Term) -> Iterator[_Comparison]:
     elif term.kind != "aggregate":
         return
     elif isinstance(call, exp.CountIf | exp.LogicalOr):
-        yield from _comparisons(call.this)
+        yield from comparisons_in(call.this)
     elif isinstance(call, exp.Filter) and isinstance(call.this, exp.Count):
-        yield from _comparisons(call.expression.this)
+        yield from comparisons_in(call.expression.this)
 
 
 def _is_time_cast(node: exp.Expr) -> bool:

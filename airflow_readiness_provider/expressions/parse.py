@@ -18,8 +18,10 @@ from airflow_readiness_provider.expressions.terms import (
     TermKind,
     columns_of,
     is_constant,
+    without_filter,
 )
 from airflow_readiness_provider.messages import suggest
+from airflow_readiness_provider.schema.types import find
 
 _COUNTS = ("row_count", "quarantined_count")
 _SIGNATURES = {
@@ -41,7 +43,7 @@ class Scope:
     tolerances: Mapping[str, Decimal] = field(default_factory=dict)
 
     def table(self, name: str) -> str:
-        found = next((each for each in (STAGED, *self.inputs) if each.lower() == (name or STAGED).lower()), None)
+        found = find(name or STAGED, (STAGED, *self.inputs))
         if found is None:
             raise ValueError(f"'{name}' is not an input with rows. {suggest(name, self.inputs)}")
         return found
@@ -112,7 +114,7 @@ def _term(node: exp.Expr, scope: Scope) -> Term | None:
     if isinstance(node, exp.Count) and isinstance(node.this, exp.Star | None):
         return Term("row_count")
     if isinstance(node, exp.Filter) or type(node) in AGGREGATES:
-        call = node.this if isinstance(node, exp.Filter) else node
+        call = without_filter(node)
         if type(call) not in AGGREGATES:
             raise ValueError("FILTER follows an SQL aggregate such as count(*) or sum(x).")
         table, args = _over_one_table([node], scope, outer=call)

@@ -146,9 +146,8 @@ def bind_text(sql: str, partition: Partition, partitioning: Partitioning) -> str
             and token.text.lower() in CONSTANTS
             and before.token_type not in (TokenType.DOT, TokenType.ALIAS)
         ):
-            sql = (
-                sql[: token.start] + constant(token.text, partition, partitioning).sql("duckdb") + sql[token.end + 1 :]
-            )
+            value = constant(token.text, partition, partitioning).sql("duckdb")
+            sql = sql[: token.start] + value + sql[token.end + 1 :]
     return sql
 
 

@@ -21,11 +21,12 @@ Season = Literal["weekday", "recent"]
 CONSTANTS = ("partition_start", "partition_end", "partition_key")
 
 STAGED = "staged"
+SPREADS = (exp.Stddev, exp.StddevSamp, exp.StddevPop, exp.Variance, exp.VariancePop)
 
 
 @dataclass(frozen=True)
 class Term:
-    """`args` use unqualified columns of `table`. The second argument of `orphan_count` is a column of `other`."""
+    """One number to measure. `args` use bare columns of `table`; the second of `orphan_count` is one of `other`."""
 
     kind: TermKind
     table: str = STAGED
@@ -38,8 +39,13 @@ class Term:
         """Whether the term counts rows that can be told apart one by one."""
         return self.kind.startswith(("null_", "violation_", "orphan_"))
 
+    @property
+    def aggregate(self) -> exp.Expr | None:
+        """The SQL aggregate with any FILTER clause, if the term is one."""
+        return self.args[0] if self.kind == "aggregate" else None
+
     def __str__(self) -> str:
-        """A spelling that ignores letter case and spacing. It names the term's metric in the ledger."""
+        """A text that ignores letter case and spacing. It names the term's metric in the ledger."""
         prefix = "" if self.table == STAGED else f"{self.table}."
         args = [canonical(arg) for arg in self.args]
         if self.other:
@@ -51,7 +57,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Measured:
-    """`compared` is the number of rows that had something to measure."""
+    """A term's value. `compared` is the number of rows that had something to measure."""
 
     value: Any
     compared: int
@@ -59,6 +65,8 @@ class Measured:
 
 @dataclass(frozen=True)
 class Unmeasured:
+    """A term that the engine could not measure."""
+
     reason: str
 
 
@@ -67,7 +75,7 @@ Measurement = Measured | Unmeasured
 
 @dataclass(frozen=True)
 class Band:
-    """`within_band`: the measured side must lie within `tolerance` of its usual value."""
+    """The range of `within_band`: the measured side must lie within `tolerance` of its usual value."""
 
     season: Season
     tolerance: exp.Expr
@@ -75,7 +83,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Rule:
-    """In `tree`, placeholder number n stands for `terms[n]`. With a `band`, `tree` is the measured side alone."""
+    """A gate's parsed expression. Placeholder n in `tree` is `terms[n]`; with a `band`, it is the measured side."""
 
     text: str
     tree: exp.Expr
@@ -87,6 +95,11 @@ class Rule:
             return exp.Var(this=str(self.terms[int(node.name)])) if isinstance(node, exp.Placeholder) else node
 
         return side.transform(named).sql("duckdb", normalize_functions="lower")
+
+
+def without_filter(aggregate: exp.Expr) -> exp.Expr:
+    call: exp.Expr = aggregate.this if isinstance(aggregate, exp.Filter) else aggregate
+    return call
 
 
 def canonical(tree: exp.Expr) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from airflow_readiness_provider.expressions.terms import Rule, Term, canonical, columns_of
+from airflow_readiness_provider.expressions.arithmetic import comparisons_in
+from airflow_readiness_provider.expressions.terms import SPREADS, Rule, Term, canonical, columns_of, without_filter
 
 Bounds = tuple[float, float]
 _ANY: Bounds = (-math.inf, math.inf)
-_NOT_NEGATIVE = (exp.Count, exp.CountIf, exp.Stddev, exp.StddevSamp, exp.StddevPop, exp.Variance, exp.VariancePop)
+_NOT_NEGATIVE = (exp.Count, exp.CountIf, *SPREADS)
 
 
 def cannot_fail(rule: Rule) -> bool:
@@ -18,11 +19,7 @@ def cannot_fail(rule: Rule) -> bool:
     if rule.band:
         low, high = _bounds(rule.tree, rule.terms)
         return low == high
-    tree = rule.tree
-    if isinstance(tree, exp.Between):
-        sides = ((exp.GTE, tree.args["low"]), (exp.LTE, tree.args["high"]))
-        return all(_always(kind, tree.this, side, rule.terms) for kind, side in sides)
-    return _always(type(tree), tree.this, tree.expression, rule.terms)
+    return all(_always(kind, left, right, rule.terms) for kind, left, right in comparisons_in(rule.tree))
 
 
 def _always(kind: type[exp.Expr], left: exp.Expr, right: exp.Expr, terms: Sequence[Term]) -> bool:
@@ -56,16 +53,12 @@ def _at_most(small: Term, large: Term) -> bool:
         return False
     if large.kind == "row_count":
         return (
-            small.marks_rows or small.kind == "duplicate_count" or isinstance(_call_of(small), exp.Count | exp.CountIf)
+            small.marks_rows or small.kind == "duplicate_count" or isinstance(small.aggregate, exp.Count | exp.CountIf)
         )
-    low, high = _call_of(small), _call_of(large)
+    low, high = small.aggregate, large.aggregate
     if not isinstance(low, exp.Min) or not isinstance(high, exp.Max):
         return False
     return canonical(low.this) == canonical(high.this)
-
-
-def _call_of(term: Term) -> exp.Expr | None:
-    return term.args[0] if term.kind == "aggregate" else None
 
 
 def _bounds(node: exp.Expr, terms: Sequence[Term]) -> Bounds:
@@ -93,9 +86,8 @@ def _bounds(node: exp.Expr, terms: Sequence[Term]) -> Bounds:
 
 
 def _term_bounds(term: Term) -> Bounds:
-    if call := _call_of(term):
-        call = call.this if isinstance(call, exp.Filter) else call
-        return (0, math.inf) if isinstance(call, _NOT_NEGATIVE) else _ANY
+    if term.aggregate:
+        return (0, math.inf) if isinstance(without_filter(term.aggregate), _NOT_NEGATIVE) else _ANY
     if term.kind.startswith("violation_") and _never_false(term.args[0]):
         return 0, 0
     if term.other == term.table and canonical(term.args[0]) == canonical(term.args[1]):
@@ -111,9 +103,8 @@ def _never_false(condition: exp.Expr) -> bool:
         parts = [part.unnest() for part in condition.flatten()]
         negated = {canonical(part.this.unnest()) for part in parts if isinstance(part, exp.Not)}
         return any(_never_false(part) or canonical(part) in negated for part in parts)
-    if isinstance(condition, exp.EQ | exp.GTE | exp.LTE) and canonical(condition.this) == canonical(
-        condition.expression
-    ):
+    allows_equal = isinstance(condition, exp.EQ | exp.GTE | exp.LTE)
+    if allows_equal and canonical(condition.this) == canonical(condition.expression):
         return True
     if isinstance(condition, exp.GTE) and isinstance(condition.this, exp.Abs | exp.Length):
         return bool(condition.expression.is_number and condition.expression.to_py() <= 0)

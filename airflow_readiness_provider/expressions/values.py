@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import JsonValue
 from sqlglot import exp
 
-from airflow_readiness_provider.expressions.terms import Term
+from airflow_readiness_provider.expressions.terms import SPREADS, Term, without_filter
 from airflow_readiness_provider.schema.types import family, is_numeric
 
 # Engines add floats in no fixed order, so equal sums can differ by this share of what was added.
@@ -18,8 +18,6 @@ TOLERANCE = 1e-13
 # Past this amount only what rounding is likely to cause is forgiven, so that a cent shows in a large sum.
 GENEROUS_UP_TO = 0.001
 ROUNDING = 2.0**-53
-_SPREADS = (exp.Stddev, exp.StddevSamp, exp.StddevPop, exp.Variance, exp.VariancePop)
-
 MAX_TEXT = 200
 
 
@@ -65,7 +63,7 @@ def probes(term: Term, columns: Mapping[str, str]) -> tuple[exp.Expr, ...]:
     if term.kind != "aggregate":
         return ()
     whole = term.args[0].copy()
-    call = _call(whole)
+    call = without_filter(whole)
     if not _may_be_float(call.this, columns):
         return ()
     if isinstance(call, exp.Sum | exp.Avg):
@@ -81,19 +79,14 @@ def measured(term: Term, value: Any, rows: int, probe: Any = None) -> Any:
     """A term's value over `rows` rows, with what its probe found: the size of what was added up, or its type."""
     if not isinstance(value, float) or not math.isfinite(value):
         return value
-    call = _call(term.args[0])
-    if isinstance(call, _SPREADS):
+    call = without_filter(term.args[0])
+    if isinstance(call, SPREADS):
         return Inexact(value, abs(value) * TOLERANCE)
     if not isinstance(call, exp.Sum | exp.Avg):
         return Inexact(value, error_of(value), single=probe == "FLOAT")
     if probe is None or not math.isfinite(probe):
         return Inexact(value, _error(abs(value), rows))
     return Inexact(value, _error(probe, rows))
-
-
-def _call(aggregate: exp.Expr) -> exp.Expr:
-    call: exp.Expr = aggregate.this if isinstance(aggregate, exp.Filter) else aggregate
-    return call
 
 
 def _may_be_float(value: exp.Expr, columns: Mapping[str, str]) -> bool:
@@ -140,7 +133,7 @@ def to_json(value: Any) -> JsonValue:
     return text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + "…"
 
 
-def spell(value: Any) -> str:
+def format_value(value: Any) -> str:
     plain = to_json(value)
     if isinstance(plain, bool) or not isinstance(plain, int | float):
         return str(plain)

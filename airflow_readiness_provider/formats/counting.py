@@ -1,4 +1,4 @@
-"""The number of rows in one file. Text is counted with the standard library, so that a look loads no engine."""
+"""The number of rows in one file. Text is counted with the standard library, so that a poll loads no engine."""
 
 import gzip
 import io
@@ -14,7 +14,7 @@ from airflow_readiness_provider.schema.formats import FileFormat
 
 
 def count_rows(path: str, options: FileFormat) -> int:
-    """Raises InputError for a file that is cut short or is not of its kind."""
+    """Count the rows of a local file. Raises InputError for one that is cut short or is not of its kind."""
     parquet = options.kind_of(path) == "parquet"
     with open(path, "rb") as file:
         return count_parquet(file, path) if parquet else count_text(file, path, options)
@@ -30,7 +30,7 @@ def count_text(file: IO[bytes], name: str, options: FileFormat) -> int:
 
 @contextmanager
 def as_text(file: IO[bytes], name: str, encoding: str) -> Iterator[IO[str]]:
-    """Gzip is known by its first bytes, since Firehose gives its files no ending."""
+    """Open a file as text. Gzip is known by its first bytes, since Firehose gives its files no ending."""
     file.seek(0)
     zipped = file.read(2) == b"\x1f\x8b" or name.lower().endswith(".gz")
     file.seek(0)
@@ -47,7 +47,7 @@ def as_text(file: IO[bytes], name: str, encoding: str) -> Iterator[IO[str]]:
 
 
 def count_parquet(file: IO[bytes], name: str) -> int:
-    """Reads the footer alone, so `file` may hold just the end of the object."""
+    """Count the rows by the footer alone, so `file` may hold just the end of the object."""
     import pyarrow
     import pyarrow.parquet
 

@@ -38,7 +38,7 @@ class Layout:
 
 
 def read_layout(text: IO[str], file: str, options: FileFormat) -> Layout:
-    """Judges by the first lines. `names` is empty for a file with nothing in it."""
+    """Find a file's layout by its first lines. `names` is empty for a file with nothing in it."""
     lines, skip = iter(partial(text.readline, MAX_ROW), ""), options.skip_rows or 0
     sample = list(islice(lines, skip, skip + _SAMPLE_LINES))
     if any("\0" in line for line in sample):
@@ -129,7 +129,7 @@ def _kind(cells: Sequence[str]) -> str | None:
 
 
 class CsvRows:
-    """The rows of one file. The sensor's count and the publish both take them from here, so they cannot differ."""
+    """A reader of one file's rows. The sensor's count and the publish both use it, so they cannot differ."""
 
     def __init__(self, file: str, layout: Layout, options: FileFormat) -> None:
         self._file, self._layout, self._options = file, layout, options

@@ -5,41 +5,20 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.schema.rows import RowFile
-
-# What a folder's name has after the = for NULL.
-NULL_FOLDERS = ("__HIVE_DEFAULT_PARTITION__", "")
 
 _READ_BYTES = 32 * 1024 * 1024
 
 
 def check_columns(files: Iterable[tuple[str, Sequence[str]]], advice: str = "Write both alike.") -> None:
-    """A later file may add columns. One that lacks a column would fill it with NULLs unnoticed."""
+    """Refuse a file that lacks a column of an earlier one, which would fill it with NULLs. It may add columns."""
     seen: dict[str, str] = {}
     for path, names in files:
         own = {name.lower() for name in names if name}
         if lacking := next((name for name in seen if name not in own), None):
             raise InputError(f"{path} lacks the column '{lacking}', which {seen[lacking]} has. {advice}")
         seen = dict.fromkeys(sorted(own), path) | seen
-
-
-def all_columns(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
-    first: dict[str, str] = {}
-    for name in (name for names in lists for name in names):
-        first.setdefault(name.lower(), name)
-    return tuple(first.values())
-
-
-def folder_columns(folders: Sequence[tuple[str, str]], own: Iterable[str]) -> str:
-    """A value in the rows outranks the name of a folder."""
-    present = {name.lower() for name in own}
-    return "".join(
-        f", {'null::varchar' if value in NULL_FOLDERS else quoting.literal(value)} as {quoting.name(name)}"
-        for name, value in folders
-        if name.lower() not in present
-    )
 
 
 def download(file: RowFile, filesystem: Any, target: Path) -> None:

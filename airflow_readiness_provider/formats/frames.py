@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from datetime import datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -13,15 +14,7 @@ import pyarrow as pa
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.formats.arrow_types import (
-    cast_array,
-    check_distinct,
-    check_names,
-    leaf_arrays,
-    leaf_types,
-    readable_leaf,
-    with_leaves,
-)
+from airflow_readiness_provider.formats import arrow_types
 from airflow_readiness_provider.formats.conversions import each_leaf, interval_of, marked
 from airflow_readiness_provider.schema.trees import TypeTree, type_tree
 
@@ -80,12 +73,13 @@ def _register(connection: duckdb.DuckDBPyConnection, frame: object) -> str:
 
 
 def _arrow_query(connection: duckdb.DuckDBPyConnection, frame: Any, origin: str) -> str:
-    check_names(frame.schema, origin)
-    leaves = {field.name: leaf_types(field.type) for field in frame.schema}
+    arrow_types.check_names(frame.schema, origin)
+    leaves = {field.name: arrow_types.leaf_types(field.type) for field in frame.schema}
     for name, kinds in leaves.items():
         if any(map(pa.types.is_union, kinds)):
             raise InputError(f"Column '{name}' of {origin} is a union, which no store has. Give it one type.")
-    schema = pa.schema(field.with_type(with_leaves(field.type, readable_leaf)) for field in frame.schema)
+    readable = partial(arrow_types.with_leaves, change=arrow_types.readable_leaf)
+    schema = pa.schema(field.with_type(readable(field.type)) for field in frame.schema)
     if schema != frame.schema or any(map(pa.types.is_interval, chain(*leaves.values()))):
         frame = _converted(frame.to_reader() if isinstance(frame, pa.Table) else frame, schema, origin)
     table = _register(connection, frame)
@@ -116,10 +110,11 @@ def _converted(batches: pa.RecordBatchReader, schema: pa.Schema, origin: str) ->
 
 def _column(array: pa.Array, field: pa.Field, origin: str) -> pa.Array:
     place = f"Column '{field.name}' of {origin}"
-    if any(map(pa.types.is_interval, leaf_types(field.type))) and any(map(_has_nanoseconds, leaf_arrays(array))):
+    has_intervals = any(map(pa.types.is_interval, arrow_types.leaf_types(field.type)))
+    if has_intervals and any(map(_has_nanoseconds, arrow_types.leaf_arrays(array))):
         raise InputError(marked(f"{place} holds an interval with nanoseconds. Round it to microseconds."))
     try:
-        return cast_array(array, field.type)
+        return arrow_types.cast_array(array, field.type)
     except pa.ArrowException:
         message = f"{place} is {array.type}, with a value that {field.type} cannot hold. Round it, or cast it to text."
         raise InputError(marked(message)) from None
@@ -153,7 +148,7 @@ def _pandas_query(connection: duckdb.DuckDBPyConnection, frame: Any, origin: str
         # A named index, as after groupby(), is data.
         frame = frame.reset_index()
     names = [str(name) for name in frame.columns]
-    check_distinct(names, origin, "column")
+    arrow_types.check_distinct(names, origin, "column")
     frame = frame.set_axis(names, axis="columns")
     objects = [name for name in names if frame[name].dtype == object and infer_dtype(frame[name]) != "string"]
     typed = {name: _from_series(frame[name], origin) for name in names if name not in objects}

@@ -30,9 +30,8 @@ class Durations:
     @classmethod
     def among(cls, connection: duckdb.DuckDBPyConnection, table: str, intervals: Mapping[str, TypeTree]) -> Durations:
         every = cls(intervals)
-        return cls(
-            {name: kind for name, kind in intervals.items() if not is_refused(connection, every.value(name), table)}
-        )
+        with_months = {name for name in intervals if is_refused(connection, every.value(name), table)}
+        return cls({name: kind for name, kind in intervals.items() if name not in with_months})
 
     def value(self, name: str) -> str:
         """An expression for any column of the table, with durations as microseconds."""

@@ -25,7 +25,7 @@ class _RepeatedKeyError(Exception):
 
 
 def json_rows(text: IO[str], file: str, *, check_keys: bool = True) -> Iterator[dict[str, Any]]:
-    """Numbers come as the bytes that spell them. Objects need no line break between them, as Firehose writes none.
+    """The file's objects, with numbers as their bytes. They need no line break between them: Firehose writes none.
 
     Without `check_keys`, no error quotes anything from the file.
     """

@@ -36,7 +36,7 @@ _MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1}
 
 @dataclass(frozen=True)
 class _File:
-    """`path` is where to read the file: on `filesystem`, or locally if that is None."""
+    """One Parquet file and its layout. `path` is where to read it: on `filesystem`, or locally if that is None."""
 
     given: RowFile
     path: str
@@ -69,7 +69,7 @@ def parquet_query(
     rows: FileRows,
     type_folders: Callable[[str, Sequence[RowFile]], str] | None = None,
 ) -> str:
-    """Copies of remote files go to the connection's temporary folder.
+    """A query for the files' rows. Copies of remote files go to the connection's temporary folder.
 
     :param type_folders: gives types to the columns from folders' names, which are text in the query that it takes
     """
@@ -100,9 +100,8 @@ def _opened(rows: FileRows, scratch: Path) -> list[_File]:
             path, filesystem = _copies([file], filesystem, scratch)[file.path], None
         if layout not in layouts:
             check_names(layout.schema, file.path)
-        files.append(
-            _File(_without_shadowed_folders(file, layout), path, filesystem, layouts.setdefault(layout, layout), count)
-        )
+        layout = layouts.setdefault(layout, layout)
+        files.append(_File(_without_shadowed_folders(file, layout), path, filesystem, layout, count))
     runs = (next(run) for _, run in groupby(files, lambda file: file.layout))
     check_columns((file.given.path, file.layout.schema.names) for file in runs)
     return files

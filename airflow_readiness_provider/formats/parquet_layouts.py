@@ -8,14 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
-from airflow_readiness_provider.formats.arrow_types import (
-    cast_array,
-    is_wide_decimal,
-    leaf_arrays,
-    leaf_types,
-    readable_leaf,
-    with_leaves,
-)
+from airflow_readiness_provider.formats import arrow_types
 from airflow_readiness_provider.formats.counting import not_parquet
 
 _BATCH_ROWS = 100_000
@@ -83,19 +76,19 @@ def has_intervals(file: ParquetFile) -> bool:
 
 
 def _wide_fields(schema: pa.Schema) -> list[pa.Field]:
-    return [each for each in schema if any(map(is_wide_decimal, leaf_types(each.type)))]
+    return [each for each in schema if any(map(arrow_types.is_wide_decimal, arrow_types.leaf_types(each.type)))]
 
 
 def narrowed(leaf: pa.DataType) -> pa.DataType:
     """The type in which Arrow hands a value to DuckDB. A duration is a number, as it is for DuckDB's own reader."""
-    return pa.int64() if pa.types.is_duration(leaf) else readable_leaf(leaf)
+    return pa.int64() if pa.types.is_duration(leaf) else arrow_types.readable_leaf(leaf)
 
 
 def _narrows(file: ParquetFile, column: pa.Field) -> bool:
-    target = with_leaves(column.type, narrowed)
+    target = arrow_types.with_leaves(column.type, narrowed)
     for batch in file.iter_batches(_BATCH_ROWS, columns=[column.name]):
         try:
-            cast_array(batch[column.name], target)
+            arrow_types.cast_array(batch[column.name], target)
         except pa.ArrowInvalid:
             return False
     return True
@@ -107,7 +100,8 @@ def _int96_facts(coarse: ParquetFile, fine: ParquetFile, paths: list[str]) -> tu
     batches = (file.iter_batches(_BATCH_ROWS, columns=paths) for file in (coarse, fine))
     for in_micros, in_nanos in zip(*batches, strict=True):
         for name in in_micros.schema.names:
-            for micros, nanos in zip(leaf_arrays(in_micros[name]), leaf_arrays(in_nanos[name]), strict=True):
+            leaves = (arrow_types.leaf_arrays(batch[name]) for batch in (in_micros, in_nanos))
+            for micros, nanos in zip(*leaves, strict=True):
                 if micros.type == nanos.type:
                     continue
                 micros, nanos = micros.cast(pa.int64()), nanos.cast(pa.int64())
@@ -119,8 +113,9 @@ def _int96_facts(coarse: ParquetFile, fine: ParquetFile, paths: list[str]) -> tu
 
 
 def _too_wide(column: pa.Field, name: str) -> str:
+    target = arrow_types.with_leaves(column.type, narrowed)
     return (
-        f"Column '{column.name}' of {name} is {column.type}, with a value that {with_leaves(column.type, narrowed)} "
+        f"Column '{column.name}' of {name} is {column.type}, with a value that {target} "
         "cannot hold. Have it written with at most 38 digits or as text, or leave it out in the contract's sql."
     )
 

@@ -10,13 +10,13 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.formats.text_values import (
     DATE_FORMATS,
+    NON_ISO,
     NUMBERS,
-    SPELLED,
-    Reading,
+    TextParser,
     infer_type,
+    non_iso_time,
     null_words,
     shape_of,
-    spelled_time,
     trimmed,
 )
 from airflow_readiness_provider.messages import may_quote_rows
@@ -32,6 +32,7 @@ ITEM = "[]"
 MARK = "decimal mark="
 _ROW = "_readiness_row"
 _SAMPLE_VALUES = 100_000
+_UNNESTED = {"LIST": "unnest(raw)", "MAP": "unnest(map_values(raw))"}
 # What databases and spreadsheets write for NULL, and nobody means as a text.
 _ONLY_NULL = r"('NULL', 'null', '\N', '#N/A')"
 _DOES_NOT_FIT = (
@@ -85,22 +86,23 @@ class TextTable:
     delimiters: frozenset[str] = frozenset(",")
 
     def typed(self, known: dict[str, str]) -> dict[str, str]:
-        """SQL for each typed column. `known` holds earlier partitions' types and spellings, and learns this one's."""
+        """SQL for each typed column. `known` holds earlier partitions' types and names, and learns this one's."""
         declared = {name.lower(): kind for name, kind in declared_types(self.options).items()}
-        spelled = {name.lower(): name for name in known}
+        known_names = {name.lower(): name for name in known}
         leaves: list[_Leaf] = []
         for name, tree in self.columns.items():
             rows = f"select {_ROW}, {quoting.name(name)} as raw from {self._numbered}"
-            leaves += _leaves((name,), tree, rows, declared.get(name.lower()), known.get(spelled.get(name.lower(), "")))
-        readings = {leaf.path: reading for leaf, reading in self._readings(leaves, known.get(MARK)).items()}
-        if any(each.mark == "," and "comma" in each.shapes for each in readings.values()):
+            earlier = known.get(known_names.get(name.lower(), ""))
+            leaves += _leaves((name,), tree, rows, declared.get(name.lower()), earlier)
+        parsers = {leaf.path: parser for leaf, parser in self._parsers(leaves, known.get(MARK)).items()}
+        if any(each.mark == "," and "comma" in each.shapes for each in parsers.values()):
             known[MARK] = ","
         columns = {}
         for name, tree in self.columns.items():
-            value, kind = _rebuilt(quoting.name(name), (name,), tree, readings)
+            value, kind = _rebuilt(quoting.name(name), (name,), tree, parsers)
             if tree.parts and name.lower() in declared:
                 value, kind = f"cast({value} as {declared[name.lower()]})", declared[name.lower()]
-            name = spelled.get(name.lower(), name)
+            name = known_names.get(name.lower(), name)
             columns[name] = value
             if kind and type_tree(kind) != type_tree(known.get(name, NO_TYPE)):
                 known[name] = kind
@@ -110,20 +112,20 @@ class TextTable:
     def _numbered(self) -> str:
         return f"(select row_number() over () - 1 as {_ROW}, * from {self.table})"
 
-    def _readings(self, leaves: Sequence[_Leaf], earlier_mark: str | None) -> dict[_Leaf, Reading]:
+    def _parsers(self, leaves: Sequence[_Leaf], earlier_mark: str | None) -> dict[_Leaf, TextParser]:
         rows = sum(count for _, count in self.files)
         step = 1 + rows // min(max(_SAMPLE_VALUES // len(self.columns), 200), 2000)
         self._survey(leaves, step)
         self._survey([leaf for leaf in leaves if step > 1 and leaf.shapes.total() < 50], 1)
-        readings, tests = self._choose(leaves, earlier_mark)
+        parsers, tests = self._choose(leaves, earlier_mark)
         if failed := self._failing(tests):
             # The sample may have missed a fraction, a word for NULL, or the date that settles the order of the others.
             self._survey(failed, 1)
             passed = {leaf: test for leaf, test in tests.items() if leaf not in failed}
-            readings, tests = self._choose(leaves, earlier_mark)
+            parsers, tests = self._choose(leaves, earlier_mark)
             if failed := self._failing({leaf: test for leaf, test in tests.items() if passed.get(leaf) != test}):
                 raise self._refusal(failed[0], *tests[failed[0]])
-        return readings
+        return parsers
 
     def _texts(self, leaves: Sequence[_Leaf], step: int = 1) -> str:
         """A query for the texts as `raw`, with their leaves' `place`. A union of many scans would be slow to plan."""
@@ -155,40 +157,40 @@ class TextTable:
                 leaves[place].nulls, leaves[place].wordy = count, wordy
             elif shape:
                 leaves[place].shapes[shape] = count
-        dated = [leaf for leaf in leaves if leaf.shapes.keys() & SPELLED]
+        dated = [leaf for leaf in leaves if leaf.shapes.keys() & NON_ISO]
         if dated and not self.options.date_format:
             self._find_date_formats(dated, step)
 
     def _find_date_formats(self, leaves: Sequence[_Leaf], step: int) -> None:
         """Formats that read all of a leaf's dates alike count as one."""
         texts = f"select distinct place, {trimmed('raw')} as v from ({self._texts(leaves, step)})"
-        times = [spelled_time("v", formats) for formats in DATE_FORMATS]
+        times = [non_iso_time("v", formats) for formats in DATE_FORMATS]
         sums = ", ".join(f"if(count({time}) = count(*), sum(hash(v, {time})), null)" for time in times)
-        query = f"select place, {sums} from ({texts}) where {shape_of('v', self.options)} like 'spelled%' group by 1"
+        query = f"select place, {sums} from ({texts}) where {shape_of('v', self.options)} like 'non_iso%' group by 1"
         for place, *found in self.connection.execute(query).fetchall():
             ways = {key: formats for key, formats in zip(found, DATE_FORMATS, strict=True) if key is not None}
             leaves[place].formats = list(ways.values())
 
     def _choose(
         self, leaves: Sequence[_Leaf], earlier_mark: str | None
-    ) -> tuple[dict[_Leaf, Reading], dict[_Leaf, tuple[str, str]]]:
-        """Each leaf's reading, and for those that are not text a test for a wrong `raw` with the words for it."""
+    ) -> tuple[dict[_Leaf, TextParser], dict[_Leaf, tuple[str, str]]]:
+        """Each leaf's parser, and for those that are not text a test for a wrong `raw` with the words for it."""
         numbers = [leaf for leaf in leaves if is_numeric(self._kind(leaf, ".") or "VARCHAR")]
         seen = {shape for leaf in numbers for shape in leaf.shapes}
         commas = "comma" in seen or (earlier_mark == "," and not seen & {"point", "grouped_point"})
         mark = self.options.decimal or ("," if commas and self.delimiters == {";"} else ".")
-        readings, tests = {}, {}
+        parsers, tests = {}, {}
         for leaf in leaves:
-            reading = readings[leaf] = self._reading(leaf, mark)
-            kind = family(reading.kind or "DOUBLE")
-            if is_numeric(reading.kind or "VARCHAR") and (unclear := self._unclear_mark(leaf, mark, seen)):
+            parser = parsers[leaf] = self._parser(leaf, mark)
+            kind = family(parser.kind or "DOUBLE")
+            if is_numeric(parser.kind or "VARCHAR") and (unclear := self._unclear_mark(leaf, mark, seen)):
                 tests[leaf] = f"contains(raw, '{unclear}')", _UNCLEAR_MARK
-            elif kind.startswith(("date", "timestamp")) and leaf.shapes.keys() & SPELLED and not reading.formats:
-                tests[leaf] = f"{shape_of(trimmed('raw'), self.options)} like 'spelled%'", _UNCLEAR_DATE
+            elif kind.startswith(("date", "timestamp")) and leaf.shapes.keys() & NON_ISO and not parser.formats:
+                tests[leaf] = f"{shape_of(trimmed('raw'), self.options)} like 'non_iso%'", _UNCLEAR_DATE
             elif kind != "text":
-                more = _ABOUT_DOUBLE if reading.kind == "DOUBLE" else ""
-                tests[leaf] = reading.misfit("raw"), _DOES_NOT_FIT.format(reading.kind) + more
-        return readings, tests
+                more = _ABOUT_DOUBLE if parser.kind == "DOUBLE" else ""
+                tests[leaf] = parser.is_inexact("raw"), _DOES_NOT_FIT.format(parser.kind) + more
+        return parsers, tests
 
     def _unclear_mark(self, leaf: _Leaf, mark: str, seen: set[str]) -> str | None:
         """The mark that a column of numbers leaves in doubt. Other columns alone do not make it a thousands mark."""
@@ -220,10 +222,10 @@ class TextTable:
         if leaf.shapes.keys() == {"clock"}:
             return "TIME"
         found = infer_type(leaf.shapes, mark, 1)
-        guessed = leaf.shapes.keys() & SPELLED and not self.options.date_format
+        guessed = leaf.shapes.keys() & NON_ISO and not self.options.date_format
         return found if found.startswith(("DATE", "TIME")) and not guessed else "VARCHAR"
 
-    def _reading(self, leaf: _Leaf, mark: str) -> Reading:
+    def _parser(self, leaf: _Leaf, mark: str) -> TextParser:
         shapes = frozenset(leaf.shapes)
         if leaf.origin in (SCALARS, FOLDERS) and mark == ",":
             # What a program wrote has a decimal point, and then no text beside it may have a comma.
@@ -231,13 +233,13 @@ class TextTable:
         kind, words, padded = self._kind(leaf, mark), self.options.null_values or (), leaf.padded
         if family(kind or "DOUBLE") == "text" or (kind is None and leaf.wordy and not words):
             # With no number or date beside it, NA may be Namibia.
-            return Reading(kind or "VARCHAR", shapes, words, False, False, mark, ())
+            return TextParser(kind or "VARCHAR", shapes, words, False, False, mark, ())
         if leaf.nulls:
             words = null_words(self.options)
         formats = leaf.formats[0] if len(leaf.formats) == 1 else ()
         if self.options.date_format:
             formats = (self.options.date_format,)
-        return Reading(kind, shapes, words, padded, bool(leaf.declared), mark, formats)
+        return TextParser(kind, shapes, words, padded, bool(leaf.declared), mark, formats)
 
     def _failing(self, tests: Mapping[_Leaf, tuple[str, str]]) -> list[_Leaf]:
         """Leaves that have the same test share a query."""
@@ -277,9 +279,7 @@ def _leaves(path: tuple[str, ...], tree: TypeTree, rows: str, *types: str | None
     if not tree.parts and tree.name != "JSON":
         yield _Leaf(path, tree, rows, types[0], types[1])
     for step, part in steps(tree).items():
-        inner = {"LIST": "unnest(raw)", "MAP": "unnest(map_values(raw))"}.get(
-            tree.name, f"raw[{quoting.literal(step)}]"
-        )
+        inner = _UNNESTED.get(tree.name, f"raw[{quoting.literal(step)}]")
         wanted = [{key.lower(): str(each) for key, each in steps(type_tree(kind or NO_TYPE)).items()} for kind in types]
         inner_rows = f"select {_ROW}, {inner} as raw from ({rows})"
         yield from _leaves((*path, step), part, inner_rows, *(each.get(step.lower()) for each in wanted))
@@ -293,25 +293,25 @@ def steps(tree: TypeTree) -> dict[str, TypeTree]:
 
 
 def _rebuilt(
-    raw: str, path: tuple[str, ...], tree: TypeTree, readings: Mapping[tuple[str, ...], Reading]
+    raw: str, path: tuple[str, ...], tree: TypeTree, parsers: Mapping[tuple[str, ...], TextParser]
 ) -> tuple[str, str | None]:
     """SQL for the typed value, and the type to remember: what is known of it, or None."""
     if tree.name == "JSON":
         return f"{raw}::json", None
     if not tree.parts:
-        reading = readings[path]
-        unproven = reading.kind == "VARCHAR" and not reading.shapes
-        return reading.value(raw), None if unproven else reading.kind
+        parser = parsers[path]
+        unproven = parser.kind == "VARCHAR" and not parser.shapes
+        return parser.value(raw), None if unproven else parser.kind
     if tree.name == "STRUCT":
         fields = {
-            quoting.name(key): _rebuilt(f"{raw}[{quoting.literal(key)}]", (*path, key), part, readings)
+            quoting.name(key): _rebuilt(f"{raw}[{quoting.literal(key)}]", (*path, key), part, parsers)
             for key, part in steps(tree).items()
         }
         values = ", ".join(f"{name} := {value}" for name, (value, _) in fields.items())
         kinds = ", ".join(f"{name} {kind}" for name, (_, kind) in fields.items() if kind)
         return f"case when {raw} is not null then struct_pack({values}) end", f"STRUCT({kinds})" if kinds else None
     item = quoting.new_name()
-    value, kind = _rebuilt(item, (*path, ITEM), tree.parts[-1], readings)
+    value, kind = _rebuilt(item, (*path, ITEM), tree.parts[-1], parsers)
     if tree.name == "MAP":
         return f"map(map_keys({raw}), list_transform(map_values({raw}), lambda {item}: {value}))", None
     return f"list_transform({raw}, lambda {item}: {value})", kind and f"{kind}[]"

@@ -18,7 +18,7 @@ _DAY = r"\d{4}-\d\d?-\d\d?"
 _ZONE = r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)"
 _UUID = r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
-_SPELLED = (
+_NON_ISO = (
     rf"(\d{{4}}[/.]\d\d?[/.]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{{4}}|\d\d?/\d\d?/\d\d"
     rf"|\d\d?[ -]{_MONTH}[ -]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}})"
 )
@@ -60,14 +60,14 @@ _SHAPES = {
     "zoned": rf"{_DAY}[T ]{_clock('{1,6}')}{_ZONE}",
     "fine_time": rf"{_DAY}[T ]{_clock('+')}",
     "fine_zoned": rf"{_DAY}[T ]{_clock('+')}{_ZONE}",
-    "spelled_date": _SPELLED,
-    "spelled_time": rf"{_SPELLED} {_clock('+')}( [AP]M)?",
+    "non_iso_date": _NON_ISO,
+    "non_iso_time": rf"{_NON_ISO} {_clock('+')}( [AP]M)?",
 }
 _PLAIN = {"whole", "negative", "plus", "phone", "point", "1.234"}
 _FRACTIONS = {".": {"point", "grouped_point", "1.234", "comma"}, ",": {"point", "grouped_point", "1,234", "comma"}}
 NUMBERS = _PLAIN | {"spaced", "1,234", "grouped", "grouped_point", "comma"}
-SPELLED = {"spelled_date", "spelled_time"}
-_TIMES = SPELLED | {"date", "time", "zoned", "fine_time", "fine_zoned"}
+NON_ISO = {"non_iso_date", "non_iso_time"}
+_TIMES = NON_ISO | {"date", "time", "zoned", "fine_time", "fine_zoned"}
 # A number that has one of these shapes beside it has a plus as its sign, and not as part of a phone number.
 _SIGNED = NUMBERS - {"whole", "plus", "phone"}
 
@@ -85,20 +85,21 @@ def null_words(options: FileFormat) -> tuple[str, ...]:
 
 
 def shape_of(value: str, options: FileFormat) -> str:
+    """SQL that names what a text looks like, such as `whole`, `date` or `null`."""
     cases = [
         f"when list_contains({literals(null_words(options))}::varchar[], {value}) then 'null'",
         f"when try_cast({value} as bigint)::varchar = {value} then if({value} < '0', 'negative', 'whole')",
     ]
     if options.date_format:
         # A format of digits alone, such as %Y%m%d, would also claim ordinary numbers; those columns need a type.
-        shape = "spelled_time" if "%H" in options.date_format or "%I" in options.date_format else "spelled_date"
+        shape = "non_iso_time" if "%H" in options.date_format or "%I" in options.date_format else "non_iso_date"
         cases.append(f"when try_strptime({value}, {literal(options.date_format)}) is not null then '{shape}'")
     cases += [f"when {_matches(value, pattern)} then '{shape}'" for shape, pattern in _SHAPES.items()]
     return f"case {' '.join(cases)} else 'text' end"
 
 
-def spelled_time(value: str, formats: tuple[str, ...]) -> str:
-    """NULL also where `%Y` has met a year of two digits."""
+def non_iso_time(value: str, formats: tuple[str, ...]) -> str:
+    """SQL that parses a time in one of `formats`. NULL also where `%Y` has met a year of two digits."""
     time = f"try_strptime({value}, {literals(formats)})"
     return rf"if(year({time}) >= 1000 or regexp_matches({value}, '\d{{4}}'), {time}, null)"
 
@@ -117,15 +118,15 @@ def infer_type(shapes: Counter[str], mark: str, share: float) -> str:
         return "DOUBLE" if seen & _FRACTIONS[mark] else "BIGINT"
     if not mostly(_TIMES):
         return "BOOLEAN" if mostly({"boolean"}) else "VARCHAR"
-    if seen & _TIMES <= {"date", "spelled_date"}:
+    if seen & _TIMES <= {"date", "non_iso_date"}:
         return "DATE"
     kind = "TIMESTAMPTZ" if seen & {"zoned", "fine_zoned"} else "TIMESTAMP"
     return f"{kind}_NS" if seen & {"fine_time", "fine_zoned"} else kind
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How to read a column's texts as `kind`. It pays only for the `shapes` that were seen; others do not fit it.
+class TextParser:
+    """The SQL that reads a column's texts as `kind`. It pays only for the `shapes` seen; others do not fit it.
 
     :param words: the texts that mean NULL
     :param padded: whether the texts have to be trimmed
@@ -144,7 +145,7 @@ class Reading:
         # Without `try`, the Parquet of a day that has no NULL would say that the column can have none.
         return f"try({self._read(self._text(raw))[0]})" if self.kind else "null"
 
-    def misfit(self, raw: str) -> str:
+    def is_inexact(self, raw: str) -> str:
         """True for a text that `value` would drop or change."""
         text = self._text(raw)
         return f"({text} is not null and ({self._read(text)[1]}) is not true)"
@@ -191,7 +192,7 @@ class Reading:
             whole += f"|{_in_threes(groups)}"
             bare = f"translate({text}, {literal(self.mark + groups)}, '.')"
         number = rf"(({whole})([{self.mark}]\d*)?|[{self.mark}]\d+){_EXPONENT}|{_SPECIAL}"
-        spelled = _matches(text, f"{'[+-]' if signed else '-'}?({number})")
+        well_formed = _matches(text, f"{'[+-]' if signed else '-'}?({number})")
         value = f"try_cast({bare} as {kind})"
         shown = f"{value}::varchar"
         exact = f"{_digits(shown)} = {_digits(bare)} and {shown}::double = try_cast({bare} as double)"
@@ -205,7 +206,7 @@ class Reading:
             printed = _digits(f"format('{{:.{{}}e}}', {value}, {count} - 1)")
             same = f"ltrim(format('{{:.0f}}', {value}), '-0') = ltrim({bare}, '+-0')"
             exact = f"if({_matches(bare, '[+-]?[0-9]+')}, {exact} and {same}, {exact} or {printed} = {_digits(bare)})"
-        return value, f"{spelled} and case {quick} else {exact} end"
+        return value, f"{well_formed} and case {quick} else {exact} end"
 
     def _time(self, text: str, kind: str, clock: str) -> tuple[str, str]:
         """A time with a zone fits only TIMESTAMPTZ, and one with a time of day does not fit DATE."""
@@ -220,9 +221,9 @@ class Reading:
             time, zone = f"coalesce({time}, try_cast({joined} as {target}))", f"({_ZONE})?"
         exact = _matches(text, rf"{_DAY}([T ]{clock}{zone})?")
         if self.formats:
-            spelled = spelled_time(text, self.formats)
-            time = f"coalesce(try_cast({spelled} as {target}), {time})"
-            exact = f"if({spelled} is null, {exact}, {time} = {spelled})"
+            parsed = non_iso_time(text, self.formats)
+            time = f"coalesce(try_cast({parsed} as {target}), {time})"
+            exact = f"if({parsed} is null, {exact}, {time} = {parsed})"
         if family(kind) == "date":
             return f"{time}::date", f"{exact} and {time} = {time}::date"
         return time, f"{exact} and {time} is not null"

@@ -13,9 +13,9 @@ from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.expressions.terms import Season
 from airflow_readiness_provider.partitioning.partitions import Partition
 
-WANTED = 4
-NEEDED = 3
-# How many earlier partitions are looked at for the wanted four. It bounds the cost of a publish.
+BASELINE_SIZE = 4
+MIN_BASELINE_SIZE = 3
+# How many earlier partitions are looked at for a baseline. It bounds the cost of a publish.
 SEARCHED = 30
 _BINS = 10
 _SMALLEST_SHARE = 1e-4
@@ -46,7 +46,7 @@ def comparable(asset: Asset, partition: Partition, season: Season) -> Iterator[P
 
 def recorded(history: History, season: Season, metric: str) -> list[Any]:
     """The metric's latest values, at most four."""
-    return list(islice((each for each in history(season, metric) if each is not None), WANTED))
+    return list(islice((each for each in history(season, metric) if each is not None), BASELINE_SIZE))
 
 
 def band_around(values: Sequence[Any], tolerance: Decimal) -> tuple[Decimal, Decimal, Decimal]:

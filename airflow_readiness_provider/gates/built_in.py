@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from airflow_readiness_provider.contract.asset import Asset, AssetRef
-from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
-from airflow_readiness_provider.partitioning.column import PartitionColumn
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.types import fits, same_type
 
@@ -25,18 +23,12 @@ NOT_EMPTY = GateResult(
 
 def added_partition_value(asset: AssetRef, partition: Partition) -> exp.Expr:
     """What the partition column holds when the rows lack it: a date for days and weeks, and else the key as text."""
-    return exp.cast(
-        exp.Literal.string(partition.key), "date" if asset.partitioning.grain in ("day", "week") else "text"
-    )
-
-
-def belongs_to(asset: AssetRef, partition: Partition, name: str, kind: str) -> exp.Expr:
-    """The condition that a partition column of type `kind` holds this partition. A time may lie anywhere in it."""
-    return PartitionColumn.of(plan.column(name), kind, asset.partitioning).holds(partition)
+    kind = "date" if asset.partitioning.grain in ("day", "week") else "text"
+    return exp.cast(exp.Literal.string(partition.key), kind)
 
 
 def check_schema(asset: Asset, columns: Mapping[str, str], rows: int) -> GateResult:
-    """A missing column, or one whose values may not fit its declared type, blocks. Any other change warns."""
+    """Check the columns. One that is missing, or may not fit its declared type, blocks. Any other change warns."""
     found = {name.lower(): kind for name, kind in columns.items()}
     breaking: list[str] = []
     compatible: list[str] = []

@@ -9,14 +9,15 @@ from typing import Any, Literal
 from pydantic import JsonValue
 from sqlglot import exp
 
+from airflow_readiness_provider.expressions import terms
 from airflow_readiness_provider.expressions.arithmetic import Calculator, NotComparableError
 from airflow_readiness_provider.expressions.terms import Band, Measured, Measurement, Rule, Term, Unmeasured
-from airflow_readiness_provider.expressions.values import spell, to_json
+from airflow_readiness_provider.expressions.values import format_value, to_json
 from airflow_readiness_provider.gates import baselines
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 ROWS_IN_A_TOTAL = 10
-_TOTALS = (exp.Sum, exp.Avg, exp.Stddev, exp.StddevSamp, exp.StddevPop, exp.Variance, exp.VariancePop)
+_TOTALS = (exp.Sum, exp.Avg, *terms.SPREADS)
 _SIGNS: dict[type[exp.Expr], str] = {exp.EQ: "=", exp.NEQ: "!=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _MIRRORED: dict[type[exp.Expr], type[exp.Expr]] = {exp.LT: exp.GT, exp.LTE: exp.GTE, exp.GT: exp.LT, exp.GTE: exp.LTE}
 
@@ -40,7 +41,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Judge:
-    """`empty_allowed` says that the batch has no rows, and rightly so."""
+    """Decides whether rules hold for one partition. `empty_allowed` says that the batch has no rows, and rightly so."""
 
     partition: Partition
     zone: tzinfo
@@ -64,14 +65,17 @@ class Judge:
         compared = max(each.compared for each in found)
         values = [each.value for each in found]
         metrics: dict[str, JsonValue] = {}
+        short_histories = []
         for index, term in enumerate(rule.terms):
             if term.kind == "distribution_shift":
                 metrics[str(term)] = values[index]
                 earlier = baselines.recorded(self.history, term.season, str(term))
-                enough = len(earlier) >= baselines.NEEDED
-                values[index] = baselines.stability_index(values[index], earlier) if enough else _TooFew(len(earlier))
-        if few := next((each for each in values if isinstance(each, _TooFew)), None):
-            return Comparison("skipped", rule.text, str(few), compared=compared, metrics=metrics)
+                if len(earlier) < baselines.MIN_BASELINE_SIZE:
+                    short_histories.append(_too_little_history(len(earlier)))
+                else:
+                    values[index] = baselines.stability_index(values[index], earlier)
+        if short_histories:
+            return Comparison("skipped", rule.text, short_histories[0], compared=compared, metrics=metrics)
         calculator = Calculator(values, self.partition, self.zone)
         try:
             if rule.band:
@@ -102,38 +106,27 @@ class Judge:
         metric, tolerance = rule.format(rule.tree), Decimal(str(band.tolerance.to_py()))
         metrics = {metric: to_json(value)}
         earlier = baselines.recorded(self.history, band.season, metric)
-        if len(earlier) < baselines.NEEDED:
-            return Comparison(
-                "skipped", rule.text, str(_TooFew(len(earlier))), to_json(value), compared, metrics=metrics
-            )
+        if len(earlier) < baselines.MIN_BASELINE_SIZE:
+            actual = _too_little_history(len(earlier))
+            return Comparison("skipped", rule.text, actual, to_json(value), compared, metrics=metrics)
         low, usual, high = baselines.band_around(earlier, tolerance)
         held = calculator.holds(exp.GTE, value, low) and calculator.holds(exp.LTE, value, high)
-        expected = f"within {spell(tolerance * 100)}% of the usual {spell(usual)}"
-        limits = (float(low), float(high))
-        return Comparison(
-            "held" if held else "failed", expected, spell(value), to_json(value), compared, limits, metrics
-        )
+        expected = f"within {format_value(tolerance * 100)}% of the usual {format_value(usual)}"
+        return replace(_decided(held, expected, value, compared, metrics), band=(float(low), float(high)))
 
 
-@dataclass(frozen=True)
-class _TooFew:
-    found: int
-
-    def __str__(self) -> str:
-        return f"too little history: {self.found} of the {baselines.NEEDED} earlier partitions that it needs"
+def _too_little_history(found: int) -> str:
+    return f"too little history: {found} of the {baselines.MIN_BASELINE_SIZE} earlier partitions that it needs"
 
 
 def measures_values(term: Term) -> bool:
     """Whether the term is made of a column's values, and not of counts of rows."""
     counts = (exp.Count, exp.CountIf, exp.LogicalAnd, exp.LogicalOr)
-    if term.kind != "aggregate":
-        return False
-    whole = term.args[0]
-    return not isinstance(whole.this if isinstance(whole, exp.Filter) else whole, counts)
+    return term.aggregate is not None and not isinstance(terms.without_filter(term.aggregate), counts)
 
 
 def may_be_a_rows_value(term: Term, measurement: Measurement) -> bool:
-    """A minimum is one row's value. So can a total be, if it is over few rows or a condition picks among them."""
+    """Whether it may be one row's value: a minimum is, and a total over few rows, or picked ones, can be."""
     if isinstance(measurement, Unmeasured) or not measures_values(term) or not measurement.compared:
         return False
     whole = term.args[0]
@@ -144,8 +137,7 @@ def may_be_a_rows_value(term: Term, measurement: Measurement) -> bool:
 def _has_default(rule: Rule, term: Term) -> bool:
     """Whether the term has a value without rows: it is an SQL count, or the user wrote coalesce() around it."""
     uses = [each for each in rule.tree.find_all(exp.Placeholder) if rule.terms[int(each.name)] == term]
-    counts = term.kind == "aggregate" and isinstance(term.args[0], exp.Count)
-    return counts or all(each.find_ancestor(exp.Coalesce) for each in uses)
+    return isinstance(term.aggregate, exp.Count) or all(each.find_ancestor(exp.Coalesce) for each in uses)
 
 
 def _compare(rule: Rule, calculator: Calculator, compared: int, metrics: Mapping[str, JsonValue]) -> Comparison:
@@ -154,16 +146,20 @@ def _compare(rule: Rule, calculator: Calculator, compared: int, metrics: Mapping
     if isinstance(tree, exp.Between):
         side = tree.this
         bounds = [(exp.GTE, calculator.value(tree.args["low"])), (exp.LTE, calculator.value(tree.args["high"]))]
-        expected = f"between {spell(bounds[0][1])} and {spell(bounds[1][1])}"
+        expected = f"between {format_value(bounds[0][1])} and {format_value(bounds[1][1])}"
     else:
         kind, side, other = type(tree), tree.this, tree.expression
         if not side.find(exp.Placeholder):
             kind, side, other = _MIRRORED.get(kind, kind), other, side
         bounds = [(kind, calculator.value(other))]
-        expected = f"{_SIGNS[kind]} {spell(bounds[0][1])}"
+        expected = f"{_SIGNS[kind]} {format_value(bounds[0][1])}"
         if other.find(exp.Placeholder, exp.Column):
             expected += f" ({rule.format(other)})"
     value = calculator.value(side)
     held = all(calculator.holds(kind, value, bound) for kind, bound in bounds)
-    expected = f"{rule.format(side)} {expected}"
-    return Comparison("held" if held else "failed", expected, spell(value), to_json(value), compared, metrics=metrics)
+    return _decided(held, f"{rule.format(side)} {expected}", value, compared, metrics)
+
+
+def _decided(held: bool, expected: str, value: Any, compared: int, metrics: Mapping[str, JsonValue]) -> Comparison:
+    actual = format_value(value)
+    return Comparison("held" if held else "failed", expected, actual, to_json(value), compared, metrics=metrics)

@@ -1,7 +1,5 @@
 """Asks an engine for all terms at once: one scan of each table, and more only to isolate a failure."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
@@ -15,6 +13,24 @@ from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 
 OTHER = "other"
+
+
+class Engine(Protocol):
+    """Runs the gates' queries over the tables `staged` and the inputs, in the asset's time zone."""
+
+    def columns(self, table: str) -> Mapping[str, str]:
+        """Names and DuckDB types. An input that is proven empty and has no schema has no columns."""
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        """Run a query that has DuckDB's meaning. Raises QueryError if the query is at fault, else StoreError."""
+
+
+@runtime_checkable
+class Shortcuts(Protocol):
+    """An engine that can answer some terms faster than by the plain scan."""
+
+    def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        """Exactly what the scan would give, for any of the bound `terms`."""
 
 
 class Meter:
@@ -95,7 +111,7 @@ def scan(engine: Engine, name: str, terms: Sequence[Term]) -> Mapping[Term, Meas
 
 def nothing(term: Term) -> Measured:
     """A term's value over no rows."""
-    call = term.args[0].find(exp.Count, exp.CountIf) if term.kind == "aggregate" else None
+    call = term.aggregate and term.aggregate.find(exp.Count, exp.CountIf)
     return Measured(0 if call or term.kind.endswith("_count") else None, 0)
 
 
@@ -103,21 +119,3 @@ def _as_rate(term: Term, found: Measurement) -> Measurement:
     if term.kind.endswith("_rate") and isinstance(found, Measured):
         return Measured(found.value / found.compared if found.compared else None, found.compared)
     return found
-
-
-class Engine(Protocol):
-    """Runs the gates' queries over the tables `staged` and the inputs, in the asset's time zone."""
-
-    def columns(self, table: str) -> Mapping[str, str]:
-        """Names and DuckDB types. An input that is proven empty and has no schema has no columns."""
-
-    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
-        """Run a query that has DuckDB's meaning. Raises QueryError if the query is at fault, else StoreError."""
-
-
-@runtime_checkable
-class Shortcuts(Protocol):
-    """An engine that can answer some terms faster than by the plain scan."""
-
-    def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
-        """Exactly what the scan would give, for any of the bound `terms`."""

@@ -1,4 +1,4 @@
-"""Terms as SQL. Queries name their tables `staged` or by input, and are trees for the engine to spell."""
+"""Terms as SQL. Queries name their tables `staged` or by input, and are trees for the engine to translate."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,9 +10,8 @@ from airflow_readiness_provider.expressions.syntax import constant
 from airflow_readiness_provider.expressions.terms import STAGED, Term, is_constant
 from airflow_readiness_provider.messages import suggest
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
-from airflow_readiness_provider.schema.types import family, is_numeric
+from airflow_readiness_provider.schema.types import Columns, family, find, is_numeric
 
-Columns = Mapping[str, str]
 BUCKETS_PER_DOUBLING = 32
 MAX_CATEGORIES = 200
 
@@ -51,13 +50,12 @@ def _present(values: Sequence[exp.Expr]) -> exp.Expr:
 
 
 def bind(term: Term, tables: Mapping[str, Columns], partition: Partition, partitioning: Partitioning) -> Term:
-    """The term with its columns spelled as its table spells them, and the partition's constants filled in."""
+    """The term with its columns named as its table names them, and the partition's constants filled in."""
 
     def bound(arg: exp.Expr, name: str) -> exp.Expr:
+        own = tables[name]
         tree = arg.transform(lambda node: constant(node.name, partition, partitioning) if is_constant(node) else node)
-        tree = tree.transform(
-            lambda node: _resolve(node.name, name, tables[name]) if isinstance(node, exp.Column) else node
-        )
+        tree = tree.transform(lambda node: _resolve(node.name, name, own) if isinstance(node, exp.Column) else node)
         # Engines disagree on a division by zero: infinity, NaN or an error. As NULL, the row is not compared.
         for division in list(tree.find_all(exp.Div, exp.IntDiv, exp.Mod))[::-1]:
             division.set("expression", exp.Nullif(this=division.expression, expression=exp.Literal.number(0)))
@@ -68,7 +66,7 @@ def bind(term: Term, tables: Mapping[str, Columns], partition: Partition, partit
 
 
 def _resolve(name: str, table_name: str, columns: Columns) -> exp.Column:
-    found = name if name in columns else next((each for each in columns if each.lower() == name.lower()), None)
+    found = name if name in columns else find(name, columns)
     if found is None:
         whose = "the staged rows have" if table_name == STAGED else f"input '{table_name}' has"
         raise QueryError(f"{whose} no column '{name}'. {suggest(name, columns)}")

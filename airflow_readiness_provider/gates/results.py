@@ -9,6 +9,8 @@ from airflow_readiness_provider.models import Record
 
 
 class GateStatus(StrEnum):
+    """How a gate came out. UNKNOWN could not be measured, and SKIPPED rightly had nothing to compare."""
+
     PASS = "PASS"
     WARN = "WARN"
     BLOCK = "BLOCK"
@@ -17,7 +19,7 @@ class GateStatus(StrEnum):
 
 
 class GateResult(Record):
-    """`value` is the measured side of the comparison, and `compared` the number of rows behind it.
+    """What one gate found. `value` is the measured side, and `compared` the number of rows behind it.
 
     `action` is what this result did to the publish: `none`, `waived`, or the gate's `on_failure`. `rule` is set
     when what was expected or found may be a value of a row, and says what was expected without one.

@@ -15,15 +15,16 @@ from airflow_readiness_provider.expressions.syntax import bind_text
 from airflow_readiness_provider.expressions.terms import STAGED, Measured, Measurement, Rule, Term
 from airflow_readiness_provider.gates import built_in, plan
 from airflow_readiness_provider.gates.baselines import History
-from airflow_readiness_provider.gates.built_in import check_schema
 from airflow_readiness_provider.gates.judge import Comparison, Judge, measures_values
 from airflow_readiness_provider.gates.measure import Engine, Meter, nothing
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.gates.samples import Sample, Sampler
 from airflow_readiness_provider.gates.sensitive import misspelt, sensitive_columns, unknown_names
 from airflow_readiness_provider.messages import mentions, suggest, without_quotes
+from airflow_readiness_provider.partitioning.column import PartitionColumn
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import Content
+from airflow_readiness_provider.schema.types import find
 
 SetAside = Callable[[Mapping[str, exp.Expr]], Content]
 Outside = Callable[[Gate], Comparison]
@@ -31,7 +32,7 @@ Outside = Callable[[Gate], Comparison]
 
 @dataclass(frozen=True)
 class GateReport:
-    """`content` is what remains to publish after any quarantine. `private_metrics` may be values of rows."""
+    """All gates' results. `content` is what remains after any quarantine. `private_metrics` may be values of rows."""
 
     results: tuple[GateResult, ...]
     metrics: dict[str, JsonValue]
@@ -65,7 +66,7 @@ class GateRun:
         asset = self.contract.asset
         self._scope = self.contract.scope
         self._meter = Meter(self.engine, self.partition, asset.partitioning)
-        self._misspelt = unknown_names(asset.sensitive if self.content.rows else (), self._tables())
+        self._misspelt = unknown_names(asset.sensitive, self._tables()) if self.content.rows else []
         hidden = sensitive_columns(self.contract)
         if self._misspelt:
             hidden |= {name.lower() for columns in self._tables() for name in columns}
@@ -74,7 +75,7 @@ class GateRun:
         self._judge = Judge(self.partition, asset.partitioning.zone, self.history, self._empty_allowed)
 
     def run(self, set_aside: SetAside) -> GateReport:
-        """Quarantine gates see all staged rows. `set_aside` removes their bad rows, and the others see the rest."""
+        """Run the gates. Quarantine gates see all rows, `set_aside` removes their bad ones, and others see the rest."""
         gates, asset = self.contract.quality_gates.all, self.contract.asset
         results = self._quarantine([gate for gate in gates if gate.on_failure == "quarantine"], set_aside)
         rules = {g.name: parse_rule(g.expression, self._scope) for g in gates if g.expression and g.name not in results}
@@ -93,8 +94,9 @@ class GateRun:
         if not self.content.rows and not self._empty_allowed:
             always.append(built_in.NOT_EMPTY)
         if asset.columns and (self.content.rows or len(self.content.columns) > 1):
-            always.append(check_schema(asset, self.content.columns, self.content.rows))
-        for name in self._misspelt[:1]:
+            always.append(built_in.check_schema(asset, self.content.columns, self.content.rows))
+        if self._misspelt:
+            name = self._misspelt[0]
             always.append(misspelt(name, suggest(name, self.content.columns), asset.owner))
         metrics = self._metrics | {"row_count": self.content.rows}
         return GateReport(
@@ -145,9 +147,7 @@ class GateRun:
             result, term = self._compare(gate, rules[gate.name], found), rules[gate.name].terms[0]
             if result.status is GateStatus.BLOCK and isinstance(result.value, int):
                 share, limit = result.value / staged, gate.max_share or 0
-                update: dict[str, object] = {
-                    "actual": f"{result.actual} ({share:.2%} of the rows; max_share is {limit:.2%})"
-                }
+                update = {"actual": f"{result.actual} ({share:.2%} of the rows; max_share is {limit:.2%})"}
                 if share <= limit:
                     update |= {"status": GateStatus.WARN, "action": "quarantine"}
                     conditions[gate.name] = plan.bad_row(self._meter.bind(term), self.engine.columns(STAGED))
@@ -169,29 +169,28 @@ class GateRun:
                 return self._result(gate, Comparison("unknown", expected, str(error)))
             count = 0
         if not rows and not count:
-            return self._result(
-                gate, Comparison("skipped" if self._empty_allowed else "unknown", expected, "no rows", compared=0)
-            )
+            comparison = Comparison("skipped" if self._empty_allowed else "unknown", expected, "no rows", compared=0)
+            return self._result(gate, comparison)
         comparison = Comparison("failed" if count else "held", expected, f"{count:,} failing rows", count, rows)
         return self._result(gate, comparison, self._sampler.of_query(failing) if count else ())
 
     def _stray_rows(self) -> list[Term]:
         """The term that counts rows of other partitions, if the asset has a partition column to check."""
         asset = self.contract.asset
-        name = next((each for each in self.content.columns if each.lower() == asset.partition_column.lower()), None)
+        name = find(asset.partition_column, self.content.columns)
         if name is None or not asset.partitioning.partitioned or not self.content.rows:
             return []
-        belongs = built_in.belongs_to(asset, self.partition, name, self.content.columns[name])
-        return [Term("violation_count", args=(exp.and_(exp.not_(plan.is_null(plan.column(name))), belongs),))]
+        key = PartitionColumn.of(plan.column(name), self.content.columns[name], asset.partitioning)
+        belongs = exp.and_(exp.not_(plan.is_null(plan.column(name))), key.holds(self.partition))
+        return [Term("violation_count", args=(belongs,))]
 
     def _stray_result(self, term: Term, found: Measurement) -> GateResult:
         gate = Gate(name="asset.partition_column", expression="", dimension="consistency", on_failure="block_publish")
         expected = f"every row to have {self.contract.asset.partition_column} = {self.partition}"
         if not isinstance(found, Measured):
             return self._result(gate, Comparison("unknown", expected, found.reason))
-        comparison = Comparison(
-            "failed", expected, f"{found.value:,} rows of other partitions", found.value, found.compared
-        )
+        actual = f"{found.value:,} rows of other partitions"
+        comparison = Comparison("failed", expected, actual, found.value, found.compared)
         return self._result(gate, comparison, self._sampler.of_terms([term]))
 
     def _result(self, gate: Gate, comparison: Comparison, samples: tuple[Sample, ...] = ()) -> GateResult:

@@ -20,15 +20,17 @@ MAX_COLUMNS = 30
 
 @dataclass(frozen=True)
 class Sampler:
-    """`hidden` holds the sensitive columns in lower case. With a `limit` of 0, no row is shown."""
+    """Fetches up to `limit` offending rows, without the `hidden` columns, whose names are in lower case."""
 
     meter: Meter
     limit: int
     hidden: frozenset[str]
 
     def of_terms(self, terms: Sequence[Term]) -> tuple[Sample, ...]:
-        """The columns that the term names come first."""
-        for term in map(self.meter.bind, terms if self.limit else ()):
+        """Rows that the first term with any counts. The columns that it names come first."""
+        if not self.limit:
+            return ()
+        for term in map(self.meter.bind, terms):
             columns = self.meter.engine.columns(term.table)
             hidden = hidden_among(columns, self.hidden)
             named = [each.name for arg in term.args for each in arg.find_all(exp.Column) if each.name in columns]
@@ -78,7 +80,7 @@ class Sampler:
         return tuple({name: to_json(value) for name, value in row.items()} for row in shown)
 
     def redact(self, message: str) -> str:
-        """An engine's error can quote the value that it stumbled on."""
+        """The message without any value that an engine's error quotes, unless rows may be shown."""
         if self.limit and not self.hidden:
             return message
         return without_quotes(message)

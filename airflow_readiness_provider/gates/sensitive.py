@@ -21,7 +21,7 @@ _LOOK_UPS = (exp.Bracket, exp.Dot, exp.StructExtract, exp.JSONExtract, exp.JSONE
 
 
 def sensitive_columns(contract: Contract, _seen: Names = frozenset()) -> Names:
-    """In lower case: the asset's own, those of the published assets that it reads, and what its `sql` makes of them."""
+    """The sensitive names, in lower case: the asset's, those of the assets it reads, and what `sql` makes of them."""
     names, seen = set(contract.asset.hidden_columns), _seen | {contract.asset.id}
     for dependency in contract.dependencies:
         if dependency.published_asset and dependency.published_asset.id not in seen:
@@ -66,7 +66,7 @@ def _renamings(query: exp.Expr) -> Iterator[tuple[str, exp.Expr]]:
 
 
 def _unwritten_names(query: exp.Expr, tables: Names) -> Iterator[tuple[str, exp.Expr]]:
-    """The names that the engine gives. Others spell their expression, by which `hidden_among` knows them."""
+    """The names that the engine gives. Others are the text of their expression, by which `hidden_among` knows them."""
     if query.find(exp.Summarize):
         yield EVERY, exp.Star()
     for unnest in query.find_all(exp.Unnest):
@@ -137,7 +137,9 @@ def without_hidden(row: Mapping[str, V], names: Names) -> dict[str, V]:
 def unknown_names(names: Iterable[str], tables: Iterable[Mapping[str, str]]) -> list[str]:
     """Those of `names` that are no column or field of any table. Tables are asked only while a name is left."""
     left = list(names)
-    for columns in tables if left else ():
+    if not left:
+        return []
+    for columns in tables:
         left = [name for name in left if not hidden_among(columns, frozenset([name.lower()]))]
         if not left:
             break

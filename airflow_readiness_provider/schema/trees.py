@@ -37,7 +37,7 @@ _MARK = re.compile(r""""[^"]*"|'[^']*'|[(),]""")
 
 @dataclass(frozen=True)
 class TypeTree:
-    """A type. As text, it is spelled as DuckDB spells it.
+    """A column type, with the types inside it. As text, it is written as DuckDB writes it.
 
     :param name: `LIST`, `MAP`, `STRUCT`, `UNION`, `TUPLE`, `DECIMAL`, or the whole of any other type
     :param parts: the types of a list's items, of a map's keys and values, or of the fields
@@ -119,10 +119,10 @@ class TypeTree:
 
 @lru_cache(maxsize=4096)
 def type_tree(text: str) -> TypeTree:
-    """The tree for any spelling of a type. sqlglot alone lacks some of DuckDB's types, and its way to spell them."""
+    """Parse a type under any of its names. sqlglot alone lacks some of DuckDB's types, and its way to write them."""
     text = text.strip()
     if listed := _LIST.fullmatch(text):
-        sizes = tuple(int(each) for each in [listed[2]] if each)
+        sizes = (int(listed[2]),) if listed[2] else ()
         return TypeTree("LIST", (type_tree(listed[1]),), sizes=sizes)
     container = _CONTAINER.fullmatch(text)
     if not container:

@@ -10,6 +10,9 @@ from sqlglot.errors import SqlglotError
 from airflow_readiness_provider.schema.trees import NO_TYPE as NO_TYPE
 from airflow_readiness_provider.schema.trees import TIMESTAMPTZ, TypeTree, type_tree
 
+Columns = Mapping[str, str]
+NUMBERS = ("integer", "decimal", "float")
+TIMES = ("date", "timestamp", "timestamptz")
 MAX_DIGITS = 38
 # How many of those a wider decimal keeps after its point, if both sides of it ask for more than they can get.
 _WIDE_SCALE = 20
@@ -29,8 +32,6 @@ _HELD_BY = {
     "TIMESTAMP_MS": ("TIMESTAMP",),
     "TIME": ("TIME_NS",),
 }
-
-Columns = Mapping[str, str]
 _STORED_AS = {"text": "VARCHAR", "timestamp": "TIMESTAMP", "timestamptz": TIMESTAMPTZ}
 _STORED_AS |= {"TIME_NS": "TIME", NO_TYPE: "INTEGER"}
 
@@ -50,7 +51,7 @@ def parse_type(text: str) -> exp.DataType:
 
 
 def family(text: str) -> str:
-    """`integer`, `decimal`, `float`, `text`, `boolean`, `date`, `timestamp`, `timestamptz`, or the type itself."""
+    """The family of a type: one of `NUMBERS` or `TIMES`, `text`, `boolean`, or else the type itself."""
     name = type_tree(text).name
     if name in _RANGES:
         return "integer"
@@ -71,7 +72,7 @@ def family(text: str) -> str:
 
 
 def is_numeric(text: str) -> bool:
-    return family(text) in ("integer", "decimal", "float")
+    return family(text) in NUMBERS
 
 
 def holds(target: str, found: str) -> bool:
@@ -79,18 +80,10 @@ def holds(target: str, found: str) -> bool:
     return _holds(type_tree(target), type_tree(found))
 
 
-def common_type(first: str, second: str) -> str | None:
-    """A type that holds every value of both, or None if there is none."""
-    found = nearest_type(first, second)
-    if found is None or not (holds(found, first) and holds(found, second)):
-        return None
-    return found
-
-
 def nearest_type(first: str, second: str) -> str | None:
     """The type in which the values of both meet best, or None if they are of different kinds, as text and numbers.
 
-    It is the common type where there is one. Else it holds only some values, as a DOUBLE holds only some BIGINTs,
+    It holds every value of both, where any type does. Else it holds only some, as a DOUBLE holds only some BIGINTs,
     and those at hand have to be checked.
     """
     found = _nearest(type_tree(first), type_tree(second))
@@ -173,7 +166,7 @@ def _nearest(first: TypeTree, second: TypeTree) -> TypeTree | None:
     families = {family(str(first)), family(str(second))}
     if families <= {"integer", "decimal"}:
         return _nearest_exact_number(first, second)
-    if families <= {"integer", "decimal", "float"}:
+    if families <= set(NUMBERS):
         return TypeTree("DOUBLE")
     if families == {"text"}:
         return TypeTree("VARCHAR")

@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from airflow_readiness_provider.schema.trees import type_tree
-from airflow_readiness_provider.schema.types import common_type, holds, nearest_type
+from airflow_readiness_provider.schema.types import holds, nearest_type
 
 EXTREMES = {
     **{
@@ -26,6 +26,12 @@ EXTREMES = {
     "TIMESTAMP": ["9999-01-01 00:00:00.000001"],
     "TIMESTAMP_NS": ["2000-01-01 00:00:00.000000001"],
 }
+
+
+def common_type(first, second):
+    """A type that holds every value of both, or None if there is none."""
+    found = nearest_type(first, second)
+    return found if found and holds(found, first) and holds(found, second) else None
 
 
 def test_a_type_that_holds_another_gives_back_its_extremes():

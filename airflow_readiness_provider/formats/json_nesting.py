@@ -20,13 +20,13 @@ _MAX_FIELDS = 1000
 _MAX_LISTS = 6
 
 
-class Place:
+class JsonNode:
     """What all rows hold at one place: in a column, under a key of it, or as the items of a list."""
 
     def __init__(self) -> None:
         self.files: dict[type, str] = {}
         """Each kind of value, with the first file that has it here. Numbers are `bytes`."""
-        self.parts: dict[str, Place] = defaultdict(Place)
+        self.parts: dict[str, JsonNode] = defaultdict(JsonNode)
         self.form = "VARCHAR"
 
     def note(self, values: list[Any], file: str, declared: TypeTree | None, depth: int = 0) -> None:
@@ -58,8 +58,8 @@ class Place:
                     f"{self.files[(odd or kinds).pop()]}: column '{path[0]}' has keys or values that its type in "
                     "format.types has no place for. Correct the type, or declare JSON."
                 )
-            spelled = {key.lower(): key for key in self.parts}
-            names = [spelled.get(name.lower(), name) for name in declared.field_names] or [ITEM]
+            own_keys = {key.lower(): key for key in self.parts}
+            names = [own_keys.get(name.lower(), name) for name in declared.field_names] or [ITEM]
             self.parts = {name: self.parts[name] for name in names}
         elif declared:
             self.form = "JSON" if declared.name == "JSON" and kinds - {str} else "VARCHAR"
@@ -83,9 +83,8 @@ class Place:
             return TypeTree("LIST", trees), pa.list_(types[0])
         if self.form == "MAP":
             return TypeTree("MAP", (TypeTree("VARCHAR"), *trees)), pa.map_(pa.string(), types[0])
-        return TypeTree("STRUCT", trees, tuple(map(quoting.name, self.parts))), pa.struct(
-            zip(self.parts, types, strict=True)
-        )
+        labels = tuple(map(quoting.name, self.parts))
+        return TypeTree("STRUCT", trees, labels), pa.struct(zip(self.parts, types, strict=True))
 
     @cached_property
     def _is_text(self) -> bool:
