@@ -7,11 +7,11 @@ from airflow_readiness_provider.backends.postgres.changes import oid
 from airflow_readiness_provider.backends.postgres.database import Database
 from airflow_readiness_provider.sql.names import TableName
 
-_ROLE = "case grantee when 0 then 'public' else grantee::regrole::text end"
+ROLE = "case grantee when 0 then 'public' else grantee::regrole::text end"
 
 
 def owner(database: Database, source: TableName, target: TableName) -> list[str]:
-    """Else a table that an administrator's run creates would be closed to the role that publishes."""
+    """Statements that copy the owner. Else an administrator's run would make tables closed to the publishing role."""
     found = database.execute(
         f"select relowner::regrole::text from pg_class where oid = {oid(source)} "
         "and pg_get_userbyid(relowner) <> current_user and pg_has_role(relowner, 'member')"
@@ -22,12 +22,12 @@ def owner(database: Database, source: TableName, target: TableName) -> list[str]
 def access(database: Database, source: TableName, target: TableName, columns: Collection[str] = ()) -> list[str]:
     """The owner and the grants, also those on these columns, and none from the schema's defaults."""
     grants = database.execute(
-        f"select privilege_type, attname, {_ROLE}, is_grantable from (select null as attname, coalesce(relacl, "
+        f"select privilege_type, attname, {ROLE}, is_grantable from (select null as attname, coalesce(relacl, "
         f"acldefault('r', relowner)) as acl from pg_class where oid = {oid(source)} union all select attname, attacl "
         f"from pg_attribute where attrelid = {oid(source)}) as lists, aclexplode(acl)"
     )
     defaults = database.execute(
-        f"select distinct {_ROLE} from pg_default_acl, aclexplode(defaclacl) "
+        f"select distinct {ROLE} from pg_default_acl, aclexplode(defaclacl) "
         "where defaclrole = to_regrole(quote_ident(current_user)) and grantee <> defaclrole"
     )
     steps = [f"revoke all on {target} from {role}" for (role,) in defaults.rows]
@@ -40,7 +40,7 @@ def access(database: Database, source: TableName, target: TableName, columns: Co
 
 
 def comments(database: Database, kind: str, name: TableName, columns: Collection[str]) -> list[str]:
-    """`kind` is `table` or `view`."""
+    """Statements that repeat the comments on a relation and these columns. `kind` is `table` or `view`."""
     found = database.execute(
         "select attname, description from pg_description left join pg_attribute on (attrelid, attnum) = "
         f"(objoid, objsubid) where objoid = {oid(name)} and classoid = 'pg_class'::regclass"

@@ -31,7 +31,7 @@ _ACTIONS = {"c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 
 @dataclass(frozen=True)
 class RealTable:
-    """The table may be the user's own, with its indexes, constraints, defaults and triggers."""
+    """A real table for readers. It may be the user's own, with its indexes, constraints, defaults and triggers."""
 
     copies_rows: ClassVar[bool] = True
     asset: AssetRef
@@ -50,6 +50,9 @@ class RealTable:
 
     def is_intact(self, database: Database, entry: Entry) -> bool:
         return bool(self._columns(database))
+
+    def filtered_columns(self, entry: Entry) -> list[str]:
+        return []
 
     def make_ready(self, database: Database, entry: Entry) -> None:
         columns = self._columns(database)

@@ -8,13 +8,12 @@ from decimal import Decimal
 from sqlglot import exp
 
 from airflow_readiness_provider import quoting
-from airflow_readiness_provider.backends.postgres.anti_joins import join_not_in
 from airflow_readiness_provider.backends.postgres.types import is_array, to_postgres
 from airflow_readiness_provider.errors import QueryError
-from airflow_readiness_provider.schema.types import digits, family
-from airflow_readiness_provider.sql.dialect.annotate import NUMBERS, TIMES, is_constant, kind_of, type_of
-from airflow_readiness_provider.sql.dialect.patterns import Pattern
-from airflow_readiness_provider.sql.dialect.spelling import Call, argument, constant_of, is_distinct
+from airflow_readiness_provider.schema.types import NUMBERS, TIMES, digits, family
+from airflow_readiness_provider.sql.dialect.annotate import is_constant, kind_of, type_of
+from airflow_readiness_provider.sql.dialect.builder import Call, argument, constant_of, is_distinct
+from airflow_readiness_provider.sql.dialect.text_rules import Pattern
 from airflow_readiness_provider.sql.dialect.time_rules import DAYS, MICROSECONDS, MONTHS, format_pieces, unit_of
 from airflow_readiness_provider.sql.dialect.translate import Translator
 
@@ -34,10 +33,11 @@ _NO_JSON_KEY = r'^([$/*]|$)|["\\]'
 
 
 class PostgresTranslator(Translator):
-    """`unicode` names a collation that knows the letter case of every script."""
+    """The translator for PostgreSQL. `unicode` names a collation that knows the letter case of every script."""
 
     dialect = "postgres"
     engine = "PostgreSQL"
+    trunc = "trunc"
     same = Translator.same | frozenset(_SAME.split())
     formats = {code: f"to_char({{0}}, '{own}')" for code, own in _TO_CHAR.items()}  # noqa: RUF012
     written_otherwise = ("boolean", "float")
@@ -53,7 +53,10 @@ class PostgresTranslator(Translator):
         return f'({value} collate "C")' if family(kind) == "text" else value
 
     def reshape(self, query: exp.Expr) -> None:
-        join_not_in(query)
+        """NOT IN as a join. PostgreSQL reads the query of a NOT IN again for every row once that outgrows work_mem."""
+        for number, test in enumerate(list(query.find_all(exp.In))[::-1]):
+            if _can_be_anti_join(test):
+                _make_anti_join(test, f"_match_{number}")
 
     def finished(self, node: exp.Expr, text: str | None) -> str | None:
         """A text that comes from no column would take the database's order."""
@@ -61,11 +64,6 @@ class PostgresTranslator(Translator):
         if kind_of(node) == "text" and (selected or isinstance(node, exp.Func | exp.DPipe)):
             return self.column(text or f"({self.plain(node)})", "VARCHAR")
         return super().finished(node, text)
-
-    def constant(self, node: exp.Expr, value: str) -> str:
-        if kind_of(node) == "float":
-            value = value.replace("-nan", "nan")
-        return self.column(self.cast(quoting.literal(value), type_of(node)), type_of(node))
 
     def failure(self, message: str, value: str, kind: str) -> str:
         """SQL has no function that fails, but a cast does. Without `value`, the planner would try it at once."""
@@ -76,9 +74,6 @@ class PostgresTranslator(Translator):
         raise QueryError("PostgreSQL has no TRY_CAST. Test the text with regexp_full_match(), then use CAST.")
 
     # Numbers
-
-    def truncated(self, value: str, places: int | None = None) -> str:
-        return f"trunc({value})" if places is None else f"trunc({value}, {places})"
 
     def is_nan(self, value: str) -> str:
         return f"({value} = {self.number(math.nan)})"
@@ -230,7 +225,7 @@ class PostgresTranslator(Translator):
         """With the option p, a dot matches no line break, as in DuckDB. But neither would [^a] then."""
         lines = "w" if "m" in pattern.options else "s"
         dot = "." if "s" in pattern.options else r"[^\n]"
-        return f"(?{lines}{'i' * ('i' in pattern.options)})" + pattern.spelled({r"\z": r"\Z", ".": dot})
+        return f"(?{lines}{'i' * ('i' in pattern.options)})" + pattern.format({r"\z": r"\Z", ".": dot})
 
     def _cased(self, text: exp.Expr) -> str:
         """The classes of a pattern are written out, so the collation decides only which letters are alike."""
@@ -298,9 +293,8 @@ class PostgresTranslator(Translator):
             return super().json_by(value, path)
         key = self.sql(path)
         failure = self.failure("a JSON key from a column is empty, or reads as a path", key, "VARCHAR")
-        return (
-            f"({self.json_at(value, [])} -> case when {self.matches(key, _NO_JSON_KEY)} then {failure} else {key} end)"
-        )
+        checked = f"case when {self.matches(key, _NO_JSON_KEY)} then {failure} else {key} end"
+        return f"({self.json_at(value, [])} -> {checked})"
 
     def json_text(self, value: str, unquoted: bool) -> str:
         text = f"cast({value} as text)"
@@ -445,8 +439,7 @@ class PostgresTranslator(Translator):
             return f"make_interval(months => {self.count_of(node)} * {MONTHS[unit]})"
         if unit in DAYS:
             return f"make_interval(days => {self.count_of(node)} * {DAYS[unit]})"
-        count = self.double(node.this) if unit in ("second", "millisecond") else self.count_of(node)
-        return f"({count} * interval '{MICROSECONDS[unit]} microseconds')"
+        return f"({self.count_of(node)} * interval '{MICROSECONDS[unit]} microseconds')"
 
     def on_add(self, node: exp.Expr) -> str | None:
         operands, sign = (node.this, node.expression), " - " if node.key == "sub" else " + "
@@ -454,8 +447,8 @@ class PostgresTranslator(Translator):
             return f"({sign.join([self.sql(node.this), *(f'interval {quoting.literal(each)}' for each in steps)])})"
         if kind_of(node) != "date":
             return None
-        spelled = (self.integer(each) if kind_of(each) == "integer" else self.sql(each) for each in operands)
-        return f"({sign.join(spelled)})"
+        texts = (self.integer(each) if kind_of(each) == "integer" else self.sql(each) for each in operands)
+        return f"({sign.join(texts)})"
 
     def on_sub(self, node: exp.Expr) -> str | None:
         """Between two instants, DuckDB counts the days of the calendar, of which one may have 23 hours."""
@@ -491,3 +484,39 @@ def _bits(value: str) -> tuple[str, str]:
     bits = f"cast(cast('x' || encode(float8send(abs({value})), 'hex') as bit(64)) as bigint)"
     exponent = f"greatest({bits} >> 52, 1)"
     return f"({bits} - (({exponent} - 1) << 52))", f"({exponent} - 1075)"
+
+
+def _can_be_anti_join(test: exp.In) -> bool:
+    """Whether this is NOT IN over a query that stands alone, in a place that sees single rows."""
+    query, select = test.args.get("query"), test.parent_select
+    if not query or not select or not isinstance(test.parent, exp.Not) or isinstance(test.this, exp.Tuple):
+        return False
+    own = {each.alias_or_name for each in query.find_all(exp.Table, exp.Subquery)}
+    alone = all(not column.table or column.table in own for column in query.find_all(exp.Column))
+    commas = any(not join.args.get("on") and not join.kind for join in select.args.get("joins") or ())
+    per_row = not isinstance(test.find_ancestor(exp.Where, exp.Case, exp.Join, exp.Select), exp.Join | exp.Select)
+    grouped = select.args.get("group") or any(each.find(exp.AggFunc) for each in select.expressions)
+    inside = isinstance(test.find_ancestor(exp.Where, exp.AggFunc, exp.Select), exp.Where | exp.AggFunc)
+    return bool(alone and not commas and select.args.get("from_") and per_row and (inside or not grouped))
+
+
+def _make_anti_join(test: exp.In, name: str) -> None:
+    """The join keeps IN's meaning: without a match, a NULL on either side makes the answer NULL."""
+    select, value = test.parent_select, test.this
+    assert select is not None
+    alias = exp.TableAlias(this=exp.to_identifier(name), columns=[exp.to_identifier("found")])
+    values = exp.select("found").distinct().from_(exp.Subquery(this=test.args["query"].this, alias=alias))
+    if isinstance(select.parent, exp.SetOperation):
+        # A side of a UNION can have its own WITH only in brackets.
+        select.replace(brackets := exp.Subquery())
+        brackets.set("this", select)
+    select.with_(name + "_all", as_=values, copy=False)
+    match = exp.column("found", name)
+    select.join(
+        exp.table_(name + "_all", alias=name), on=exp.paren(value.copy()).eq(match), join_type="left", copy=False
+    )
+    doubt = exp.or_(
+        exp.and_(exp.paren(value.copy()).is_(exp.null()), f"exists (select 1 from {name}_all)"),
+        f"exists (select 1 from {name}_all where found is null)",
+    )
+    test.replace(exp.case().when(match.is_(exp.null()).not_(), "true").when(doubt, "null").else_("false"))

@@ -8,8 +8,8 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.postgres import carried, changes
 from airflow_readiness_provider.backends.postgres.changes import GIVE_WAY, change, columns_in, exclusively, exists, oid
 from airflow_readiness_provider.backends.postgres.database import BusyError, Database
-from airflow_readiness_provider.backends.postgres.logs import Logs
-from airflow_readiness_provider.backends.postgres.warehouse import OWN_COLUMNS, Layout, indexing
+from airflow_readiness_provider.backends.postgres.ledger import Logs
+from airflow_readiness_provider.backends.postgres.warehouse import OWN_COLUMNS, PostgresWarehouse, indexing
 from airflow_readiness_provider.errors import StoreError, UsageError
 from airflow_readiness_provider.sql.names import TableName, stored_name
 
@@ -18,7 +18,7 @@ BATCH = 100
 
 
 class Upgrade:
-    """Writers wait until it ends. If it is stopped, the old table stays in use, and it can be run again."""
+    """One upgrade, for which writers wait. If it is stopped, the old table stays in use, and it can be run again."""
 
     def __init__(self, name: TableName, database: Database, partition_column: str) -> None:
         self._name, self._database, self._partition_column = name, database, partition_column
@@ -72,11 +72,10 @@ class Upgrade:
         columns = self._in_use(held, children)
         database.execute(f"drop table if exists {new}")
         with database.transaction():
-            Layout(database).prepare(new, "", {}, dated=held["_partition"] == "date")
+            PostgresWarehouse(database).prepare(new, "", {}, dated=held["_partition"] == "date")
             additions = [f"alter table {new} add column {quoting.name(name)} {held[name]}" for name in columns]
-            database.execute(
-                "; ".join([*additions, *carried.access(database, self._table, new, [*OWN_COLUMNS, *columns])])
-            )
+            access = carried.access(database, self._table, new, [*OWN_COLUMNS, *columns])
+            database.execute("; ".join([*additions, *access]))
         names = ", ".join(map(quoting.name, [*OWN_COLUMNS, *columns]))
         for batch in _batches(children):
             database.execute("; ".join(f"insert into {new} ({names}) select {names} from {each}" for each in batch))

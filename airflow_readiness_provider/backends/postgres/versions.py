@@ -18,12 +18,12 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.postgres import carried
 from airflow_readiness_provider.backends.postgres.changes import change, columns_in, exists, oid
 from airflow_readiness_provider.backends.postgres.database import Database
-from airflow_readiness_provider.backends.postgres.warehouse import OWN_COLUMNS, Layout, PostgresWarehouse, indexing
+from airflow_readiness_provider.backends.postgres.warehouse import OWN_COLUMNS, PostgresWarehouse, indexing
 from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.schema.types import Columns
 from airflow_readiness_provider.sql.names import TableName
-from airflow_readiness_provider.sql.store.versions import Versions, stored
+from airflow_readiness_provider.sql.store.versions import Versions, rows_in, stored
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, reraise_as
 
 # With fewer rows than this, no plan is slow enough to be worth new statistics.
@@ -33,6 +33,8 @@ MAX_COLUMNS = 1600
 
 @dataclass(frozen=True)
 class PostgresVersions(Versions):
+    """The shared table of versions, and the tables of those that are staged apart."""
+
     database: Database
 
     @classmethod
@@ -103,11 +105,11 @@ class PostgresVersions(Versions):
                 f"lock table {apart}; insert into {self.table} (_partition, {', '.join(names)}) "
                 f"select {values} from {apart}; drop table {apart}"
             )
-        self.refresh_statistics(entry.partition, entry.version or "", entry.content.rows if entry.content else 0)
+        self.refresh_statistics(entry.partition, entry.version or "", rows_in(entry))
 
     def _create(self, database: Database, dated: bool) -> None:
         if not exists(database, self.table):
-            Layout(database).prepare(self.table, "", {}, dated)
+            PostgresWarehouse(database).prepare(self.table, "", {}, dated)
             database.execute(indexing(self.table))
 
     def _access(self, apart: TableName, columns: Columns) -> list[str]:
@@ -134,8 +136,8 @@ class PostgresVersions(Versions):
             return
         table = self.table
         grants = database.execute(
-            "select distinct case grantee when 0 then 'public' else grantee::regrole::text end "
-            f"from pg_class, aclexplode(relacl) where oid = {oid(apart)} and grantee <> relowner"
+            f"select distinct {carried.ROLE} from pg_class, aclexplode(relacl) "
+            f"where oid = {oid(apart)} and grantee <> relowner"
         )
         steps = [
             *(f"revoke all on {apart} from {role}" for (role,) in grants.rows),

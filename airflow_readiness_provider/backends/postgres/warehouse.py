@@ -12,18 +12,13 @@ from sqlglot import exp
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.postgres.database import BusyError, Database
 from airflow_readiness_provider.backends.postgres.translate import PostgresTranslator
-from airflow_readiness_provider.backends.postgres.types import (
-    beyond_postgres,
-    for_copy,
-    for_duckdb,
-    to_duckdb,
-    to_postgres,
-)
+from airflow_readiness_provider.backends.postgres.types import is_array, to_duckdb, to_postgres
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.engine.session import Session, reading
+from airflow_readiness_provider.formats.conversions import each_leaf
 from airflow_readiness_provider.schema.rows import FAILED_GATES
-from airflow_readiness_provider.schema.trees import type_tree
-from airflow_readiness_provider.schema.types import MAX_DIGITS, Columns
+from airflow_readiness_provider.schema.trees import TypeTree, type_tree
+from airflow_readiness_provider.schema.types import MAX_DIGITS, TIMES, Columns, family, is_nested
 from airflow_readiness_provider.sql.names import TableName, stored_name
 from airflow_readiness_provider.sql.store.texts import loadable, text_schema
 from airflow_readiness_provider.sql.store.warehouse import Relation, Result, resolved, table_of
@@ -36,11 +31,23 @@ _TEMPORARY = ("pg_temp",)
 _MAX_PADDED_SCALE = 20
 
 
-class Layout:
-    """The part of a warehouse that makes tables ready for a version."""
+class PostgresWarehouse:
+    """A `Warehouse` on one PostgreSQL connection."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        unicode = "select coalesce(to_regcollation('\"und-x-icu\"')::text, '\"default\"')"
+        self.translator = PostgresTranslator(cache(lambda: str(database.execute(unicode).rows[0][0])))
+
+    def execute(self, sql: str) -> Result:
+        return self._database.execute(sql)
+
+    def pinned(self, query: exp.Query) -> Relation:
+        found = self.execute(f"select * from {table_of(query).sql('postgres')} limit 0")
+        sql = resolved(query, found.names).sql("postgres")
+        names = self.execute("select " + ", ".join(f"format_type({each})" for each in found.types)).rows[0]
+        rows = Relation(sql, dict(zip(found.names, map(to_duckdb, names), strict=True)))
+        return _in_duckdb_types(self.execute, rows, names, table_of(query).sql("postgres"))
 
     def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> TableName:
         """Create a table for rows with these stored columns."""
@@ -60,45 +67,19 @@ class Layout:
         except BusyError:
             self._database.execute("set enable_nestloop = off")
 
-
-def indexing(table: TableName) -> str:
-    """Statements that let one version be found among all. The planner is told that a version has one partition."""
-    return (
-        f"create index on {table} (_partition, _version); "
-        f"create statistics if not exists {table.beside('keys')} (dependencies) on _partition, _version from {table}"
-    )
-
-
-class PostgresWarehouse(Layout):
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
-        unicode = "select coalesce(to_regcollation('\"und-x-icu\"')::text, '\"default\"')"
-        self.translator = PostgresTranslator(cache(lambda: str(database.execute(unicode).rows[0][0])))
-
-    def execute(self, sql: str) -> Result:
-        return self._database.execute(sql)
-
-    def pinned(self, query: exp.Query) -> Relation:
-        found = self.execute(f"select * from {table_of(query).sql('postgres')} limit 0")
-        sql = resolved(query, found.names).sql("postgres")
-        names = self.execute("select " + ", ".join(f"format_type({each})" for each in found.types)).rows[0]
-        rows = Relation(sql, dict(zip(found.names, map(to_duckdb, names), strict=True)))
-        return in_duckdb_types(self.execute, rows, names, table_of(query).sql("postgres"))
-
     def scratch(self, beside: TableName, columns: Columns) -> TableName:
         table = TableName(_TEMPORARY, f"readiness_{uuid.uuid4().hex}")
         self.execute(f"create table {table} ({', '.join(f'{n} {to_postgres(kind)}' for n, kind in columns.items())})")
         return table
 
     def load(self, table: TableName, fixed: Mapping[str, str], columns: Columns, session: Session, query: str) -> int:
-
-        values = (for_copy(f"c{index}", kind) for index, kind in enumerate(columns.values()))
+        values = (_for_copy(f"c{index}", kind) for index, kind in enumerate(columns.values()))
         items = ", ".join([*map(quoting.literal, fixed.values()), *values])
         path, names = session.scratch / "copy.csv", ", ".join(map(quoting.name, [*fixed, *columns]))
         # Unquoted and alone in a line, the text \. would end the COPY.
         options = "format csv, header false" + ("" if fixed else ", force_quote *")
         with reading("the rows to publish"):
-            rows = f"select {items} from {loadable(session, query, table, columns, beyond_postgres)}"
+            rows = f"select {items} from {loadable(session, query, table, columns, _beyond_postgres)}"
             session.connection.execute(f"copy ({rows}) to {quoting.literal(str(path))} ({options})")
         count = self._database.copy_in(f"copy {table} ({names}) from stdin (format csv)", path)
         path.unlink()
@@ -108,9 +89,8 @@ class PostgresWarehouse(Layout):
 
     def unload(self, rows: Relation) -> Iterator[pyarrow.RecordBatch]:
         """The rows wait in a temporary file, so that a slow reader holds nothing open in the database."""
-
         schema = text_schema(rows.columns)
-        items = ", ".join(map(for_duckdb, schema.names, rows.columns.values()))
+        items = ", ".join(map(_for_duckdb, schema.names, rows.columns.values()))
         with scratch_folder() as folder:
             path = folder / "rows.csv"
             self._database.copy_out(f"copy (select {items} from {rows.named()}) to stdout (format csv)", path)
@@ -132,8 +112,16 @@ class PostgresWarehouse(Layout):
         self._database.close()
 
 
-def in_duckdb_types(execute: Callable[[str], Result], rows: Relation, types: Sequence[str], table: str) -> Relation:
-    """`rows` cast to DuckDB's types. `types` are PostgreSQL's own, as `format_type` spells them.
+def indexing(table: TableName) -> str:
+    """Statements that let one version be found among all. The planner is told that a version has one partition."""
+    return (
+        f"create index on {table} (_partition, _version); "
+        f"create statistics if not exists {table.beside('keys')} (dependencies) on _partition, _version from {table}"
+    )
+
+
+def _in_duckdb_types(execute: Callable[[str], Result], rows: Relation, types: Sequence[str], table: str) -> Relation:
+    """`rows` cast to DuckDB's types. `types` are PostgreSQL's own, as `format_type` writes them.
 
     A query that reads a value which would change fails. One that leaves out its column does not.
     """
@@ -182,3 +170,46 @@ def _failing_if(condition: str, message: str, value: str, own: str) -> str:
     """SQL cannot raise an error, but a cast of the message fails with it. The value keeps the planner from trying."""
     failure = f"cast({quoting.literal(message)} || left({value}::text, 0) as {own})"
     return f"case when {condition} then {failure} else {value} end"
+
+
+def _for_copy(value: str, kind: str) -> str:
+    """A DuckDB expression whose text PostgreSQL reads as the value."""
+    if is_array(kind):
+        escaped = """'"' || replace(replace(item::varchar, '\\', '\\\\'), '"', '\\"') || '"'"""
+        items = f"list_transform({value}, lambda item: coalesce({escaped}, 'NULL'))"
+        return f"case when {value} is not null then '{{' || coalesce(array_to_string({items}, ','), '') || '}}' end"
+    if is_nested(kind):
+        return f"to_json({each_leaf(value, type_tree(kind), _for_json)})"
+    return f"{quoting.literal(chr(92) + 'x')} || hex({value})" if kind == "BLOB" else f"cast({value} as {kind})"
+
+
+def _for_json(value: str, kind: TypeTree) -> str:
+    """JSON has no number for NaN or infinity, and jsonb drops the sign of zero."""
+    if family(kind.name) != "float":
+        return value
+    is_number = f"isfinite({value}) and not ({value} = 0 and signbit({value}))"
+    return f"case when {is_number} then to_json({value}) else to_json({value}::varchar) end"
+
+
+def _beyond_postgres(value: str, kind: TypeTree) -> tuple[str, str] | None:
+    """The condition under which PostgreSQL cannot hold a value of a plain type, and what to say then."""
+    nul = "holds a NUL character, which PostgreSQL's text cannot. Remove it with replace(), or cast it to BLOB."
+    if kind.name == "VARCHAR":
+        return f"contains({value}, chr(0))", nul
+    if kind.name == "JSON":
+        return rf"regexp_matches({value}, '(^|[^\\])(\\\\)*\\u0000')", nul
+    if family(kind.name) in TIMES:
+        far = "holds a date outside PostgreSQL's years, 4713 BC to 5874897. Correct it, or cast it to text."
+        after = f" or {value} > date '5874897-12-31'" if kind.name == "DATE" else ""
+        return f"isfinite({value}) and ({value} < '4713-01-01 (BC)'{after})", far
+    return None
+
+
+def _for_duckdb(value: str, kind: str) -> str:
+    """A PostgreSQL expression whose text DuckDB reads as the value."""
+    if kind == "BLOB":
+        return f"encode({value}, 'hex')"
+    if kind in ("FLOAT[]", "DOUBLE[]"):
+        # As a number of JSON, -0 would be read as a whole one, which has no sign.
+        return f"to_json({value}::text[])"
+    return f"to_json({value})" if is_nested(kind) else value

@@ -1,4 +1,4 @@
-"""Evidence on a table behind Trino. An Iceberg table is looked at, pinned and read at one snapshot."""
+"""Evidence on a table behind Trino. An Iceberg table is inspected, pinned and read at one snapshot."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from airflow_readiness_provider.sql.source import SqlSource
 
 
 class IcebergSource(SqlSource):
-    """A fingerprint covers the files of one partition and not the snapshot, so other commits leave it as it is."""
+    """A table input on Trino. A fingerprint covers one partition's files, so commits to others leave it as it is."""
 
     def inspect(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
         return self._at_latest(wanted, sparing=False)
@@ -62,6 +62,8 @@ class IcebergSource(SqlSource):
 
 
 class _AtSnapshot(SqlSource):
+    """The table as of one snapshot."""
+
     def __init__(self, dependency: TableSettings, database: Database, number: int) -> None:
         super().__init__(dependency, database)
         self._number = number

@@ -1,22 +1,27 @@
 """Where Trino would compute something else than DuckDB, or refuse what DuckDB converts."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 
 from sqlglot import exp
 
 from airflow_readiness_provider import quoting
-from airflow_readiness_provider.backends.trino.intervals import Span
 from airflow_readiness_provider.backends.trino.types import to_trino
-from airflow_readiness_provider.schema.types import digits, family
-from airflow_readiness_provider.sql.dialect.annotate import NUMBERS, TIMES, kind_of, type_of, typed
-from airflow_readiness_provider.sql.dialect.implicit import EQUALITIES, compared
+from airflow_readiness_provider.schema.types import NUMBERS, TIMES, digits, family
+from airflow_readiness_provider.sql.dialect.annotate import EQUALITIES, compared, kind_of, type_of, typed
+from airflow_readiness_provider.sql.dialect.builder import Call, argument, constant_of, is_distinct
 from airflow_readiness_provider.sql.dialect.number_rules import NATIVE_INTEGERS
-from airflow_readiness_provider.sql.dialect.patterns import Pattern
-from airflow_readiness_provider.sql.dialect.spelling import Call, argument, constant_of, is_distinct
-from airflow_readiness_provider.sql.dialect.time_rules import unit_of
+from airflow_readiness_provider.sql.dialect.text_rules import Pattern
+from airflow_readiness_provider.sql.dialect.time_rules import DAYS, MICROSECONDS, MONTHS, unit_of
 from airflow_readiness_provider.sql.dialect.translate import Translator
+
+_DAY = 24 * MICROSECONDS["hour"]
+_ZERO = "0"
 
 _JODA = {"%Y": "yyyy", "%y": "yy", "%m": "MM", "%-m": "M", "%d": "dd", "%-d": "d", "%j": "DDD"}
 _JODA |= {"%H": "HH", "%-H": "H", "%I": "hh", "%-I": "h", "%p": "a", "%M": "mm", "%S": "ss"}
@@ -51,9 +56,94 @@ _READ_ALIKE = {
 }
 
 
+@dataclass(frozen=True)
+class Interval:
+    """DuckDB's interval as three whole numbers, each in Trino's SQL.
+
+    Trino's own intervals hold either months or milliseconds, and take a day for 24 hours.
+    """
+
+    months: str = _ZERO
+    days: str = _ZERO
+    microseconds: str = _ZERO
+
+    @classmethod
+    def parse(cls, text: str) -> Interval:
+        """From DuckDB's text, such as `1 year 2 days -03:00:00.5`."""
+        counts = {unit: int(count) for count, unit in re.findall(r"(-?\d+) (year|month|day)", text)}
+        microseconds = 0
+        if time := re.search(r"(-?)(\d+):(\d+):([\d.]+)", text):
+            seconds = int(time[2]) * 3600 + int(time[3]) * 60 + Decimal(time[4])
+            microseconds = int(seconds * 10**6) * (-1 if time[1] else 1)
+        months = 12 * counts.get("year", 0) + counts.get("month", 0)
+        return cls(str(months), str(counts.get("day", 0)), str(microseconds))
+
+    @classmethod
+    def of(cls, count: str, unit: str) -> Interval:
+        if unit in MONTHS:
+            return cls(months=f"({count} * {MONTHS[unit]})")
+        if unit in DAYS:
+            return cls(days=f"({count} * {DAYS[unit]})")
+        return cls(microseconds=f"cast({count} * bigint '{MICROSECONDS[unit]}' as bigint)")
+
+    @classmethod
+    def elapsed(cls, microseconds: str) -> Interval:
+        return cls(days=f"({microseconds} / {_DAY})", microseconds=f"({microseconds} % {_DAY})")
+
+    def times(self, factor: str) -> Interval:
+        parts = (self.months, self.days, self.microseconds)
+        return Interval(*(each if each == _ZERO else f"(cast({each} as bigint) * {factor})" for each in parts))
+
+    @property
+    def length(self) -> str:
+        """The microseconds by which DuckDB compares intervals. A month has 30 days."""
+        return f"(({self.months} * 30 + {self.days}) * {_DAY} + {self.microseconds})"
+
+    @property
+    def seconds(self) -> str:
+        """What epoch() gives, for which a year has 365 days and a quarter."""
+        return f"({self.length} / 1e6 + {self.months} / 12 * 5.25e0 * 86400)"
+
+    @property
+    def native(self) -> str:
+        """Trino's own interval, cut to milliseconds. Trino refuses one that has both months and days."""
+        months = f"interval '1' month * {self.months}"
+        rest = f"interval '0.001' second * (({self.days} * {_DAY} + {self.microseconds}) / 1000)"
+        if self.months == _ZERO:
+            return f"({rest})"
+        if self.days == self.microseconds == _ZERO:
+            return f"({months})"
+        return f"({months} + {rest})"
+
+    def part(self, unit: str) -> str | None:
+        return {
+            "year": f"({self.months} / 12)",
+            "month": f"({self.months} % 12)",
+            "day": self.days,
+            "hour": f"({self.microseconds} / {MICROSECONDS['hour']})",
+            "minute": f"({self.microseconds} / {MICROSECONDS['minute']} % 60)",
+            "second": f"({self.microseconds} / {MICROSECONDS['second']} % 60)",
+        }.get(unit)
+
+    def after(self, time: str) -> str:
+        """The time, moved by this interval."""
+        if self.months != _ZERO:
+            time = f"date_add('month', {self.months}, {time})"
+        if self.days != _ZERO:
+            time = f"date_add('day', {self.days}, {time})"
+        if self.microseconds != _ZERO:
+            failure = "fail('Trino cannot move a time by less than a millisecond')"
+            whole = f"if({self.microseconds} % 1000 <> 0, {failure}, {self.microseconds} / 1000)"
+            time = f"date_add('millisecond', {whole}, {time})"
+        return time
+
+
 class TrinoTranslator(Translator):
+    """The translator for Trino, in a session with this time zone."""
+
     dialect = "trino"
     engine = "Trino"
+    trunc = "truncate"
     same = Translator.same | frozenset(_SAME.split())
     formats = _FORMATS
     written_otherwise = ("float", "time", "timestamp", "timestamptz")
@@ -69,12 +159,9 @@ class TrinoTranslator(Translator):
         return f"at_timezone({value}, {self._zone})" if family(kind) == "timestamptz" else value
 
     def constant(self, node: exp.Expr, value: str) -> str:
-        kind = kind_of(node)
-        if kind == "interval":
-            return self._spanning(node, Span.parse(value))
-        if kind == "float":
-            value = value.replace("inf", "Infinity").replace("-nan", "nan").replace("nan", "NaN")
-        return self.column(self.cast(quoting.literal(value), type_of(node)), type_of(node))
+        if kind_of(node) == "interval":
+            return self._with_parts(node, Interval.parse(value))
+        return super().constant(node, value)
 
     def with_value(self, value: str, body: Callable[[str], str]) -> str:
         """Trino compiles each expression, and fails if that gives too much code."""
@@ -86,8 +173,8 @@ class TrinoTranslator(Translator):
         return self.cast(f"fail({quoting.literal(message)})", kind)
 
     def on_paren(self, node: exp.Expr) -> str | None:
-        span = node.this.meta.get("span")
-        return self._spanning(node, span) if span else None
+        parts = node.this.meta.get("parts")
+        return self._with_parts(node, parts) if parts else None
 
     def on_is(self, node: exp.Expr) -> str | None:
         """IS TRUE and IS FALSE are never NULL."""
@@ -114,9 +201,6 @@ class TrinoTranslator(Translator):
         return f"(case when {alike} then try({found}) when {readable} then {failure} end)"
 
     # Numbers
-
-    def truncated(self, value: str, places: int | None = None) -> str:
-        return f"truncate({value})" if places is None else f"truncate({value}, {places})"
 
     def is_nan(self, value: str) -> str:
         return f"is_nan({value})"
@@ -157,10 +241,8 @@ class TrinoTranslator(Translator):
                 if all(kind_of(each) == "float" for each in group) and not _are_numbers(group):
                     _wrap("readiness_float_key", group)
         if isinstance(query, exp.Select) and not query.args.get("group") and not query.args.get("distinct"):
-            _wrap(
-                "readiness_in_utc",
-                [each.unalias() for each in query.selects if kind_of(each.unalias()) == "timestamptz"],
-            )
+            values = [each.unalias() for each in query.selects]
+            _wrap("readiness_in_utc", [each for each in values if kind_of(each) == "timestamptz"])
 
     def function_readiness_in_utc(self, value: exp.Expr) -> str:
         """Trino sends an instant as a local time and a zone's name, which does not tell a repeated hour apart."""
@@ -187,9 +269,9 @@ class TrinoTranslator(Translator):
 
     def _compared(self, key: str, left: exp.Expr, right: exp.Expr) -> str | None:
         """In DuckDB, NaN is equal to itself and greater than every number."""
-        if left.meta.get("span") and right.meta.get("span"):
+        if left.meta.get("parts") and right.meta.get("parts"):
             sign = {"eq": "=", "neq": "<>", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}[key]
-            return f"({left.meta['span'].length} {sign} {right.meta['span'].length})"
+            return f"({left.meta['parts'].length} {sign} {right.meta['parts'].length})"
         if kind_of(left) != "float" or key in ("eq", "neq"):
             return None
         if isinstance(right, exp.Any | exp.All):
@@ -309,7 +391,7 @@ class TrinoTranslator(Translator):
         """Trino's $ also matches before a final line break."""
         options = "".join(each for each in "ims" if each in pattern.options)
         own = {} if "m" in options else {"$": r"\z"}
-        return f"(?{options or '-i'})" + pattern.spelled(own)
+        return f"(?{options or '-i'})" + pattern.format(own)
 
     def on_regexplike(self, node: exp.Expr) -> str:
         return f"regexp_like({self.sql(node.this)}, {self.searched(node)})"
@@ -408,8 +490,8 @@ class TrinoTranslator(Translator):
     # Times
 
     def part(self, unit: str, value: exp.Expr) -> str:
-        if span := value.meta.get("span"):
-            if found := span.part(unit):
+        if parts := value.meta.get("parts"):
+            if found := parts.part(unit):
                 return str(found)
         elif unit in _PARTS:
             return _PARTS[unit].format(self.moment(value))
@@ -421,8 +503,8 @@ class TrinoTranslator(Translator):
         return f"({seconds} * 1000000 + cast({_FORMATS['%f'].format(value)} as bigint))"
 
     def epoch(self, value: exp.Expr) -> str:
-        if span := value.meta.get("span"):
-            return f"({span.length} / 1e6)" if span.months == "0" else f"({span.seconds})"
+        if parts := value.meta.get("parts"):
+            return f"({parts.length} / 1e6)" if parts.months == "0" else f"({parts.seconds})"
         if kind_of(value) == "interval":
             return f"(to_milliseconds({self.sql(value)}) / 1e3)"
         return f"({self.microseconds(self.moment(value), type_of(value))} / 1e6)"
@@ -436,22 +518,20 @@ class TrinoTranslator(Translator):
         text = self.replaced(super().time_text(value, wanted), "([0-9])T([0-9])", r"\1 \2")
         return self.replaced(text, "([0-9])Z$", r"\1 UTC")
 
-    def _spanning(self, node: exp.Expr, span: Span) -> str:
-        node.meta["span"] = span
-        return span.native
+    def _with_parts(self, node: exp.Expr, parts: Interval) -> str:
+        node.meta["parts"] = parts
+        return parts.native
 
     def on_interval(self, node: exp.Expr) -> str:
-        unit = unit_of(node.text("unit"))
-        count = self.double(node.this) if unit in ("second", "millisecond") else self.count_of(node)
-        return self._spanning(node, Span.of(count, unit))
+        return self._with_parts(node, Interval.of(self.count_of(node), unit_of(node.text("unit"))))
 
     def on_mul(self, node: exp.Expr) -> str | None:
         if kind_of(node) != "interval":
             return None
         interval, factor = sorted((node.this, node.expression), key=lambda each: kind_of(each) != "interval")
-        if kind_of(factor) != "integer" or not interval.meta.get("span"):
+        if kind_of(factor) != "integer" or not interval.meta.get("parts"):
             raise self.refusal("This multiple of an interval", "Multiply by a whole number, or use epoch().")
-        return self._spanning(node, interval.meta["span"].times(self.sql(factor)))
+        return self._with_parts(node, interval.meta["parts"].times(self.sql(factor)))
 
     def on_add(self, node: exp.Expr) -> str | None:
         left, right, sign = node.this, node.expression, -1 if node.key == "sub" else 1
@@ -464,10 +544,10 @@ class TrinoTranslator(Translator):
         if kind_of(right) == "integer":
             return f"date_add('day', {sign} * {self.sql(right)}, {self.sql(left)})"
         time = self.moment(left)
-        if "span" not in right.meta:
+        if "parts" not in right.meta:
             return f"({time} + {sign} * {self.sql(right)})"
-        for span in list(map(Span.parse, self.moves_back(node, right))) or [right.meta["span"]]:
-            time = span.times(str(sign)).after(time)
+        for parts in list(map(Interval.parse, self.moves_back(node, right))) or [right.meta["parts"]]:
+            time = parts.times(str(sign)).after(time)
         return time
 
     on_sub = on_add
@@ -480,13 +560,13 @@ class TrinoTranslator(Translator):
         start, end = (self.as_type(each, kind) for each in ends)
         if kind == "TIMESTAMP":
             length = f"({self.microseconds(end, kind)} - {self.microseconds(start, kind)})"
-            return self._spanning(node, Span.elapsed(length))
+            return self._with_parts(node, Interval.elapsed(length))
         # Between two instants, DuckDB counts the days of the calendar, of which one may have 23 hours.
         first, last, sign = f"least({start}, {end})", f"greatest({start}, {end})", f"if({start} <= {end}, 1, -1)"
         days = self.days_between(self.cast(first, "TIMESTAMP"), self.cast(last, "TIMESTAMP"))
-        moved = Span(days=days).after(first)
+        moved = Interval(days=days).after(first)
         rest = f"({self.microseconds(last, kind)} - {self.microseconds(moved, kind)})"
-        return self._spanning(node, Span("0", days, rest).times(sign))
+        return self._with_parts(node, Interval("0", days, rest).times(sign))
 
     def function_timezone(self, zone: exp.Expr, value: exp.Expr) -> str:
         if kind_of(value) == "timestamptz":
@@ -501,9 +581,9 @@ class TrinoTranslator(Translator):
         if scale:
             nanoseconds = f"cast({self.sql(node.this)} as decimal(19,0)) * {10 ** (9 - int(scale.name))}"
         instant = self.cast(f"from_unixtime_nanos({nanoseconds})", "TIMESTAMPTZ")
-        return (
-            self.cast(f"at_timezone({instant}, 'UTC')", "TIMESTAMP") if scale else self.column(instant, "TIMESTAMPTZ")
-        )
+        if scale:
+            return self.cast(f"at_timezone({instant}, 'UTC')", "TIMESTAMP")
+        return self.column(instant, "TIMESTAMPTZ")
 
 
 def _wrap(function: str, values: Sequence[exp.Expr]) -> None:
@@ -527,9 +607,9 @@ def _are_numbers(group: Sequence[exp.Expr]) -> bool:
 def _replacement(text: str) -> str:
     r"""Java writes a group as $1 where DuckDB writes \1 or \g<1>, and escapes a digit that follows one."""
 
-    def spelled(found: re.Match[str]) -> str:
+    def in_java(found: re.Match[str]) -> str:
         if group := found[1] or found[2]:
             return f"${group}"
         return found[0] if found[0].startswith("\\") else "\\" + found[0]
 
-    return re.sub(r"\\([0-9])|\\g<([0-9]+)>|\\\\|[$0-9]", spelled, text)
+    return re.sub(r"\\([0-9])|\\g<([0-9]+)>|\\\\|[$0-9]", in_java, text)

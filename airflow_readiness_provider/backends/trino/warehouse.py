@@ -6,28 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-import pyarrow
 import pyarrow as pa
 from sqlglot import exp
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.trino.session import Trino
 from airflow_readiness_provider.backends.trino.translate import TrinoTranslator
-from airflow_readiness_provider.backends.trino.types import (
-    as_text,
-    beyond_iceberg,
-    for_duckdb,
-    from_text,
-    to_duckdb,
-    to_trino,
-)
+from airflow_readiness_provider.backends.trino.types import format_type, to_duckdb, to_trino
 from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.errors import QueryError, ReadinessError, StoreError
+from airflow_readiness_provider.formats.conversions import each_leaf
 from airflow_readiness_provider.schema.rows import FAILED_GATES
-from airflow_readiness_provider.schema.types import Columns, family
+from airflow_readiness_provider.schema.trees import TIMESTAMPTZ, TypeTree, type_tree
+from airflow_readiness_provider.schema.types import TIMES, Columns, family, is_nested
 from airflow_readiness_provider.sql.column_types import in_microseconds
 from airflow_readiness_provider.sql.names import TableName, stored_name
-from airflow_readiness_provider.sql.store.texts import loadable, text_schema
+from airflow_readiness_provider.sql.store.texts import in_statements, loadable, text_schema
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, Relation, Result, resolved, table_of
 
 # Trino's query.max-length is 1,000,000 characters by default.
@@ -57,10 +51,11 @@ def ensure(trino: Trino, table: TableName, columns: Mapping[str, str], partition
             return found
         properties = f"format_version = 2, partitioning = array{quoting.literals(partitioning)}"
         try:
-            if not found:
+            if found:
+                for each in lacking:
+                    trino.execute(f"alter table {table} add column if not exists {each}")
+            else:
                 trino.execute(f"create table if not exists {table} ({', '.join(lacking)}) with ({properties})")
-            for each in lacking if found else ():
-                trino.execute(f"alter table {table} add column if not exists {each}")
         except (QueryError, StoreError):
             # Of two writers that make the same change at once, one is refused in spite of IF NOT EXISTS.
             if not attempts_left:
@@ -69,6 +64,8 @@ def ensure(trino: Trino, table: TableName, columns: Mapping[str, str], partition
 
 
 class IcebergWarehouse:
+    """A `Warehouse` on one Trino session."""
+
     def __init__(self, trino: Trino) -> None:
         self._trino = trino
         self._scratch: list[TableName] = []
@@ -78,7 +75,6 @@ class IcebergWarehouse:
         return self._trino.execute(sql)
 
     def pinned(self, query: exp.Query) -> Relation:
-
         found = self.execute(f"select * from {table_of(query).sql('trino')} limit 0")
         columns = {name: to_duckdb(kind) for name, kind in _pairs(found)}
         rows = resolved(query, found.names)
@@ -114,24 +110,22 @@ class IcebergWarehouse:
 
     def load(self, table: TableName, fixed: Mapping[str, str], columns: Columns, session: Session, query: str) -> int:
         """Trino takes no upload, so rows travel in statements. One JSON text is planned far sooner than VALUES."""
-
         kinds = list(columns.values())
-        values = [*map(quoting.literal, fixed.values()), *(from_text(f"r[{i}]", k) for i, k in enumerate(kinds, 1))]
+        values = [*map(quoting.literal, fixed.values()), *(_from_text(f"r[{i}]", k) for i, k in enumerate(kinds, 1))]
         start = f"insert into {table} ({', '.join(map(quoting.name, [*fixed, *columns]))}) select {', '.join(values)}"
-        texts = ", ".join(as_text(f"c{index}", kind) for index, kind in enumerate(kinds))
+        texts = ", ".join(_as_text(f"c{index}", kind) for index, kind in enumerate(kinds))
         with reading("the rows to publish"):
-            checked = loadable(session, query, table, columns, beyond_iceberg)
+            checked = loadable(session, query, table, columns, _beyond_iceberg)
             cursor = session.connection.execute(f"select to_json([{texts}]) from {checked}")
             rows = (row.replace("'", "''") for some in iter(lambda: cursor.fetchmany(2048), []) for (row,) in some)
             return sum(
                 self.execute(f"{start} from unnest(cast(json '[{each}]' as array(array(varchar)))) as t(r)").count
-                for each in _joined(rows, MAX_STATEMENT - len(start))
+                for each in in_statements(rows, MAX_STATEMENT - len(start))
             )
 
-    def unload(self, rows: Relation) -> Iterator[pyarrow.RecordBatch]:
-
+    def unload(self, rows: Relation) -> Iterator[pa.RecordBatch]:
         schema = text_schema(rows.columns)
-        items = ", ".join(map(for_duckdb, schema.names, rows.columns.values()))
+        items = ", ".join(map(_for_duckdb, schema.names, rows.columns.values()))
         for some in self._trino.stream(f"select {items} from {rows.named()}"):
             yield pa.record_batch(list(zip(*some, strict=True)), schema=schema)
 
@@ -145,15 +139,73 @@ class IcebergWarehouse:
         self._trino.close()
 
 
-def _joined(rows: Iterable[str], limit: int) -> Iterator[str]:
-    """Sizes are in bytes, since Trino counts some characters twice."""
-    held: list[str] = []
-    size = 0
-    for row in rows:
-        if held and size + len(row.encode()) >= limit:
-            yield ",".join(held)
-            held, size = [], 0
-        held.append(row)
-        size += len(row.encode()) + 1
-    if held:
-        yield ",".join(held)
+def _beyond_iceberg(value: str, kind: TypeTree) -> tuple[str, str] | None:
+    """The condition under which a value of a plain type cannot be sent to Trino, and what to say then."""
+    if family(kind.name) in TIMES:
+        far = "holds infinity or a date before the year 1, which cannot be sent to Trino. Make it NULL, or text."
+        first = "'0001-01-01 00:00:00+00'" if kind.name == TIMESTAMPTZ else "'0001-01-01'"
+        return f"isinf({value}) or {value} < {first}", far
+    if kind.name == "TIME":
+        return f"{value} = time '24:00:00'", "holds the time 24:00:00, which Iceberg lacks. Cast it to text."
+    return None
+
+
+def _as_text(value: str, kind: str) -> str:
+    """A DuckDB expression whose text `_from_text` reads as the value."""
+    tree = type_tree(kind)
+    texts = each_leaf(value, _without_names(tree), _leaf_as_text)
+    return f"to_json({texts})::varchar" if tree.parts else texts
+
+
+def _without_names(kind: TypeTree) -> TypeTree:
+    """Fields travel by their places. By name, Trino would leave one NULL if its name has a capital letter."""
+    name = "TUPLE" if kind.name == "STRUCT" else kind.name
+    return TypeTree(name, tuple(map(_without_names, kind.parts)), sizes=kind.sizes)
+
+
+def _leaf_as_text(value: str, kind: TypeTree) -> str:
+    if family(kind.name) == "float":
+        return f"replace(regexp_replace({value}::varchar, '-?nan', 'NaN'), 'inf', 'Infinity')"
+    if kind.name == TIMESTAMPTZ:
+        return f"make_timestamp(epoch_us({value}))::varchar || ' UTC'"
+    return f"hex({value})" if kind.name == "BLOB" else f"{value}::varchar"
+
+
+def _from_text(text: str, kind: str) -> str:
+    if is_nested(kind):
+        texts = type_tree(kind).with_leaves(lambda leaf: TypeTree("VARCHAR"))
+        text = f"cast(json_parse({text}) as {format_type(texts)})"
+    return f"from_hex({text})" if kind == "BLOB" else f"cast({text} as {to_trino(kind)})"
+
+
+def _for_duckdb(value: str, kind: str) -> str:
+    """A Trino expression whose text DuckDB reads as the value."""
+    tree = type_tree(kind)
+    return f"json_format({_as_json(value, tree)})" if tree.parts else _leaf_for_duckdb(value, tree)
+
+
+def _leaf_for_duckdb(value: str, kind: TypeTree) -> str:
+    if kind.name == TIMESTAMPTZ:
+        value = f"at_timezone({value}, 'UTC')"
+    if kind.name == "FLOAT":
+        # As text, a REAL has too few digits to be read back.
+        value = f"cast({value} as double)"
+    return f"to_hex({value})" if kind.name == "BLOB" else f"cast({value} as varchar)"
+
+
+def _as_json(value: str, kind: TypeTree, depth: int = 0) -> str:
+    """Trino's own cast would put the names of fields in lower case, where DuckDB would not find them."""
+    key, item = f"key{depth}", f"item{depth}"
+    if kind.name == "JSON":
+        return f"json_parse({value})"
+    if kind.name == "LIST":
+        plain = f"transform({value}, {item} -> {_as_json(item, kind.parts[0], depth + 1)})"
+    elif kind.name == "MAP":
+        keyed = f"transform_keys({value}, ({key}, {item}) -> {_leaf_for_duckdb(key, kind.parts[0])})"
+        plain = f"transform_values({keyed}, ({key}, {item}) -> {_as_json(item, kind.parts[1], depth + 1)})"
+    elif kind.name == "STRUCT":
+        fields = (_as_json(f"{value}[{place}]", part, depth) for place, part in enumerate(kind.parts, 1))
+        plain = f"if({value} is not null, map(array{quoting.literals(kind.field_names)}, array[{', '.join(fields)}]))"
+    else:
+        plain = _leaf_for_duckdb(value, kind)
+    return f"cast({plain} as json)"

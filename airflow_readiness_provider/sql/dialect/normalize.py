@@ -32,7 +32,7 @@ def normalized(query: exp.Expr, tables: Mapping[str, Columns], result: Columns) 
     )
     query = qualify(query, dialect="duckdb", schema=schema, validate_qualify_columns=False)
     for select in list(query.find_all(exp.Select))[::-1]:
-        _spell_out_all(select)
+        _expand_all(select)
         _without_qualify(select)
         _without_distinct_on(select)
     _align(query, [name.lower() for name in result])
@@ -40,7 +40,7 @@ def normalized(query: exp.Expr, tables: Mapping[str, Columns], result: Columns) 
 
 
 def _plain_aggregates(query: exp.Expr) -> None:
-    """Writes those that have two spellings in the shorter one."""
+    """Writes those that have two forms in the shorter one."""
     for node in list(query.find_all(exp.WithinGroup, exp.IgnoreNulls, exp.Anonymous)):
         call = node.this
         if isinstance(call, exp.AnyValue):
@@ -163,7 +163,7 @@ def _sorted_value(select: exp.Select, key: exp.Expr) -> exp.Expr:
     return key.transform(resolved)
 
 
-def _spell_out_all(select: exp.Select) -> None:
+def _expand_all(select: exp.Select) -> None:
     group, order = select.args.get("group"), select.args.get("order")
     if group and group.args.get("all") and not group.expressions:
         keys = [

@@ -3,13 +3,14 @@
 import sys
 from abc import abstractmethod
 from decimal import Decimal
+from typing import ClassVar
 
 from sqlglot import exp
 
 from airflow_readiness_provider import quoting
-from airflow_readiness_provider.schema.types import digits, family
-from airflow_readiness_provider.sql.dialect.annotate import NUMBERS, kind_of, type_of
-from airflow_readiness_provider.sql.dialect.spelling import Call, Spelling, argument, constant_of
+from airflow_readiness_provider.schema.types import NUMBERS, digits, family
+from airflow_readiness_provider.sql.dialect.annotate import kind_of, type_of
+from airflow_readiness_provider.sql.dialect.builder import Call, SqlBuilder, argument, constant_of
 
 NATIVE_INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER")
 """The types that both engines hold in integers. The wider ones are decimals there."""
@@ -32,12 +33,11 @@ _OF_PAIRS = {"covarpop": "covar_pop", "covarsamp": "covar_samp", "corr": "corr"}
 _OF_PAIRS |= {"regrslope": "regr_slope", "regrintercept": "regr_intercept"}
 
 
-class NumberRules(Spelling):
-    """The operands have the types that DuckDB casts them to, and each result is fitted to its type afterwards."""
+class NumberRules(SqlBuilder):
+    """The rules of a translator for numbers. Operands have DuckDB's types, and each result is fitted to its own."""
 
-    @abstractmethod
-    def truncated(self, value: str, places: int | None = None) -> str:
-        """A double without its fraction, or a decimal cut to so many places."""
+    trunc: ClassVar[str]
+    """The engine's name for trunc()."""
 
     @abstractmethod
     def is_nan(self, value: str) -> str: ...
@@ -57,6 +57,10 @@ class NumberRules(Spelling):
     @abstractmethod
     def mean(self, total: str, count: str, scale: int) -> str:
         """An exact sum with so many places, divided by a count and rounded only once."""
+
+    def truncated(self, value: str, places: int | None = None) -> str:
+        """A double without its fraction, or a decimal cut to so many places."""
+        return f"{self.trunc}({value})" if places is None else f"{self.trunc}({value}, {places})"
 
     def number(self, value: float) -> str:
         """A constant DOUBLE."""
@@ -210,7 +214,7 @@ class NumberRules(Spelling):
     def _to_places(self, node: exp.Expr, scale: str, short: bool) -> str:
         """`short` says that a FLOAT holds the scale exactly."""
 
-        def spelled(value: str) -> str:
+        def rounded(value: str) -> str:
             scaled = f"({value} * {scale})"
             whole = self._made_whole(node, scaled)
             limit = sys.float_info.max
@@ -223,7 +227,7 @@ class NumberRules(Spelling):
                 limit = 2.0**52
             return f"(case when abs({value}) < {self.number(limit)} / {scale} then {whole} / {scale} else {value} end)"
 
-        return self.with_value(self.double(node.this), spelled)
+        return self.with_value(self.double(node.this), rounded)
 
     def _lost(self, value: str, scale: str, short: bool) -> str:
         """What `value * scale` loses by rounding. Cut into FLOATs and their rests, the factors multiply exactly."""

@@ -8,10 +8,10 @@ from typing import ClassVar
 from sqlglot import exp
 
 from airflow_readiness_provider import quoting
-from airflow_readiness_provider.schema.types import family
-from airflow_readiness_provider.sql.dialect.annotate import TIMES, kind_of, type_of
+from airflow_readiness_provider.schema.types import TIMES, family
+from airflow_readiness_provider.sql.dialect.annotate import kind_of, type_of
+from airflow_readiness_provider.sql.dialect.builder import constant_of
 from airflow_readiness_provider.sql.dialect.number_rules import NumberRules
-from airflow_readiness_provider.sql.dialect.spelling import constant_of
 
 MICROSECONDS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute": 60 * 10**6, "hour": 3600 * 10**6}
 DAYS = {"day": 1, "week": 7}
@@ -50,6 +50,8 @@ def format_pieces(layout: str) -> list[str]:
 
 
 class TimeRules(NumberRules):
+    """The rules of a translator for dates, times and intervals."""
+
     formats: ClassVar[Mapping[str, str]]
     """For each code of strftime(), the engine's text for the time `{0}`."""
 
@@ -80,7 +82,9 @@ class TimeRules(NumberRules):
         return _INTERVAL_PART.findall(text)[::-1]
 
     def count_of(self, interval: exp.Expr) -> str:
-        """The n of INTERVAL (n) DAY, whose fraction DuckDB cuts off."""
+        """The n of INTERVAL (n) DAY. DuckDB cuts off its fraction, unless it counts seconds or milliseconds."""
+        if unit_of(interval.text("unit")) in ("second", "millisecond"):
+            return self.double(interval.this)
         return self.cast(self.truncated(self.double(interval.this)), "INTEGER")
 
     def extract(self, name: str, value: exp.Expr) -> str:

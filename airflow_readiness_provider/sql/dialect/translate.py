@@ -1,4 +1,4 @@
-"""Spells a query that has DuckDB's dialect for another engine, so that it keeps DuckDB's meaning or is refused."""
+"""Writes a query that has DuckDB's dialect for another engine, so that it keeps DuckDB's meaning or is refused."""
 
 import inspect
 import re
@@ -13,19 +13,19 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import QueryError
-from airflow_readiness_provider.schema.types import NO_TYPE, Columns, digits, family, is_nested, parse_type
-from airflow_readiness_provider.sql.dialect.annotate import (
-    CLAUSES,
+from airflow_readiness_provider.schema.types import (
+    NO_TYPE,
     NUMBERS,
     TIMES,
-    Annotator,
-    is_constant,
-    is_part,
-    kind_of,
-    type_of,
+    Columns,
+    digits,
+    family,
+    is_nested,
+    parse_type,
 )
+from airflow_readiness_provider.sql.dialect import annotate
+from airflow_readiness_provider.sql.dialect.annotate import is_constant, is_part, kind_of, type_of
 from airflow_readiness_provider.sql.dialect.binder import Binder
-from airflow_readiness_provider.sql.dialect.implicit import add_casts
 from airflow_readiness_provider.sql.dialect.normalize import normalized
 from airflow_readiness_provider.sql.dialect.text_rules import TextRules
 from airflow_readiness_provider.sql.dialect.time_rules import TimeRules
@@ -45,7 +45,7 @@ _SAME_EVERYWHERE = """
 
 
 class Translator(TextRules, TimeRules):
-    """DuckDB tells the type of each expression and computes the constants, and sqlglot carries the syntax over.
+    """Writes a query for another engine. DuckDB tells types and computes constants; sqlglot carries the syntax over.
 
     Where the meaning would change, a method gives the engine's text instead. It is named after the node's key:
     `on_KEY(node)`, `of_KEY(node, call)` for an aggregate, or `function_NAME(*arguments)` for a function that sqlglot
@@ -54,10 +54,6 @@ class Translator(TextRules, TimeRules):
     """
 
     same: ClassVar[frozenset[str]] = frozenset(_SAME_EVERYWHERE.split())
-
-    @abstractmethod
-    def constant(self, node: exp.Expr, value: str) -> str:
-        """A constant of the node's type, from DuckDB's text for it."""
 
     @abstractmethod
     def to_text(self, value: str, kind: str) -> str:
@@ -70,9 +66,9 @@ class Translator(TextRules, TimeRules):
         columns = {name: own for name, (_, own) in sources.items()}
         try:
             query = normalized(query, columns, result)
-            types = Annotator(binder, query, columns)
+            types = annotate.Annotator(binder, query, columns)
             types.visit(query)
-            add_casts(query, types)
+            annotate.add_casts(query, types)
             tables = [table for scope in traverse_scope(query) for table in _stored_tables(scope)]
             self._fold(query, binder)
             self.reshape(query)
@@ -81,14 +77,20 @@ class Translator(TextRules, TimeRules):
                 if table.name in sources:
                     table.set("this", exp.Var(this=self._bound(*sources[table.name])))
             for node in list(query.dfs(prune=lambda each: isinstance(each, exp.DataType)))[:0:-1]:
-                if (text := self._spelled(node)) is not None:
+                if (text := self._translated(node)) is not None:
                     _put(node, text)
             return self.plain(query)
         except SqlglotError as error:
             raise QueryError(f"This has no equal on {self.engine}: {str(error).splitlines()[0]}") from None
 
+    def constant(self, node: exp.Expr, value: str) -> str:
+        """A constant of the node's type, from DuckDB's text for it."""
+        if kind_of(node) == "float":
+            value = value.replace("inf", "Infinity").replace("-nan", "nan").replace("nan", "NaN")
+        return self.column(self.cast(quoting.literal(value), type_of(node)), type_of(node))
+
     def reshape(self, query: exp.Expr) -> None:
-        """Changes to whole queries, before any expression is spelled."""
+        """Changes to whole queries, before any expression is translated."""
 
     def finished(self, node: exp.Expr, text: str | None) -> str | None:
         """The text for a node, in the engine's type for the node's type. None still leaves the node to sqlglot."""
@@ -114,8 +116,10 @@ class Translator(TextRules, TimeRules):
         for child in list(node.iter_expressions()):
             self._fold(child, binder)
 
-    def _spelled(self, node: exp.Expr) -> str | None:
-        text = self.finished(node, self._by_rule(node)) if not isinstance(node, exp.Var) else None
+    def _translated(self, node: exp.Expr) -> str | None:
+        if isinstance(node, exp.Var):
+            return None
+        text = self.finished(node, self._by_rule(node))
         if text and len(text) > MAX_CHARACTERS:
             raise QueryError(f"An expression nests too deeply for {self.engine}. Compute its parts in a WITH clause.")
         return text
@@ -134,7 +138,7 @@ class Translator(TextRules, TimeRules):
             return function(*node.expressions)  # type: ignore[no-any-return]
         if rule := getattr(self, f"on_{node.key}", None):
             return rule(node)  # type: ignore[no-any-return]
-        if isinstance(node, (exp.Condition, exp.Interval, exp.AtTimeZone, *CLAUSES)) and name not in self.same:
+        if isinstance(node, (exp.Condition, exp.Interval, exp.AtTimeZone, *annotate.CLAUSES)) and name not in self.same:
             raise self.refusal(_name_of(node))
         return None
 
@@ -223,7 +227,7 @@ def _casts_alike(found: str, wanted: str) -> bool:
 
 
 def _tell_sqlglot_types(query: exp.Expr) -> None:
-    """It spells some functions by the types of their arguments."""
+    """It writes some functions by the types of their arguments."""
     for node in query.walk():
         if type_of(node):
             with suppress(ValueError):
@@ -232,10 +236,10 @@ def _tell_sqlglot_types(query: exp.Expr) -> None:
 
 def _put(node: exp.Expr, text: str) -> None:
     """Replaces a node by its text, which keeps what is known about the node."""
-    spelled = exp.Var(this=text)
-    spelled.type = node.type
-    spelled.meta.update(node.meta)
-    node.replace(spelled)
+    replacement = exp.Var(this=text)
+    replacement.type = node.type
+    replacement.meta.update(node.meta)
+    node.replace(replacement)
 
 
 def _is_plain_literal(node: exp.Expr) -> bool:

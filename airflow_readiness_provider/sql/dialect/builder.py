@@ -1,4 +1,4 @@
-"""What the rules of a translator are written with."""
+"""The base of a translator: the pieces of an engine's SQL from which its rules are built."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,8 +13,8 @@ Call = Callable[[str], str]
 """Gives an aggregate call the FILTER and OVER clauses of the one that it stands in for."""
 
 
-class Spelling(ABC):
-    """Builds an engine's SQL as text. A `kind` is a type as DuckDB spells it."""
+class SqlBuilder(ABC):
+    """Builds an engine's SQL as text. A `kind` is a type as DuckDB writes it."""
 
     dialect: ClassVar[str]
     engine: ClassVar[str]
@@ -52,6 +52,7 @@ class Spelling(ABC):
         return body(value)
 
     def plain(self, node: exp.Expr) -> str:
+        """The node as sqlglot writes it for the engine."""
         return node.sql(self.dialect, unsupported_level=ErrorLevel.RAISE, comments=False)
 
     def sql(self, node: exp.Expr) -> str:
@@ -72,8 +73,8 @@ class Spelling(ABC):
     def aggregate(self, name: str, node: exp.Expr, kind: str | None = None) -> str:
         """`name` over the argument of `node`, which is first cast to `kind`."""
         value = argument(node)
-        spelled = self.as_type(value, kind) if kind else self.sql(value)
-        return f"{name}({'distinct ' * is_distinct(node)}{spelled})"
+        operand = self.as_type(value, kind) if kind else self.sql(value)
+        return f"{name}({'distinct ' * is_distinct(node)}{operand})"
 
     def order_in(self, aggregate: exp.Expr, value: str) -> str:
         """The ORDER BY inside an aggregate's call. With DISTINCT, the engines sort only by `value` itself."""
