@@ -4,15 +4,19 @@ import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import TypeVar
 
 from airflow_readiness_provider.errors import AccessError, InputError
 from airflow_readiness_provider.files.ports import Files
 from airflow_readiness_provider.readiness.evidence import DataFile
 from airflow_readiness_provider.readiness.manifests import MAX_BYTES
 from airflow_readiness_provider.schema.formats import is_data
+
+T = TypeVar("T")
 
 # Each of these lies at the root of a table whose files can be told from its garbage only by its log.
 _TABLE_LOGS = {
@@ -44,9 +48,8 @@ class Surroundings:
     """Looks in and above folders for table logs and for jobs' leftovers. It asks about each parent only once."""
 
     def __init__(self, files: Files) -> None:
-        self._files = files
-        self._hidden: dict[str, Sequence[str]] = {}
-        self._listed: dict[str, Sequence[DataFile]] = {}
+        self._hidden_folders = cache(lambda folder: _unless_denied(lambda: files.folders(folder, _PREFIXES)))
+        self._list = cache(lambda folder: _unless_denied(lambda: files.list(folder)))
 
     def refuse_tables(self, listing: Listing) -> None:
         """Raises InputError if a chosen file belongs to a table that has a log."""
@@ -107,20 +110,12 @@ class Surroundings:
                     for file in self._list(f"{folder}/{name}"):
                         yield replace(file, path=f"{folder}/{name}/{file.path}")
 
-    def _hidden_folders(self, folder: str) -> Sequence[str]:
-        if folder not in self._hidden:
-            self._hidden[folder] = ()
-            # A reader's rights may end at the partition's own folder.
-            with suppress(AccessError):
-                self._hidden[folder] = self._files.folders(folder, _PREFIXES)
-        return self._hidden[folder]
 
-    def _list(self, folder: str) -> Sequence[DataFile]:
-        if folder not in self._listed:
-            self._listed[folder] = ()
-            with suppress(AccessError):
-                self._listed[folder] = self._files.list(folder)
-        return self._listed[folder]
+def _unless_denied(listing: Callable[[], Sequence[T]]) -> Sequence[T]:
+    """A reader's rights may end at the partition's own folder."""
+    with suppress(AccessError):
+        return listing()
+    return ()
 
 
 def _parent(folder: str) -> str | None:

@@ -8,7 +8,7 @@ import pytest
 from airflow_readiness_provider import check, publish, read, status
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.backends.folder.files import LocalFiles
-from airflow_readiness_provider.errors import AccessError, InputError
+from airflow_readiness_provider.errors import AccessError, InputError, SourceError
 from airflow_readiness_provider.publishing.publish import Request
 from airflow_readiness_provider.publishing.publish import publish as publish_request
 from tests.support.project import DAY, cli, orders, set_time
@@ -225,3 +225,15 @@ def test_a_table_above_a_partition_is_found_on_s3(lake):
     lake.put("events/_delta_log/00000000000000000000.json")
     with pytest.raises(InputError, match=f"s3://{lake.bucket}/events is a Delta table"):
         report_on(nested)
+
+
+def test_a_parent_that_could_not_be_listed_for_one_partition_is_not_taken_as_empty_for_the_next(project, monkeypatch):
+    def fail(*arguments):
+        raise SourceError("timed out")
+
+    for day in ("2025-09-12", DAY):
+        project.land(orders(1), day, marker=True)
+    two_days = {"name": "orders", "path": "landing/orders/dt={partition}", "marker": "_SUCCESS", "lookback": "1d"}
+    monkeypatch.setattr(LocalFiles, "folders", fail)
+    (report,) = check(project.contract(dependencies=[two_days]), DAY).inputs
+    assert [each.verdict for each in report.findings] == ["UNKNOWN", "UNKNOWN"]
