@@ -34,9 +34,7 @@ class MariaDb:
     def connection(self, **changes):
         """The value for an AIRFLOW_CONN_… variable."""
         place = {"conn_type": "mysql", "host": "127.0.0.1", "port": self.port, "schema": self.database}
-        # Setting up TLS takes most of the time of a connection.
-        extra = {"client": "mysql-connector-python", "ssl_disabled": True}
-        login = {"login": self.user, "password": self.password, "extra": extra}
+        login = {"login": self.user, "password": self.password, "extra": {"client": "mysql-connector-python"}}
         return json.dumps(place | login | changes)
 
     def new_database(self):
