@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.api import read as read
     from airflow_readiness_provider.api import status as status
     from airflow_readiness_provider.contract.asset import Asset as Asset
+    from airflow_readiness_provider.contract.asset import Swap as Swap
     from airflow_readiness_provider.contract.contract import Contract as Contract
     from airflow_readiness_provider.contract.dependency import Dependency as Dependency
     from airflow_readiness_provider.contract.gates import Gate as Gate
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.errors import ReadinessError as ReadinessError
     from airflow_readiness_provider.gates.outside import Reported as Reported
     from airflow_readiness_provider.partitioning.partitions import Partitioning as Partitioning
-    from airflow_readiness_provider.publishing.callbacks import Swap as Swap
     from airflow_readiness_provider.schema.formats import FileFormat as FileFormat
 
 __version__ = "0.1.0"
@@ -37,7 +37,7 @@ _HOMES = {
     "QualityGates": "contract.gates",
     "ReadinessError": "errors",
     "Reported": "gates.outside",
-    "Swap": "publishing.callbacks",
+    "Swap": "contract.asset",
     "build_dag": "dag",
     "check": "api",
     "publish": "api",

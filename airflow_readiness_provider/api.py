@@ -1,15 +1,14 @@
 """The Python entry points, for notebooks, services and scripts. On local files they do not load Airflow."""
 
 import getpass
-import os
 import uuid
+from collections.abc import Sequence
 from datetime import date
-from typing import Any
 
 from airflow_readiness_provider.assets import status as statuses
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.status import Served, Status
-from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.ledger.entries import Author
 from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition
@@ -20,10 +19,8 @@ from airflow_readiness_provider.readiness import check as readiness
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.reports import Report
 from airflow_readiness_provider.schema.rows import FrameRows, Rows
-from airflow_readiness_provider.sources.results import outside_results
-from airflow_readiness_provider.sources.rows import RowSource, source_rows
-
-ContractLike = Contract | str | os.PathLike[str]
+from airflow_readiness_provider.sources.results import ResultsLike, outside_results
+from airflow_readiness_provider.sources.rows import Frame, RowSource, SourceLike, source_rows
 
 
 def open_asset(contract: ContractLike) -> AssetContext:
@@ -41,8 +38,14 @@ def _open(contract: ContractLike, partition: str | date) -> tuple[AssetContext, 
 
 
 def check(contract: ContractLike, partition: str | date = "all") -> Report:
-    """The verdict on each input that the partition needs."""
+    """Inspect the inputs that a partition needs, and give the verdict on each.
 
+    >>> check("orders.yaml", "2025-09-13").ready
+    True
+
+    :param contract: a `Contract`, or the path of its YAML file
+    :param partition: its key; `all` is that of an asset without a grain
+    """
     context, wanted = _open(contract, partition)
     return readiness.check(InputRequirements.of(context.contract), wanted, context.adapters, context.now())
 
@@ -51,15 +54,27 @@ def publish(
     contract: ContractLike,
     partition: str | date = "all",
     *,
-    frame: object = None,
-    source: Any = None,
-    results: Any = (),
+    frame: Frame | None = None,
+    source: SourceLike | None = None,
+    results: ResultsLike | Sequence[ResultsLike] = (),
     past_deadline: bool = False,
     shadow: bool = False,
     force: bool = False,
 ) -> Outcome:
-    """Check the inputs, then stage, gate and publish `frame`, `source`, or else the result of the contract's `sql`."""
+    """Check the inputs, then stage, gate and commit one partition. A blocked or late one is an outcome, not an error.
 
+    >>> publish("orders.yaml", "2025-09-13").status
+    'published'
+
+    :param contract: a `Contract`, or the path of its YAML file
+    :param partition: its key; `all` is that of an asset without a grain
+    :param frame: the rows, as an Arrow table, a pandas or Polars frame or a DuckDB relation; not with `source`
+    :param source: files (a path, or `{path, format}`) or `{conn_id, table}`; default: the contract's `sql`
+    :param results: other engines' results, as paths, `{path, conn_id}`, parsed results or callables
+    :param past_deadline: apply `on_late` to the inputs that are not ready
+    :param shadow: store and gate the version, but make nothing live
+    :param force: let a degraded version replace a sound one
+    """
     context, wanted = _open(contract, partition)
     rows: Rows | None = None if frame is None else FrameRows(frame)
     if source is not None:
@@ -74,12 +89,25 @@ def publish(
 
 
 def status(contract: ContractLike, partition: str | date = "all") -> Status:
-    """What is served for the partition, and how far to trust it."""
+    """Say what is served for a partition, and how far to trust it.
 
+    >>> status("orders.yaml", "2025-09-12").serving.rows
+    3
+
+    :param contract: a `Contract`, or the path of its YAML file
+    :param partition: its key; `all` is that of an asset without a grain
+    """
     return statuses.status(*_open(contract, partition))
 
 
 def read(contract: ContractLike, partition: str | date = "all", *, allow_degraded: bool = True) -> Served:
-    """The rows that are served, with their status. Raises UnavailableError if there are none."""
+    """Read the rows that are served for a partition, with their status. Raises UnavailableError if there are none.
 
+    >>> read("orders.yaml", "2025-09-12").table.num_rows
+    3
+
+    :param contract: a `Contract`, or the path of its YAML file
+    :param partition: its key; `all` is that of an asset without a grain
+    :param allow_degraded: with False, degraded data raises UnavailableError too
+    """
     return statuses.read(*_open(contract, partition), allow_degraded=allow_degraded)

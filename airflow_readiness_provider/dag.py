@@ -1,6 +1,5 @@
 """A whole DAG from a contract."""
 
-import os
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import pendulum
 from airflow.sdk import DAG, AssetAny, BaseOperator, task_group
 
-from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators.partitions import PartitionsOperator
 from airflow_readiness_provider.operators.publish import PublishOperator
@@ -19,7 +18,7 @@ from airflow_readiness_provider.sensors.contract import ReadinessSensor
 
 
 def build_dag(
-    contract: Contract | str | os.PathLike[str],
+    contract: ContractLike,
     *,
     dag_id: str | None = None,
     start_date: datetime | None = None,
@@ -32,10 +31,23 @@ def build_dag(
     publish_args: Mapping[str, Any] | None = None,
     **dag_args: Any,
 ) -> DAG:
-    """The task `partitions` picks the run's partitions, and a `wait` and a `publish` task are mapped to each.
+    """Build a contract's DAG: `partitions` picks the run's keys, and `wait` and `publish` are mapped to each.
 
     Without `asset.schedule`, the DAG follows the events of its published inputs that are partitioned like it.
-    `start_date` is moved to the partitioning's time zone, which is thereby the schedule's.
+
+    >>> dag = build_dag("orders.yaml", deadline="8h")
+
+    :param contract: a `Contract`, or the path of its YAML file
+    :param dag_id: default: the asset's id
+    :param start_date: it is moved to the partitioning's time zone, which is thereby the schedule's
+    :param timeout: the longest wait for the inputs; a number is seconds
+    :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
+    :param poke_interval: the time between polls; a number is seconds
+    :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    :param sensor_args: more arguments for the `ReadinessSensor`
+    :param publish_args: more arguments for the `PublishOperator`
+    :param dag_args: those of Airflow's `DAG`, such as `schedule`, `catchup` and `default_args`
     """
     loaded = Contract.of(contract)
     asset = loaded.asset

@@ -28,7 +28,7 @@ class AccessError(ReadinessError):
 
 
 class SourceError(ReadinessError):
-    """A look at an input failed for a reason that may pass."""
+    """An inspection of an input failed for a reason that may pass."""
 
 
 class QueryError(ReadinessError):

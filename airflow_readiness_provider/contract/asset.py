@@ -1,22 +1,51 @@
 """The asset that a contract publishes."""
 
+import os
 import re
-from datetime import date
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SkipValidation, WithJsonSchema, field_validator, model_validator
 
-from airflow_readiness_provider.contract.store import AnyStore
+from airflow_readiness_provider.contract.store import AnyStore, StoreSettings
 from airflow_readiness_provider.models import Spec
 from airflow_readiness_provider.partitioning.durations import Duration
-from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.partitioning.partitions import Partitioning, PartitioningLike
+
+
+@dataclass(frozen=True)
+class Swap:
+    """A version that went live, as an `on_publish` callback gets it. It may get the same one more than once.
+
+    >>> def refresh(swap: Swap) -> None:
+    ...     print(f"{swap.asset_id} {swap.partition} now has {swap.rows} rows")
+
+    :param asset_id: the asset's id
+    :param partition: the partition's key
+    :param version: the version that is now live
+    :param kind: the kind of ledger entry that made it live, such as `published` or `promoted`
+    :param rows: how many rows it has
+    :param degraded: whether a fallback or a partial window stood in for an input
+    """
+
+    asset_id: str
+    partition: str
+    version: str
+    kind: str
+    rows: int
+    degraded: bool
+
+
+OnPublish = str | Callable[[Swap], object]
 
 
 class AssetRef(Spec):
     """All that is needed to find and read an asset's published partitions."""
 
     id: str = Field(pattern=r"^\w[\w.-]*$", max_length=200, description="Also the name of the Airflow asset.")
-    partitioning: Partitioning
+    partitioning: Partitioning = Field(description="How time is cut into partitions: a grain, or {grain, timezone}.")
     store: AnyStore = Field(description="A folder relative to the contract, s3://…, or {conn_id, table, …}.")
     partition_column: str = Field("dt", min_length=1, description="Holds the key; added when the rows lack it.")
 
@@ -48,10 +77,13 @@ class Column(Spec):
 
 
 class Asset(AssetRef):
-    """What is published, where, and who answers for it."""
+    """What a contract publishes, where, and who answers for it.
 
-    owner: str = Field(min_length=1)
-    description: str | None = None
+    >>> asset = Asset(id="mart.orders", owner="shop-data", partitioning="day", store="warehouse/orders", sla="8h")
+    """
+
+    owner: str = Field(min_length=1, description="Who answers for it, as alerts and statuses name them.")
+    description: str | None = Field(None, description="What it holds, for its DAG and the page.")
     schedule: str | None = Field(None, description="For build_dag, in the partitioning's time zone.")
     sla: Duration | None = Field(None, description="A partition is due this long after it ends.")
     consumers: tuple[str, ...] = Field((), description="Who is affected when a partition is late or wrong.")
@@ -62,10 +94,20 @@ class Asset(AssetRef):
     calendar: dict[str, tuple[date, ...]] = Field(
         default_factory=dict, description="Kinds of day, each compared only with its own kind."
     )
-
-    on_publish: tuple[Any, ...] = Field(
+    on_publish: tuple[Annotated[OnPublish, SkipValidation, WithJsonSchema({})], ...] = Field(
         (), exclude=True, description="Functions to call after each swap, by import path, as in team.caches:refresh."
     )
+
+    if TYPE_CHECKING:  # The fields have the types that are kept, and these are the types that are accepted.
+
+        def __init__(
+            self, *, id: str, owner: str, partitioning: PartitioningLike,
+            store: str | os.PathLike[str] | Mapping[str, object] | StoreSettings, partition_column: str = "dt",
+            description: str | None = None, schedule: str | None = None, sla: str | timedelta | Duration | None = None,
+            consumers: Sequence[str] = (), sql: str | None = None, allow_empty: bool = False,
+            columns: Mapping[str, str | Column | Mapping[str, object]] = ..., sensitive: Sequence[str] = (),
+            calendar: Mapping[str, Sequence[date | str]] = ..., on_publish: OnPublish | Sequence[OnPublish] = (),
+        ) -> None: ...  # fmt: skip
 
     @field_validator("on_publish", mode="before")
     @classmethod

@@ -22,7 +22,7 @@ Target = Contract | str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Catalog:
-    """`errors` holds, by file, why a contract did not load. It does not keep the others from loading."""
+    """A set of contracts, by asset id. `errors` holds, by file, why one did not load; the others still do."""
 
     contracts: dict[str, Contract]
     errors: dict[str, str] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Catalog:
         return cls(found)
 
     def whole(self) -> Catalog:
-        """For work that must not overlook an asset. Raises ContractError if one did not load, or there is none."""
+        """This catalog, if it lacks nothing. Raises ContractError if a contract did not load, or there is none."""
         if self.errors or not self.contracts:
             raise ContractError("\n".join(self.errors.values()) or "The folder holds no contract. Name one that does.")
         return self
@@ -78,7 +78,7 @@ class Catalog:
 
 
 def _contract_files(folder: Path, depth: int) -> Iterator[Path]:
-    """Stores and `name=value` folders hold data, often a great deal of it, so they are not entered."""
+    """The contracts' files. Stores and `name=value` folders hold data, often much, so they are not entered."""
     try:
         entries = sorted(folder.iterdir())
     except OSError:
@@ -93,7 +93,7 @@ def _contract_files(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def _is_store(folder: Path) -> bool:
-    """A folder named `ledger` is not enough, as an accountant's contracts may lie in one: it must hold entries."""
+    """Whether the folder has a `ledger` with entries. The name is not enough: contracts may lie under it too."""
     return any(glob.iglob(f"ledger/*/{'[0-9]' * 10}.json", root_dir=folder))
 
 
@@ -106,7 +106,7 @@ def _may_be_contract(path: Path) -> bool:
 
 
 def contracts_of(targets: Target | Sequence[Target]) -> list[Contract]:
-    """A folder stands for all contracts in it."""
+    """Load the targets. A folder stands for all contracts in it."""
     found: list[Contract] = []
     for each in [targets] if isinstance(targets, Contract | str | os.PathLike) else targets:
         is_folder = not isinstance(each, Contract) and os.path.isdir(each)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -43,14 +43,29 @@ def _anchored(settings: Asset | Dependency, info: ValidationInfo) -> Asset | Dep
 
 
 class Contract(Spec):
-    """Relative paths start at the contract's file or, for one built in Python, at the working directory."""
+    """An asset, the inputs that it needs and the gates that it must pass.
 
-    asset: Annotated[Asset, AfterValidator(_anchored)]
-    fallback: Fallback = Field(default_factory=lambda: Fallback(strategy="none"))
-    dependencies: tuple[Annotated[SerializeAsAny[Dependency], AfterValidator(_anchored)], ...] = ()
-    quality_gates: QualityGates
-    notifications: Notifications = Field(default_factory=Notifications)
+    Relative paths start at the contract's file or, for one built in Python, at the working directory.
+
+    >>> contract = Contract.load("orders.yaml")
+    """
+
+    asset: Annotated[Asset, AfterValidator(_anchored)] = Field(description="What is published, and where.")
+    fallback: Fallback = Field(default_factory=lambda: Fallback(strategy="none"), description="For a missed partition.")
+    dependencies: tuple[Annotated[SerializeAsAny[Dependency], AfterValidator(_anchored)], ...] = Field(
+        (), description="The inputs that must be proven complete first."
+    )
+    quality_gates: QualityGates = Field(description="What the rows must pass.")
+    notifications: Notifications = Field(default_factory=Notifications, description="Where alerts go.")
     _file: str | None = PrivateAttr(None)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, *, asset: Asset | Mapping[str, object], quality_gates: QualityGates | Mapping[str, object],
+            dependencies: Sequence[Dependency | Mapping[str, object]] = (),
+            fallback: Fallback | Mapping[str, object] = ..., notifications: Notifications | Mapping[str, object] = ...,
+        ) -> None: ...  # fmt: skip
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Contract:
@@ -67,7 +82,7 @@ class Contract(Spec):
         return contract
 
     @classmethod
-    def of(cls, contract: Contract | str | os.PathLike[str]) -> Contract:
+    def of(cls, contract: ContractLike) -> Contract:
         """The contract itself, or the one at a path."""
         return contract if isinstance(contract, Contract) else cls.load(contract)
 
@@ -89,7 +104,6 @@ class Contract(Spec):
         return self
 
     def _mistakes(self) -> Iterator[tuple[Place, str]]:
-
         taken = {STAGED, "tolerances"}
         for index, dependency in enumerate(self.dependencies):
             if dependency.name.lower() in taken:
@@ -139,3 +153,6 @@ class Contract(Spec):
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Contract:
         # Airflow deep-copies operators often, and nothing in a contract changes.
         return self
+
+
+ContractLike = Contract | str | os.PathLike[str]

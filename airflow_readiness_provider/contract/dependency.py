@@ -1,24 +1,44 @@
 """An input that a partition needs: what all types of input share."""
 
+import os
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, ClassVar, Literal, Self
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, overload
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializationInfo, model_serializer, model_validator
 
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.types import Typed
-from airflow_readiness_provider.models import mistake
+from airflow_readiness_provider.models import Spec, mistake
 from airflow_readiness_provider.partitioning.durations import Duration
-from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning, PartitioningLike
+from airflow_readiness_provider.schema.formats import FileFormat
 
 OnLate = Literal["fail", "previous", "partial"]
+_Length = str | timedelta | Duration
 
 # These decide which partitions are inspected and what is made of the evidence, and not what an inspection finds.
 _POLICY = {"name", "lookback", "offset", "overlap", "freshness", "reference", "on_late", "max_age", "min_share"}
 
 
+class Timetable(Protocol):
+    """One of Airflow's timetables."""
+
+    def validate(self) -> None: ...
+
+
 class Dependency(Typed):
-    """An input of an asset, with the proof that it is complete."""
+    """An input of an asset, with the proof that it is complete. Its keys, or `type`, choose one of these types.
+
+    - `files`: `path`, with a `manifest` or the weaker `marker`; `format`.
+    - `published`: the `contract` that publishes it, as a path or a `Contract`, or else its `asset`.
+    - `table`: `conn_id` and `table`, with a `control` query or the weaker `condition`; `partition_column`,
+      `version_column`, `query_timeout`.
+    - `runs`: `external_dag_id` and `external_schedule`; `external_timezone`, `external_intervals`, `external_task_ids`,
+      `external_task_group_id`, `allowed_states`, `failed_states`, `skipped_states`, `fail_fast`.
+
+    >>> orders = Dependency(name="orders", path="landing/orders/dt={partition}", marker="_SUCCESS")
+    """
 
     group = "readiness.sources"
     # The first key of each type is the one that it needs.
@@ -45,9 +65,33 @@ class Dependency(Typed):
     overlap: Literal["whole"] | None = Field(None, description="Takes edge partitions whole, without clipping.")
     freshness: Duration | None = Field(None, description="Published no earlier than this before the output's end.")
     reference: bool = Field(False, description="Only gates read it; sql and @task.publish do not see it.")
-    on_late: OnLate = "fail"
+    on_late: OnLate = Field("fail", description="Fail, take a 'previous' partition, or go on with a 'partial' window.")
     max_age: Duration | None = Field(None, description="How far 'previous' may go back. Default: fallback.max_age.")
     min_share: float | None = Field(None, gt=0, le=1, description="The share of the window that 'partial' needs.")
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __init__(
+            self, *, name: str, type: str | None = None, conn_id: str | None = None,
+            path: str | os.PathLike[str] | None = None, manifest: str | None = None, marker: str | None = None,
+            format: FileFormat | Mapping[str, object] | None = None,
+            contract: str | os.PathLike[str] | Spec | None = None, asset: AssetRef | Mapping[str, object] | None = None,
+            table: str | None = None, partition_column: str | None = None, version_column: str | None = None,
+            control: str | None = None, condition: str | None = None, query_timeout: _Length | None = None,
+            external_dag_id: str | None = None, external_schedule: str | Timetable | None = None,
+            external_timezone: str | None = None, external_intervals: bool | None = None,
+            external_task_ids: Collection[str] | None = None, external_task_group_id: str | None = None,
+            allowed_states: Collection[str] | None = None, failed_states: Collection[str] | None = None,
+            skipped_states: Collection[str] | None = None, fail_fast: bool | None = None,
+            partitioning: PartitioningLike | None = None, lookback: _Length | None = None, offset: int = 0,
+            time_column: str | None = None, overlap: Literal["whole"] | None = None, freshness: _Length | None = None,
+            reference: bool = False, on_late: OnLate = "fail", max_age: _Length | None = None,
+            min_share: float | None = None,
+        ) -> None: ...  # fmt: skip
+        @overload
+        def __init__(self, *, name: str, type: str, **keys_of_a_plugin: object) -> None: ...
+        def __init__(self, **keys: object) -> None: ...
 
     @classmethod
     def infer_type(cls, data: Mapping[str, Any]) -> str:
@@ -71,6 +115,13 @@ class Dependency(Typed):
         if self.max_age is not None and self.on_late != "previous":
             raise mistake("'max_age' has no effect without 'on_late: previous'. Add that, or remove it.", "max_age")
         return self
+
+    @model_serializer(mode="wrap")  # A return type would replace the fields in the API's schema.
+    def _add_other_keys(self, handler: Any, info: SerializationInfo):  # type: ignore[no-untyped-def]
+        """A full dump has the other built-in types' keys as nulls, since programs for release 0.1 may read them."""
+        if info.exclude_defaults or info.exclude_none or info.exclude_unset or info.include or info.exclude:
+            return handler(self)
+        return dict.fromkeys(key for key in self._built_in_keys() if key != "contract") | handler(self)
 
     @property
     def identity(self) -> str:

@@ -21,7 +21,7 @@ _TEXT_TAGS = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:int", "tag:yaml.
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves numbers and dates as text for the models to convert, since YAML reads 010 as 8 and 1:30 as 90."""
+    """A YAML loader that leaves numbers and dates as text for the models, since YAML reads 010 as 8 and 1:30 as 90."""
 
     depth = 0
 
@@ -95,7 +95,7 @@ class Document:
 
 
 def _lines(root: yaml.Node, path: Path) -> dict[Place, int]:
-    """Also refuses a repeated key, of which YAML would drop one, and aliases that expand past the limits."""
+    """The line of each place. Refuses a repeated key, which YAML would drop, and aliases that expand too far."""
     lines: dict[Place, int] = {(): 1}
     todo: list[tuple[Place, yaml.Node]] = [((), root)]
     while todo:

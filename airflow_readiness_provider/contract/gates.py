@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from datetime import date
 from decimal import Decimal
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -15,17 +16,24 @@ OnFailure = Literal["block_publish", "publish_with_warning", "observe", "quarant
 
 
 class Gate(Spec):
-    """One comparison over the staged rows, a query for failing rows, or a result that another engine reports."""
+    """A test of the staged rows: one comparison, a query for failing rows, or a result that another engine reports.
 
-    name: str = Field(min_length=1, max_length=200)
-    expression: str | None = Field(None, description="One comparison, such as null_count(id) = 0.")
-    sql: str | None = Field(None, description="A query for failing rows, over 'staged' and the inputs.")
-    source: str | None = Field(None, description="The outside engine that must report a result of this name.")
-    dimension: Dimension | None = None
-    owner: str | None = None
-    impact: str | None = Field(None, description="What a failure means for the business.")
-    on_failure: OnFailure | None = Field(None, description="Default: block_publish if hard, else publish_with_warning.")
-    max_share: float | None = Field(None, gt=0, lt=1, description="With quarantine: more bad rows than this block.")
+    >>> gate = Gate(name="one_row_per_order", expression="duplicate_count(id) = 0")
+    """
+
+    name: str = Field(min_length=1, max_length=200, description="Names it in results, alerts and waivers.")
+    expression: str | None = Field(default=None, description="One comparison, such as null_count(id) = 0.")
+    sql: str | None = Field(default=None, description="A query for failing rows, over 'staged' and the inputs.")
+    source: str | None = Field(default=None, description="The outside engine that must report a result of this name.")
+    dimension: Dimension | None = Field(default=None, description="The aspect of quality that it tests.")
+    owner: str | None = Field(default=None, description="Who answers for a failure.")
+    impact: str | None = Field(default=None, description="What a failure means for the business.")
+    on_failure: OnFailure | None = Field(
+        default=None, description="Default: block_publish if hard, else publish_with_warning."
+    )
+    max_share: float | None = Field(
+        default=None, gt=0, lt=1, description="With quarantine: more bad rows than this block."
+    )
 
     @field_validator("dimension", "on_failure", mode="before")
     @classmethod
@@ -53,15 +61,26 @@ class Revision(Spec):
 
 
 class QualityGates(Spec):
-    """A failed hard gate keeps the previous version. A failed soft gate publishes with a warning."""
+    """A contract's gates. A failed hard one keeps the previous version, and a failed soft one only warns.
 
-    hard: tuple[Gate, ...] = ()
-    soft: tuple[Gate, ...] = ()
+    >>> gates = QualityGates(hard=[Gate(name="has_id", expression="null_count(id) = 0")])
+    """
+
+    hard: tuple[Gate, ...] = Field((), description="Gates that block the publish when they fail.")
+    soft: tuple[Gate, ...] = Field((), description="Gates that publish with a warning when they fail.")
     tolerances: dict[str, Decimal] = Field(
         default_factory=dict, description="Numbers that gates use as tolerances.NAME."
     )
     samples: int = Field(5, ge=0, le=100, description="How many offending rows a failed gate shows; 0 for none.")
-    revision: Revision = Field(default_factory=Revision)
+    revision: Revision = Field(default_factory=Revision, description="Why the gates are as they are.")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, *, hard: Sequence[Gate | Mapping[str, object]] = (), soft: Sequence[Gate | Mapping[str, object]] = (),
+            tolerances: Mapping[str, Decimal | float | str] = ..., samples: int = 5,
+            revision: Revision | Mapping[str, object] = ...,
+        ) -> None: ...  # fmt: skip
 
     @model_validator(mode="after")
     def _check_names(self) -> QualityGates:

@@ -35,7 +35,7 @@ _ADVICE: dict[Action, str] = {
 
 
 class Alert(Record):
-    """`subject` is the asset's id, or `dag_id.task_id` for a sensor without a contract."""
+    """What notifiers get. `subject` is the asset's id, or `dag_id.task_id` for a sensor without a contract."""
 
     subject: str
     partition: str

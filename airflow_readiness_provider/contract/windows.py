@@ -18,7 +18,7 @@ _UTC_DAYS = Partitioning(grain="day")
 
 @dataclass(frozen=True)
 class InputPartition:
-    """One location to look at. Several keys share it when, say, a local hour comes twice."""
+    """One location of an input to inspect. Several keys share it when, say, a local hour comes twice."""
 
     partition: Partition
     location: str

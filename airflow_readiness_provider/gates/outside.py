@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 from sqlglot import exp
 
 from airflow_readiness_provider.contract.gates import Gate
@@ -22,15 +22,18 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 
 
 class Reported(Spec):
-    """One result from another engine. `passed` is None if that engine could not tell."""
+    """One result from another engine, for the gate that has its `source` and `name`.
 
-    source: str
-    name: str
-    passed: bool | None = None
-    actual: str | None = None
-    value: JsonValue = None
-    compared: int | None = None
-    partition: str | None = None
+    >>> result = Reported(source="python", name="totals_match", passed=False, actual="off by 12.50")
+    """
+
+    source: str = Field(description="The engine, as the gate's `source` names it.")
+    name: str = Field(description="The gate's name.")
+    passed: bool | None = Field(default=None, description="None if the engine could not tell.")
+    actual: str | None = Field(default=None, description="What was found, in words.")
+    value: JsonValue = Field(default=None, description="What was measured.")
+    compared: int | None = Field(default=None, description="How many rows were compared. A pass on 0 proves nothing.")
+    partition: str | None = Field(default=None, description="The key that it holds for. Default: any.")
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class VersionResults:
         self._errors: list[str] = []
 
     def __call__(self, gate: Gate) -> Comparison:
-        """If a name is reported more than once, the worst result counts."""
+        """The gate's comparison. If a name is reported more than once, the worst result counts."""
         expected = f"a pass from {gate.source}"
         found = [_comparison(each, expected) for each in self._results if _answers(each, gate)]
         if not found:
@@ -114,14 +117,14 @@ class VersionResults:
 
     @cached_property
     def _results(self) -> list[Reported]:
-        """The checks run at the first use, which is after any quarantine."""
+        """All results for this partition. The checks run at the first use, which is after any quarantine."""
         results = list(self._given.reported)
         for check in self._given.checks:
             results += self._run(check)
         return [each for each in results if each.partition in (None, self._staged.partition.key)]
 
     def _run(self, check: Check) -> list[Reported]:
-        """Of a check that raises half way, only the failures count: the rest might have failed as well."""
+        """Run one check. If it raises half way, only its failures count: the rest might have failed as well."""
         results = []
         try:
             returned = check(self._staged)
@@ -151,7 +154,7 @@ def _comparison(result: Reported, expected: str) -> Comparison:
 
 
 def _warning(name: str, source: str, found: str) -> GateResult:
-    """It repeats none of the other engine's words, which may hold a value of a row."""
+    """A warning for a result that no gate names. It repeats none of the engine's words, which may quote a row."""
     return GateResult(
         name=name,
         status=GateStatus.WARN,

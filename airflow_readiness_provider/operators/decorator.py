@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import Context
-from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
+from airflow.sdk.bases.decorator import DecoratedOperator, TaskDecorator, task_decorator_factory
 from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
 
 from airflow_readiness_provider.contract.contract import Contract
@@ -18,11 +18,7 @@ _SUPPLIED = ("inputs", "partition")
 
 
 class DecoratedPublishOperator(DecoratedOperator, PublishOperator):
-    """The function's parameters are filled by name.
-
-    One named after a dependency gets that pinned input as a DuckDB relation, `inputs` gets all of them by name, and
-    `partition` gets the key, start and end. A sensor's output may be passed in the call, as `inputs`.
-    """
+    """The operator behind `@task.publish`."""
 
     custom_operator_name = "@task.publish"
     template_fields: Sequence[str] = (*DecoratedOperator.template_fields, *PublishOperator.template_fields)
@@ -70,8 +66,28 @@ class DecoratedPublishOperator(DecoratedOperator, PublishOperator):
         return BuiltRows(build)
 
 
-def publish_task(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-    """Takes the arguments of `PublishOperator`."""
+def publish_task(python_callable: Callable[..., object] | None = None, **kwargs: Any) -> TaskDecorator:
+    """`@task.publish`: a task that gates and publishes the frame or DuckDB relation that its function returns.
+
+    >>> @task.publish(contract="orders.yaml")
+    ... def paid(orders):
+    ...     return orders.filter("amount > 0")
+    >>> outcome = paid(inputs=ReadinessSensor(task_id="wait", contract="orders.yaml").output)
+
+    :param python_callable: its parameters are filled by name: a dependency's name gets that pinned input as a DuckDB
+        relation, `inputs` gets all of them by name, and `partition` gets the key, start and end
+    :param contract: a `Contract`, or the path of its YAML file
+    :param inputs: a sensor's output or a list, here or in the call; default: the inputs are checked when the task runs
+    :param partition: a key, a range or a list; default: the sensor's partitions, or else the run's
+    :param results: other engines' results, as paths, `{path, conn_id}`, parsed results or callables
+    :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
+    :param on_blocked: `fail` without retries, or `skip`
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    :param shadow: True always writes a shadow and False never; default: when a backfill would replace a live version
+    :param force: let a degraded version replace a sound one
+    :param native_partitions: also key the asset event, which then starts partitioned DAGs only
+    :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
+    """
     return task_decorator_factory(
         python_callable=python_callable,
         multiple_outputs=False,

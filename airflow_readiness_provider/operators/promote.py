@@ -1,14 +1,14 @@
 """The task that ends a backfill."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.recovery.promote import promote
+from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
 from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import (
@@ -22,11 +22,18 @@ from airflow_readiness_provider.runtime.tasks import (
 
 
 class PromoteOperator(BaseOperator):
-    """Makes a range's shadows live, once all of them have passed their checks, and emits one asset event.
+    """An operator that makes a range's shadows live, once all have passed their checks, and emits one asset event.
 
+    >>> promote = PromoteOperator(task_id="promote", contract="orders.yaml", partition="2025-09-01..2025-09-30")
+
+    :param contract: a `Contract`, or the path of its YAML file
     :param partition: a key, a range `FIRST..LAST` or a list; default: the run's partitions
+    :param reason: why, for the ledger
     :param allow_missing: pass over partitions that have no shadow
     :param force: let a degraded version replace a sound one
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    :param native_partitions: also key the asset event, which then starts partitioned DAGs only
+    :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
     """
 
     template_fields: Sequence[str] = ("partition", "reason")
@@ -35,9 +42,9 @@ class PromoteOperator(BaseOperator):
     def __init__(
         self,
         *,
-        contract: Contract | str | os.PathLike[str],
-        partition: Any = None,
-        reason: str | None = None,
+        contract: ContractLike,
+        partition: PartitionKeys | None = None,
+        reason: Templated | None = None,
         allow_missing: bool = False,
         force: bool = False,
         on_alert: OnAlert = None,
@@ -47,7 +54,7 @@ class PromoteOperator(BaseOperator):
         super().__init__(**kwargs)
         self.contract = Contract.of(contract)
         self.partition = partition
-        self.reason = reason
+        self.reason: Any = reason
         self.allow_missing = allow_missing
         self.force = force
         self.on_alert = on_alert

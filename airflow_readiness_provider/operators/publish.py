@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from airflow.sdk import BaseOperator, Context
+from airflow.sdk import BaseOperator, Context, XComArg
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_readiness_provider.assets.context import AssetContext
-from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.engine.scratch import abandon_scratch
 from airflow_readiness_provider.errors import ContractError, ReadinessError, SourceError
 from airflow_readiness_provider.ledger.ports import Cancels
@@ -20,6 +20,7 @@ from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing.asset_events import queue_asset_event
 from airflow_readiness_provider.publishing.publish import Outcome, Request, keep_after_skip, publish
 from airflow_readiness_provider.readiness.pins import Pins
+from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, Templated
 from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import (
@@ -34,23 +35,30 @@ from airflow_readiness_provider.runtime.tasks import (
 )
 from airflow_readiness_provider.runtime.xcom import from_xcoms
 from airflow_readiness_provider.schema.rows import Rows
-from airflow_readiness_provider.sources.results import outside_results
-from airflow_readiness_provider.sources.rows import RowSource, source_rows
+from airflow_readiness_provider.sources.results import ResultsLike, outside_results
+from airflow_readiness_provider.sources.rows import RowSource, SourceLike, source_rows
 
 OnBlocked = Literal["fail", "skip"]
 
 
 class PublishOperator(BaseOperator):
-    """Publishes each partition whose gates pass, and emits one asset event that names them.
+    """An operator that publishes each partition whose gates pass, and emits one asset event that names them.
 
+    >>> wait = ReadinessSensor(task_id="wait", contract="orders.yaml")
+    >>> publish = PublishOperator(task_id="publish", contract="orders.yaml", inputs=wait.output)
+
+    :param contract: a `Contract`, or the path of its YAML file
     :param inputs: the output of a sensor, or a list of outputs; default: the inputs are checked when the task runs
     :param source: files (a path, or `{path, format}`) or `{conn_id, table}`; default: the contract's `sql`
     :param partition: a key, a range or a list; default: the sensor's partitions, or else the run's
     :param results: other engines' results, as paths, `{path, conn_id}`, parsed results or callables
+    :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
     :param on_blocked: `fail` without retries, or `skip`
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
     :param shadow: True always writes a shadow and False never; default: when a backfill would replace a live version
     :param force: let a degraded version replace a sound one
-    :param native_partitions: also key the event, which then starts partitioned DAGs only
+    :param native_partitions: also key the asset event, which then starts partitioned DAGs only
+    :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
     """
 
     template_fields: Sequence[str] = ("inputs", "source", "partition", "result_data")
@@ -59,11 +67,11 @@ class PublishOperator(BaseOperator):
     def __init__(
         self,
         *,
-        contract: Contract | str | os.PathLike[str],
-        inputs: Any = (),
-        source: Any = None,
-        partition: Any = None,
-        results: Any = (),
+        contract: ContractLike,
+        inputs: SensorOutputs = (),
+        source: SourceLike | Templated | None = None,
+        partition: PartitionKeys | None = None,
+        results: ResultsLike | XComArg | Sequence[ResultsLike | XComArg] = (),
         when_none_ended: WhenNoneEnded = "skip",
         on_blocked: OnBlocked = "fail",
         on_alert: OnAlert = None,
@@ -102,7 +110,7 @@ class PublishOperator(BaseOperator):
             )
 
     def rows(self, context: Context, partition: Partition) -> Rows | None:
-        """None stands for the contract's `sql`."""
+        """The rows to publish. None stands for the contract's `sql`."""
         if self.source is None:
             self._check_rows()
             return None
@@ -136,7 +144,7 @@ class PublishOperator(BaseOperator):
         abandon_scratch()
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
-        """The listener also calls this for a task that failed."""
+        """The task's lineage. The listener also asks for that of a task that failed."""
         from airflow_readiness_provider.runtime.lineage import lineage_of
 
         return lineage_of(self.contract, self._outcomes)

@@ -15,6 +15,7 @@ from airflow_readiness_provider.publishing.asset_events import PendingEvents, ma
 from airflow_readiness_provider.recovery.impact import Opener, impact, scope_of
 from airflow_readiness_provider.recovery.recompute import recompute
 from airflow_readiness_provider.recovery.sweep import sweep
+from airflow_readiness_provider.runtime.arguments import Templated
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import (
     airflow_asset,
@@ -26,7 +27,7 @@ from airflow_readiness_provider.runtime.tasks import (
 
 
 class _CatalogOperator(BaseOperator):
-    """Has each asset as an outlet, and emits the events of those that it swapped.
+    """The base of the operators over several assets. Each is an outlet, and gets an event if it was swapped.
 
     Its swaps stay owed an event in the ledger until the task has succeeded, so a sweep makes up for one that dies.
     """
@@ -44,7 +45,7 @@ class _CatalogOperator(BaseOperator):
         return lambda contract: replace(asset_context(contract, context, self.on_alert), emits_events=False)
 
     def _finish(self, context: Context, swaps: Mapping[str, PendingEvents], problems: Sequence[str]) -> None:
-        """A failed task emits no event, so problems fail it only when there is none to emit."""
+        """Emit the events. A failed task emits none, so problems fail it only when there is none to emit."""
         for problem in problems:
             self.log.error("%s", problem)
         if problems and not any(each.versions for each in swaps.values()):
@@ -58,7 +59,7 @@ class _CatalogOperator(BaseOperator):
 
 
 def _mark_announced(context: Context) -> None:
-    """Airflow calls this once it has recorded the task's success, and with it the events."""
+    """Record that the events are out. Airflow calls this once it has stored the task's success and its events."""
     task = cast(_CatalogOperator, context["ti"].task)
     for asset_id, emitted in task.emitted.items():
         try:
@@ -68,15 +69,19 @@ def _mark_announced(context: Context) -> None:
 
 
 class SweepOperator(_CatalogOperator):
-    """Finds stale and degraded partitions and missed SLAs, and alerts.
+    """An operator that finds stale and degraded partitions and missed SLAs, and alerts.
 
     It also sends, escalates and closes alerts, retries `on_publish` callbacks, and emits the asset events for swaps
     that were made outside Airflow.
 
+    >>> sweep = SweepOperator(task_id="sweep", contracts="orders.yaml", heal=True)
+
     :param contracts: a folder, a contract, or a list of these
-    :param lookback: how far back partitions are looked at
+    :param lookback: how far back partitions are inspected
     :param heal: rebuild what is stale or overdue, where the contract's `sql` can
     :param parallel: how many partitions are rebuilt at once
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
     """
 
     def __init__(
@@ -111,11 +116,17 @@ class SweepOperator(_CatalogOperator):
 
 
 class RecomputeOperator(_CatalogOperator):
-    """Rebuilds the stale partitions of these contracts and of those that they read, upstream first.
+    """An operator that rebuilds the stale partitions of these contracts and of those that they read, upstream first.
+
+    >>> recompute = RecomputeOperator(task_id="recompute", contracts="orders.yaml", reason="prices restated")
 
     :param contracts: a folder, a contract, or a list of these
     :param partition: a key, a range `FIRST..LAST` or a list; default: all that are stale
+    :param reason: why, for the ledger
+    :param dry_run: list what would be rebuilt, and change nothing
     :param parallel: how many partitions are rebuilt at once
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
     """
 
     template_fields: Sequence[str] = ("partition", "reason")
@@ -124,8 +135,8 @@ class RecomputeOperator(_CatalogOperator):
         self,
         *,
         contracts: Target | Sequence[Target],
-        partition: str | Sequence[str] | None = None,
-        reason: str | None = None,
+        partition: Templated | Sequence[Templated] | None = None,
+        reason: Templated | None = None,
         dry_run: bool = False,
         parallel: int = 1,
         on_alert: OnAlert = None,
@@ -134,7 +145,7 @@ class RecomputeOperator(_CatalogOperator):
         chosen = contracts_of(contracts)
         super().__init__(catalog=Catalog.of(chosen), parallel=parallel, on_alert=on_alert, **kwargs)
         self.chosen = chosen
-        self.partition = partition
+        self.partition: Any = partition
         self.reason = reason
         # Airflow's operators have a method of the argument's name.
         self.plan_only = dry_run

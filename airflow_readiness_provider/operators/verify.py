@@ -1,33 +1,37 @@
 """The task that proves, after an outside job, that the inputs it read are still the pinned ones."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pinned import verify_pins
 from airflow_readiness_provider.readiness.pins import Pins
+from airflow_readiness_provider.runtime.arguments import SensorOutputs
 from airflow_readiness_provider.runtime.tasks import no_futile_retries
 from airflow_readiness_provider.runtime.xcom import from_xcoms
 
 
 class VerifyPinsOperator(BaseOperator):
-    """Fails without retries, naming the input, if any pinned partition has changed.
+    """An operator that fails without retries, naming the input, if any pinned partition has changed.
+
+    >>> wait = S3ReadinessSensor(task_id="wait", path="s3://lake/events/dt={partition}", marker="_SUCCESS")
+    >>> verify = VerifyPinsOperator(task_id="verify", inputs=wait.output)
 
     :param inputs: the output of a sensor, or a list of outputs
     :param contract: needed for the output of a `ReadinessSensor`, whose pins do not repeat the contract
+    :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
     """
 
     template_fields: Sequence[str] = ("inputs",)
 
-    def __init__(self, *, inputs: Any, contract: Contract | str | os.PathLike[str] | None = None, **kwargs: Any):
+    def __init__(self, *, inputs: SensorOutputs, contract: ContractLike | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if inputs is None or (isinstance(inputs, list | tuple) and not inputs):
             raise ContractError(f"{self.task_id} has nothing to verify. Pass inputs=sensor.output.")

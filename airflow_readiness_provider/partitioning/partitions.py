@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
@@ -42,11 +42,18 @@ ALL = Partition(datetime(1900, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UT
 
 
 class Partitioning(Spec):
-    """How time is cut into partitions."""
+    """How time is cut into partitions.
+
+    >>> trading_days = Partitioning(grain="day", timezone="America/New_York", days="weekdays")
+    """
 
     grain: str = Field(description="hour, day, week, month, none, or a number of minutes or hours such as 15m or 6h.")
     timezone: str = Field("UTC", description="An IANA zone such as America/New_York.")
     days: tuple[str, ...] | None = Field(None, description="The weekdays that have partitions, or 'weekdays'.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *, grain: str, timezone: str = "UTC", days: Sequence[str] | None = None) -> None: ...
 
     @model_validator(mode="before")
     @classmethod
@@ -227,3 +234,7 @@ class Partitioning(Spec):
 
     def last_ended(self, instant: datetime) -> Partition:
         return self.shift(self.containing(instant), -1)
+
+
+PartitioningLike = Partitioning | Mapping[str, object] | str
+"""A partitioning, its keys, or its grain alone."""

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 from pkgutil import resolve_name
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from airflow_readiness_provider.alerts import close_alerts, raise_alert
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.staleness import note_restatement
+from airflow_readiness_provider.contract.asset import Swap
 from airflow_readiness_provider.errors import ReadinessError
 from airflow_readiness_provider.ledger.asset_log import partition_named
 from airflow_readiness_provider.ledger.asset_state import AssetState, OpenAlert, OwedCallback
@@ -21,20 +21,8 @@ log = logging.getLogger(__name__)
 _RUNNING = timedelta(minutes=30)
 
 
-@dataclass(frozen=True)
-class Swap:
-    """What an `on_publish` callback gets. It can be called more than once for a version."""
-
-    asset_id: str
-    partition: str
-    version: str
-    kind: str
-    rows: int
-    degraded: bool
-
-
 def after_swap(context: AssetContext, partition: Partition, entry: Entry) -> None:
-    """The version is live whatever happens here."""
+    """Queue the asset event, close alerts and run the callbacks. The version is live whatever happens here."""
     warned = {each.name for each in entry.results if each.warns}
 
     def passed(alert: OpenAlert) -> bool:
@@ -69,7 +57,7 @@ def retry_callbacks(context: AssetContext) -> list[OwedCallback]:
 
 
 def _call(context: AssetContext, partition: Partition, entry: Entry | None, names: list[str]) -> None:
-    """A debt lapses if nothing went live after all, or if the contract has dropped the callback."""
+    """Run the named callbacks. One lapses if nothing went live after all, or if the contract has dropped it."""
     began, callbacks = context.now(), context.asset.callbacks
     errors = {name: _try(callbacks[name], entry) for name in names if entry and name in callbacks}
     failed = {name: error for name, error in errors.items() if error}
@@ -93,7 +81,7 @@ def _call(context: AssetContext, partition: Partition, entry: Entry | None, name
 
 
 def _try(callback: str | Callable[..., Any], entry: Entry) -> str | None:
-    """Only the type of an error is recorded, since its text could hold a credential."""
+    """Run one callback. Of an error it gives only the type, since its text could hold a credential."""
     rows = entry.content.rows if entry.content else 0
     try:
         function = resolve_name(callback) if isinstance(callback, str) else callback

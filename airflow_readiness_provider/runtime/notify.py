@@ -18,13 +18,13 @@ OnAlert = Notifier | Sequence[Notifier] | None
 
 @dataclass(frozen=True)
 class Notify:
-    """Each notifier is called as a task callback is, with the alert under `alert` in the context."""
+    """Sends alerts. Each notifier is called as a task callback is, with the alert under `alert` in the context."""
 
     context: Mapping[str, Any]
     on_alert: OnAlert = None
 
     def __call__(self, alert: Alert) -> bool:
-        """False if there were notifiers to tell and all failed. Only channels hear that an alert is closed."""
+        """Send one alert; False if there were notifiers and all failed. Only channels hear that it is closed."""
         log.warning("%s", alert)
         direct = () if alert.stage == "closed" else _listed(self.on_alert)
         notifiers = [*direct, *(each for channel in alert.channels for each in _of_channel(channel))]

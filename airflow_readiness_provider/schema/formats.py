@@ -1,7 +1,8 @@
 """The file formats that inputs come in, and the options for reading them."""
 
 import codecs
-from typing import Any, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -25,7 +26,10 @@ _ENDINGS: dict[str, FileKind] = {
 
 
 class FileFormat(Spec):
-    """How to read an input's files, where their ending and content do not say enough."""
+    """How to read an input's files, where their ending and content do not say enough.
+
+    >>> german = FileFormat(delimiter=";", decimal=",", encoding="cp1252", types={"zip": "VARCHAR"})
+    """
 
     kind: FileKind | None = Field(None, description="For files whose names have no known ending.")
     delimiter: str | None = Field(None, min_length=1, max_length=1, description="Default: found from the first lines.")
@@ -38,6 +42,15 @@ class FileFormat(Spec):
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark; the other mark groups thousands.")
     date_format: str | None = Field(None, description="A strptime format for dates or times that are not ISO 8601.")
     types: dict[str, str] = Field(default_factory=dict, description="SQL types by column, such as DECIMAL(12,2).")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, *, kind: FileKind | None = None, delimiter: str | None = None, quote: str | None = None,
+            escape: str | None = None, encoding: str = "utf-8", skip_rows: int | None = None,
+            header: Sequence[str] | None = None, null_values: Sequence[str] | None = None,
+            decimal: Literal[".", ","] | None = None, date_format: str | None = None, types: Mapping[str, str] = ...,
+        ) -> None: ...  # fmt: skip
 
     @field_validator("encoding")
     @classmethod

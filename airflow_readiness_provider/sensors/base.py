@@ -25,6 +25,7 @@ from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.readiness.reports import Report, describe_pending
+from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
 from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.schedules import encode_timetable
@@ -46,12 +47,7 @@ def is_templated(value: object) -> bool:
 
 
 class BaseReadinessSensor(BaseSensorOperator):
-    """
-    :param partition: a key, a range or a list; default: by the rules from run to partition
-    :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
-    :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
-    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
-    """
+    """The base of all sensors: it inspects the inputs, waits, and pins them. Its subclasses document the arguments."""
 
     template_fields: Sequence[str] = ("partition", "deadline")
     operator_extra_links: Collection[BaseOperatorLink] = (ReadinessLink(),)
@@ -59,8 +55,8 @@ class BaseReadinessSensor(BaseSensorOperator):
     def __init__(
         self,
         *,
-        partition: Any = None,
-        deadline: str | timedelta | None = None,
+        partition: PartitionKeys | None = None,
+        deadline: Templated | timedelta | None = None,
         when_none_ended: WhenNoneEnded = "skip",
         on_alert: OnAlert = None,
         deferrable: bool = True,

@@ -7,28 +7,52 @@ from typing import Any, cast
 from airflow.sdk import DAG, Context
 from airflow.sdk.bases.decorator import determine_kwargs
 
+from airflow_readiness_provider.contract.dependency import OnLate, Timetable
 from airflow_readiness_provider.errors import ContractError, PartitionError
 from airflow_readiness_provider.partitioning.clocks import utc
-from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
-from airflow_readiness_provider.partitioning.runs import MAX_RUNS, Run, Span, covered_span, manual_span
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning, PartitioningLike
+from airflow_readiness_provider.partitioning.runs import MAX_RUNS, Run, Span, WhenNoneEnded, covered_span, manual_span
 from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
 from airflow_readiness_provider.runtime.dag_runs import RunsDependency
 from airflow_readiness_provider.runtime.links import ReadinessLink, UpstreamDagLink
+from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule, encode_timetable
 from airflow_readiness_provider.runtime.tasks import choose_partitions, run_of
-from airflow_readiness_provider.sensors.single import SingleInputSensor, daily_partitioning, in_zone_of
+from airflow_readiness_provider.sensors.single import SingleInputSensor, daily_partitioning, in_zone_of, inherited
 
 
 class ExternalIntervalSensor(SingleInputSensor):
-    """Waits for every run of another DAG that covers this run's span or, with `partitioning`, its partitions.
+    """A sensor that waits for every run of another DAG that covers this run's span, or its `partitioning`'s keys.
 
-    :param external_schedule: that DAG's timetable, or its cron string, which is read in `external_timezone`
+    >>> wait = ExternalIntervalSensor(task_id="wait", external_dag_id="ingest", external_schedule="@hourly")
+
+    :param external_dag_id: the DAG to wait for
+    :param external_schedule: that DAG's timetable or cron string
+    :param external_timezone: the zone of a cron string; default: as Airflow is configured
     :param external_intervals: whether a cron string's runs have data intervals; default: as Airflow is configured
+    :param external_task_id: wait for this task, and not for the whole run
+    :param external_task_ids: the same, for several tasks
+    :param external_task_group_id: the same, for a task group
+    :param allowed_states: the states that pass; default: `success`
+    :param failed_states: the states that end the wait at once
+    :param skipped_states: the states that skip this task at once
     :param fail_fast: end the wait when an upstream run fails, though it may yet be cleared
     :param execution_delta: in place of a schedule: the one run whose logical date is this much before ours
     :param execution_date_fn: in place of a schedule: gives the logical dates, from ours and the context
-
-    The other arguments mean what they mean to ExternalTaskSensor.
+    :param partitioning: of the partitions that a run works on; it may be left out when the DAG runs daily
+    :param name: the input's name in pins and messages; default: from the task's id
+    :param lookback: widens the span into the past
+    :param offset: shifts the window by this many input partitions
+    :param on_late: `fail`, fall back to a `previous` partition, or go on with a `partial` window
+    :param max_age: how far `previous` may go back
+    :param min_share: the share of the window that `partial` needs
+    :param partition: a key, a range `FIRST..LAST` or a list; default: the run's partitions
+    :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
+    :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    :param deferrable: wait in the triggerer; with False, Airflow's `mode` applies
+    :param kwargs: Airflow's own, such as `task_id`, `timeout`, `poke_interval`, `mode` and `soft_fail`
     """
 
     template_fields: Sequence[str] = (
@@ -40,22 +64,34 @@ class ExternalIntervalSensor(SingleInputSensor):
     def __init__(
         self,
         *,
-        external_dag_id: str,
-        external_schedule: Any = None,
+        external_dag_id: Templated,
+        external_schedule: str | Timetable | None = None,
         external_timezone: str | None = None,
         external_intervals: bool | None = None,
-        external_task_id: str | None = None,
-        external_task_ids: Collection[str] | None = None,
-        external_task_group_id: str | None = None,
+        external_task_id: Templated | None = None,
+        external_task_ids: Templated | Collection[Templated] | None = None,
+        external_task_group_id: Templated | None = None,
         allowed_states: Iterable[str] | None = None,
         failed_states: Iterable[str] | None = None,
         skipped_states: Iterable[str] | None = None,
         fail_fast: bool = False,
         execution_delta: timedelta | None = None,
-        execution_date_fn: Callable[..., Any] | None = None,
+        execution_date_fn: Callable[..., datetime | Iterable[datetime]] | None = None,
+        partitioning: PartitioningLike | None = None,
+        name: str | None = None,
+        lookback: Templated | timedelta | None = None,
+        offset: int = 0,
+        on_late: OnLate = "fail",
+        max_age: Templated | timedelta | None = None,
+        min_share: float | None = None,
+        partition: PartitionKeys | None = None,
+        deadline: Templated | timedelta | None = None,
+        when_none_ended: WhenNoneEnded = "skip",
+        on_alert: OnAlert = None,
+        deferrable: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**inherited(locals()), **kwargs)
         self.external_dag_id = external_dag_id
         plain = external_schedule is None or isinstance(external_schedule, str)
         self.external_schedule = external_schedule if plain else encode_timetable(external_schedule)

@@ -7,24 +7,47 @@ from typing import Any, Literal, cast
 
 from airflow.sdk import Context, ObjectStoragePath
 
+from airflow_readiness_provider.contract.dependency import OnLate
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.partitioning.partitions import Partition, PartitioningLike
+from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
+from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.schema.formats import FileFormat
 from airflow_readiness_provider.sensors.base import is_templated
-from airflow_readiness_provider.sensors.single import PartitioningArgument, SingleInputSensor
+from airflow_readiness_provider.sensors.single import SingleInputSensor, inherited
 from airflow_readiness_provider.sources.files import FilesDependency
 
 
 class S3ReadinessSensor(SingleInputSensor):
-    """Waits until a producer's manifest or marker proves the run's partitions complete.
+    """A sensor that waits until a producer's manifest or marker proves the run's files complete.
+
+    >>> wait = S3ReadinessSensor(task_id="wait", path="s3://lake/events/dt={partition}", marker="_SUCCESS")
 
     :param path: one partition's folder or file, with `{partition}` or `{start:%Y-%m-%d}`
-    :param manifest: ours or Redshift's, relative to the folder
+    :param manifest: the producer's manifest, ours or Redshift's, relative to the folder
     :param marker: a file that the producer writes last; weaker than a manifest
-    :param aws_conn_id: default: AWS's own chain of credentials
+    :param aws_conn_id: the connection to S3; default: AWS's own chain of credentials
     :param conn_id: the same, under the name that suits other file systems
+    :param format: how to read the files, where their ending and content do not say enough
     :param input_partitioning: that of the files, where it differs from `partitioning`
+    :param time_column: clips the rows to the partition's span
+    :param overlap: `whole` takes the partitions at the span's edges whole, without clipping
+    :param freshness: the input must be published no earlier than this before the partition's end
+    :param partitioning: of the partitions that a run works on; it may be left out when the DAG runs daily
+    :param name: the input's name in pins and messages; default: from the task's id
+    :param lookback: widens the span into the past
+    :param offset: shifts the window by this many input partitions
+    :param on_late: `fail`, fall back to a `previous` partition, or go on with a `partial` window
+    :param max_age: how far `previous` may go back
+    :param min_share: the share of the window that `partial` needs
+    :param partition: a key, a range `FIRST..LAST` or a list; default: the run's partitions
+    :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
+    :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    :param deferrable: wait in the triggerer; with False, Airflow's `mode` applies
+    :param kwargs: Airflow's own, such as `task_id`, `timeout`, `poke_interval`, `mode` and `soft_fail`
     """
 
     template_fields: Sequence[str] = (
@@ -35,19 +58,31 @@ class S3ReadinessSensor(SingleInputSensor):
     def __init__(
         self,
         *,
-        path: str | os.PathLike[str] | ObjectStoragePath,
-        manifest: str | None = None,
-        marker: str | None = None,
-        aws_conn_id: str | None = None,
-        conn_id: str | None = None,
+        path: Templated | os.PathLike[str] | ObjectStoragePath,
+        manifest: Templated | None = None,
+        marker: Templated | None = None,
+        aws_conn_id: Templated | None = None,
+        conn_id: Templated | None = None,
         format: FileFormat | Mapping[str, Any] | None = None,
-        input_partitioning: PartitioningArgument = None,
+        input_partitioning: PartitioningLike | None = None,
         overlap: Literal["whole"] | None = None,
         time_column: str | None = None,
-        freshness: str | timedelta | None = None,
+        freshness: Templated | timedelta | None = None,
+        partitioning: PartitioningLike | None = None,
+        name: str | None = None,
+        lookback: Templated | timedelta | None = None,
+        offset: int = 0,
+        on_late: OnLate = "fail",
+        max_age: Templated | timedelta | None = None,
+        min_share: float | None = None,
+        partition: PartitionKeys | None = None,
+        deadline: Templated | timedelta | None = None,
+        when_none_ended: WhenNoneEnded = "skip",
+        on_alert: OnAlert = None,
+        deferrable: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**inherited(locals()), **kwargs)
         if isinstance(path, ObjectStoragePath):
             conn_id = conn_id or path.conn_id
             path = str(path).replace(f"://{path.conn_id}@", "://", 1)

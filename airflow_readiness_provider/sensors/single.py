@@ -13,14 +13,18 @@ from airflow_readiness_provider.contract.notifications import Alert, Cause
 from airflow_readiness_provider.contract.windows import check_windows
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.models import validated
-from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning, PartitioningLike
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pins import Origin, Pins
+from airflow_readiness_provider.runtime.arguments import Templated
 from airflow_readiness_provider.runtime.notify import Notify
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule
 from airflow_readiness_provider.sensors.base import BaseReadinessSensor, is_templated
 
-PartitioningArgument = Partitioning | Mapping[str, Any] | str | None
+_INHERITED = (
+    *("partitioning", "name", "lookback", "offset", "on_late", "max_age", "min_share"),
+    *("partition", "deadline", "when_none_ended", "on_alert", "deferrable"),
+)
 # At parse time these take the place of templates, so that the other arguments can be checked.
 _STAND_INS: dict[str, Any] = {
     "path": "s3://bucket/{partition}",
@@ -30,25 +34,19 @@ _STAND_INS: dict[str, Any] = {
 
 
 class SingleInputSensor(BaseReadinessSensor):
-    """
-    :param partitioning: of the partitions that a run works on; it may be left out when the DAG runs daily
-    :param name: the input's name in pins and messages; default: from the task's id
-    :param lookback: widens the span into the past
-    :param offset: shifts the window by this many input partitions
-    :param on_late: `fail`; `previous`, back to `max_age`; or `partial`, with at least `min_share` of the window
-    """
+    """The base of the sensors that build one `Dependency` from their own arguments."""
 
     template_fields: Sequence[str] = (*BaseReadinessSensor.template_fields, "lookback", "max_age")
 
     def __init__(
         self,
         *,
-        partitioning: PartitioningArgument = None,
+        partitioning: PartitioningLike | None = None,
         name: str | None = None,
-        lookback: str | timedelta | None = None,
+        lookback: Templated | timedelta | None = None,
         offset: int = 0,
         on_late: OnLate = "fail",
-        max_age: str | timedelta | None = None,
+        max_age: Templated | timedelta | None = None,
         min_share: float | None = None,
         **kwargs: Any,
     ) -> None:
@@ -117,6 +115,11 @@ class SingleInputSensor(BaseReadinessSensor):
         for _, message in check_windows([dependency], partitioning, by_run=self.by_run):
             raise ContractError(f"{self.task_id}: {message}")
         return InputRequirements(partitioning=partitioning, dependencies=(dependency,))
+
+
+def inherited(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The base classes' arguments among a sensor's own. Each sensor repeats them, so that an editor shows them."""
+    return {name: arguments[name] for name in _INHERITED}
 
 
 def daily_partitioning(dag: DAG) -> Partitioning | None:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
@@ -12,7 +12,7 @@ from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.files.ports import Files
 from airflow_readiness_provider.files.source import NoFilesError, find_files
-from airflow_readiness_provider.gates.outside import OutsideResults, Reported, ToolResult
+from airflow_readiness_provider.gates.outside import OutsideResults, Reported, StagedVersion, ToolResult
 from airflow_readiness_provider.messages import may_quote_rows
 from airflow_readiness_provider.models import Spec, validated
 from airflow_readiness_provider.partitioning import paths
@@ -20,6 +20,9 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.sources.files import is_s3, open_files
 
+Parsed = Reported | Mapping[str, object]
+ResultsLike = str | os.PathLike[str] | Parsed | Sequence[Parsed] | Callable[[StagedVersion], Iterable[Parsed]]
+"""A path, `{path, conn_id}`, a file's parsed content, a `Reported`, or a check that is called on the staged rows."""
 MAX_BYTES = 64_000_000
 # After `compile`, `show` or `docs generate`, every test has the status `success`, and none has been judged.
 _DBT_PASSED = {"pass": True, "fail": False, "warn": False}
@@ -35,7 +38,7 @@ class _ResultFiles(Spec):
 
 
 def outside_results(given: Any, partition: Partition, asset: AssetRef, wiring: Wiring) -> OutsideResults:
-    """`given` is a path, `{path, conn_id}`, a file's parsed content, a `Reported`, a callable, or a list of these."""
+    """Read the results that `given` names: a `ResultsLike`, or a list of them."""
     reported: list[Reported] = []
     checks, absent = [], []
     for each in given if isinstance(given, Sequence) and not isinstance(given, str) else [given]:
@@ -71,7 +74,7 @@ def _location(template: str, partition: Partition, asset: AssetRef) -> str:
 
 
 def _usual_conn_id(location: str, asset: AssetRef) -> str | None:
-    """Results on S3 are read through the connection of a store or a ledger on S3."""
+    """The default connection for results on S3: that of a store or a ledger on S3."""
     ledger = asset.store.ledger_address
     return ledger.conn_id if is_s3(ledger.path or "") and is_s3(location) else None
 
@@ -91,7 +94,7 @@ def _read(files: Files, location: str) -> list[Reported]:
 
 
 def _documents(text: str) -> Any:
-    """Spark writes Deequ's results as JSON Lines."""
+    """Parse JSON, or the JSON Lines in which Spark writes Deequ's results."""
     lines = [line for line in text.split("\n") if line.strip()]
     if all(line.startswith("{") and line.rstrip().endswith("}") for line in lines):
         return [json.loads(line) for line in lines]
@@ -115,7 +118,7 @@ def _parse(found: Any, where: str, dbt_args: Any = None) -> Iterator[Reported]:
 
 
 def _dbt(result: Mapping[str, Any], args: Mapping[str, Any]) -> Iterator[Reported]:
-    """A test's id is `test.PROJECT.NAME`, with a hash after it for a generic test."""
+    """The result of one dbt test. Its id is `test.PROJECT.NAME`, with a hash after it for a generic test."""
     match = re.fullmatch(r"(unit_)?test\.[^.]+\.(.+?)(?:\.[0-9a-f]{10})?", str(result["unique_id"]))
     if match is None:
         return
@@ -136,7 +139,7 @@ def _dbt(result: Mapping[str, Any], args: Mapping[str, Any]) -> Iterator[Reporte
 
 
 def _deequ(result: Mapping[str, Any]) -> Iterator[Reported]:
-    """A gate may name a whole check, or one constraint."""
+    """The results in one row from Deequ. A gate may name a whole check, or one constraint."""
     check, constraint = result.get("check"), result.get("constraint")
     status, message = str(result["constraint_status"]), result.get("constraint_message")
     passed = _DEEQU_PASSED.get(status.lower())

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import Field, field_validator, model_validator
 from sqlglot import exp
@@ -24,6 +25,28 @@ from airflow_readiness_provider.sql.database import Database, open_database
 from airflow_readiness_provider.sql.names import table_named
 
 _CLOCK_CHANGE = timedelta(hours=2)
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+class ArrowScan(Protocol):
+    def to_batches(self) -> object: ...
+
+
+class LazyFrame(Protocol):
+    def collect(self) -> object: ...
+
+
+class Relation(Protocol):
+    def to_arrow_reader(self) -> object: ...
+
+
+Frame = ArrowStream | ArrowScan | LazyFrame | Relation
+"""An Arrow table, stream or dataset, a pandas or Polars frame, or a DuckDB relation."""
+SourceLike = str | os.PathLike[str] | Mapping[str, object]
+"""A path, or the keys of a `RowSource`."""
 
 
 class RowSource(Spec):

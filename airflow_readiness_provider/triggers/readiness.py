@@ -18,14 +18,22 @@ from airflow_readiness_provider.triggers.watch import Watch
 
 
 def seconds_to_leave() -> int:
-    """The worker that paused a task can take a heartbeat to leave. Airflow fails a task queued again before then."""
+    """How long the worker that paused a task can take to leave. Airflow fails a task queued again before then."""
     return conf.getint("workers", "min_heartbeat_interval") + 1
 
 
 class ReadinessTrigger(BaseTrigger):
-    """Its arguments are stored with the waiting task and outlive an upgrade, so later releases must accept them.
+    """The trigger that a sensor defers to. It polls the inputs, and wakes the task when the wait is over.
 
-    :param ends_at: an instant, so that a restart of the triggerer does not restart the clock
+    Its arguments are stored with the waiting task and outlive an upgrade, so later releases must accept them.
+
+    >>> needs = {"partitioning": "day", "dependencies": [{"name": "a", "path": "/in/{partition}", "marker": "_OK"}]}
+    >>> trigger = ReadinessTrigger(needs=needs, partitions=["2025-09-13"], ends_at="2025-09-14T12:00Z", poke_interval=9)
+
+    :param needs: the `partitioning` and the `dependencies`, as JSON
+    :param partitions: the keys of the partitions whose inputs are awaited
+    :param ends_at: an ISO 8601 instant, so that a restart of the triggerer does not restart the clock
+    :param poke_interval: the seconds between polls
     :param awaited: what the task last logged as lacking
     """
 
