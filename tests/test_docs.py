@@ -3,6 +3,9 @@
 A page's blocks run in order in one folder that holds the flights example. A `yaml` block whose first line is a comment
 with a file name is written there first. Commands that need a server or an installation stand in blocks without a
 language, and only their flags are checked.
+
+A command in an `sh` block must exit with 0, unless its trailing comment begins with another code, as in `# exits 1`.
+In a pipe, one command must exit with that code and the others with 0.
 """
 
 import re
@@ -23,8 +26,19 @@ from airflow_readiness_provider.cli import load_app
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 SHELLS = ("", "sh")
-# Exit code 1 is a verdict, which several samples are there to show.
-READINESS = f'readiness() {{ {shlex.quote(sys.executable)} -m airflow_readiness_provider.cli "$@" || [ $? = 1 ]; }}'
+# A here-document, or a line with those that continue it.
+COMMAND = re.compile(r".*<<-? *['\"]?(\w+).*\n(?:.*\n)*?\1\n|(?:.*(?:\\|\||&&)\n)*.*\n")
+PRELUDE = f"""
+set -o pipefail
+readiness() {{ {shlex.quote(sys.executable)} -m airflow_readiness_provider.cli "$@"; }}
+expect() {{
+    local line=$1 expected=$2 code failures=
+    for code in "${{@:3}}"; do [ "$code" = 0 ] || failures+=" $code"; done
+    [ "${{failures:- 0}}" = " $expected" ] && return
+    echo "line $line exits${{failures:- 0}}, not $expected" >&2
+    exit 1
+}}
+"""
 each_page = pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )
@@ -34,6 +48,23 @@ def blocks(text, *languages):
     """The first line's number and the text of each fenced block."""
     found = (each for each in FENCE.finditer(text) if each[2] in languages)
     return [(text.count("\n", 0, each.start(3)) + 1, textwrap.dedent(each[3])) for each in found]
+
+
+def checked_commands(text):
+    """Each command of the `sh` blocks, followed by the check of its exit codes."""
+    for first, block in blocks(text, "sh"):
+        for found in COMMAND.finditer(block):
+            line = first + block.count("\n", 0, found.start())
+            head = found[0].partition("\n")[0] if found[1] else found[0]
+            words = list(shlex.shlex(head, posix=True, punctuation_chars=True))
+            if not words:
+                continue
+            assert not {";", "||", "&"} & set(words), f"line {line} hides an exit code. Write one command a line."
+            stated = re.search(r"\s# exits (\d+)\b", head)
+            code = int(stated[1]) if stated else 0
+            # Code 1 is a verdict. Only a sample of a higher one may print an error.
+            errors = "2>&1" if code > 1 else ""
+            yield f'{{ {found[0]}}} {errors}; expect {line} {code} "${{PIPESTATUS[@]}}"'
 
 
 def run_samples(page, folder):
@@ -52,8 +83,8 @@ def run_samples(page, folder):
         script = folder / f"{page.stem}_line_{line}.py"
         script.write_text("\n" * (line - 1) + block)
         runpy.run_path(str(script))
-    if commands := [block for _, block in blocks(text, "sh")]:
-        done = subprocess.run(["bash", "-ec", "\n".join([READINESS, *commands])], capture_output=True, cwd=folder)
+    if commands := list(checked_commands(text)):
+        done = subprocess.run(["bash", "-c", "\n".join([PRELUDE, *commands])], capture_output=True, cwd=folder)
         assert (done.returncode, re.findall(rb"^error: .*", done.stderr, re.MULTILINE)) == (0, []), done.stderr
 
 
@@ -116,3 +147,22 @@ def test_these_checks_catch_mistakes(tmp_path):
     page.write_text("```sh\nreadiness check absent.yaml\n```\n")
     with pytest.raises(AssertionError, match="Cannot read the contract"):
         run_samples(page, tmp_path)
+
+    def run(commands):
+        page.write_text(f"```sh\n{commands}\n```\n")
+        run_samples(page, tmp_path)
+
+    run("false  # exits 1: as it must\n\n# a remark\nfalse |\n  cat  # exits 1\ncat > a <<'END'\nb; c\nEND\ntest -s a")
+    run("readiness check absent.yaml  # exits 2")
+    for commands, complaint in {
+        "true\nfalse\ntrue": "line 3 exits 1, not 0",
+        "true  # exits 1": "exits 0, not 1",
+        "(exit 2)  # exits 1": "exits 2, not 1",
+        "false | cat": "exits 1, not 0",
+        "false | cat && true": "exits 1, not 0",
+        "(exit 3) | false  # exits 1": "exits 3 1, not 1",
+        "false; true": "hides an exit code",
+        "false || true": "hides an exit code",
+    }.items():
+        with pytest.raises(AssertionError, match=complaint):
+            run(commands)
