@@ -15,8 +15,6 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing import publish as publishing
 from airflow_readiness_provider.publishing.publish import Outcome, Request
-from airflow_readiness_provider.readiness import check as readiness
-from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.reports import Report
 from airflow_readiness_provider.schema.rows import FrameRows, Rows
 from airflow_readiness_provider.sources.results import ResultsLike, outside_results
@@ -47,7 +45,7 @@ def check(contract: ContractLike, partition: str | date = "all") -> Report:
     :param partition: its key; `all` is that of an asset without a grain
     """
     context, wanted = _open(contract, partition)
-    return readiness.check(InputRequirements.of(context.contract), wanted, context.adapters, context.now())
+    return context.check_inputs(wanted)
 
 
 def publish(

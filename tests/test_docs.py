@@ -166,3 +166,10 @@ def test_these_checks_catch_mistakes(tmp_path):
     }.items():
         with pytest.raises(AssertionError, match=complaint):
             run(commands)
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    homes = (ROOT / "airflow_readiness_provider", ROOT / "tests/stores")
+    assert named
+    assert [name for name in named if not any((home / name).exists() for home in homes)] == []

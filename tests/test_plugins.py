@@ -116,3 +116,10 @@ def test_a_dependency_still_answers_for_the_keys_of_the_other_types():
     dependency = Dependency(**ORDERS, table=None)
     assert (isinstance(dependency, Dependency), dependency.kind, dependency.table) == (True, "files", None)
     assert not hasattr(dependency, "tabel")
+
+
+def test_a_subclass_of_dependency_still_supplies_its_defaults():
+    class Landed(Dependency):
+        marker: str | None = "_SUCCESS"
+
+    assert Landed(name="x", path="{partition}") == Dependency(name="x", path="{partition}", marker="_SUCCESS")

@@ -27,7 +27,7 @@ _TAGS = ("generation", "etag", "ETag")
 
 @dataclass(frozen=True)
 class ObjectStorageFiles:
-    """`fs` is an fsspec file system. It remembers listings, so each look makes it forget them first."""
+    """Input files on an fsspec file system. That remembers listings, so each call makes it forget them first."""
 
     fs: Any
     copies: Copies = field(default_factory=Copies, compare=False)

@@ -51,6 +51,8 @@ def locate(path: Path) -> Path:
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed YAML file, with the line of each value."""
+
     path: Path
     data: dict[str, Any]
     lines: dict[Place, int]

@@ -85,6 +85,8 @@ _MILD: tuple[Cause, ...] = ("degraded", "warning", "stale", "callback")
 
 
 class Notifications(Spec):
+    """Where a contract's alerts go, and when they escalate."""
+
     severity: Severity = Field("critical", description="Of a blocked or missing partition.")
     channels: tuple[str, ...] = Field((), description="Names that [readiness] channels maps to Airflow notifiers.")
     routes: dict[Severity, tuple[str, ...]] = Field(default_factory=dict, description="Other channels, by severity.")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution, entry_points
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from pydantic import Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
 
@@ -36,6 +36,11 @@ class Typed(Spec):
     conn_id: str | None = Field(None, description="The Airflow connection, for a table or for remote files.")
 
     def __new__(cls, /, **data: Any) -> Self:
+        if not hasattr(cls, "kind") and "group" not in vars(cls):
+            # A subclass that was written for release 0.1 supplies defaults to the class of the type.
+            root = next(each for each in cls.__mro__ if "group" in vars(each))
+            defaults = {name: field.default for name, field in cls.model_fields.items() if not field.is_required()}
+            return cast(Self, root(**defaults | data))
         # The validator reports a type that cannot be chosen.
         with suppress(ValueError):
             if "group" in vars(cls):

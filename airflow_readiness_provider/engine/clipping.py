@@ -17,7 +17,7 @@ def clip_condition(
     columns: Mapping[str, str],
     clip: Clip,
     *,
-    spell: Callable[[str], str],
+    format_name: Callable[[str], str],
     cast: Callable[[str, str], str],
     measure: Callable[[str], Sequence[int]],
 ) -> str:
@@ -31,7 +31,7 @@ def clip_condition(
     if name is None:
         raise InputError(f"Input '{table}' has no time_column '{clip.column}'. {suggest(clip.column, columns)}")
     kind = family(columns[name])
-    rows, timed = measure(f"count(*), count({spell(name)})")
+    rows, timed = measure(f"count(*), count({format_name(name)})")
     if not rows:
         return "true"
     if rows != timed or kind not in TIMES:
@@ -47,7 +47,7 @@ def clip_condition(
     if kind == "date":
         # In the output's calendar, each date goes to exactly one of its days.
         zone = clip.output_timezone or zone
-    column = PartitionColumn.of(exp.var(spell(name)), columns[name], Partitioning(grain="day", timezone=zone))
+    column = PartitionColumn.of(exp.var(format_name(name)), columns[name], Partitioning(grain="day", timezone=zone))
     span = Partition(clip.start, clip.end, "")
     unclear = column.unclear(span)
     if unclear and measure(f"count(case when {unclear.transform(with_engine_cast).sql()} then 1 end)")[0]:

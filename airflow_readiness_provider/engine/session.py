@@ -134,7 +134,7 @@ class Session:
             table,
             self.describe(query),
             clip,
-            spell=quoting.name,
+            format_name=quoting.name,
             cast=lambda value, kind: f"cast({value} as {kind})",
             measure=lambda items: self.connection.execute(f"select {items} from ({query})").fetchall()[0],
         )

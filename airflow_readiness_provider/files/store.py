@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from airflow_readiness_provider.contract.asset import AssetRef
-from airflow_readiness_provider.errors import UnavailableError
 from airflow_readiness_provider.files.ledger import FileDetails, FileLedger, pointer_to
 from airflow_readiness_provider.files.ports import Blobs, Catalog
 from airflow_readiness_provider.ledger.entries import Entry
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FileStore:
-    """DuckDB and pyarrow are imported only when rows are touched, so that reading the ledger stays quick."""
+    """A store of Parquet files. It loads DuckDB and pyarrow only for rows, so that reading the ledger stays quick."""
 
     asset: AssetRef
     blobs: Blobs
@@ -71,12 +70,8 @@ class FileStore:
     def read(self, entry: Entry, *, quarantined: bool = False) -> pyarrow.RecordBatchReader:
         from airflow_readiness_provider.files.workspace import read_files
 
-        files = entry.content and (entry.content.quarantine_files if quarantined else entry.content.files)
-        if not files:
-            raise UnavailableError(
-                f"Version {entry.version} of {entry.partition} has no {'quarantined ' * quarantined}rows."
-            )
-        return read_files(self.blobs.parquet(files))
+        content = entry.stored_content(quarantined)
+        return read_files(self.blobs.parquet(content.quarantine_files if quarantined else content.files))
 
     def versions(self, key: str) -> list[str]:
         return self.blobs.folders(f"data/{key}")

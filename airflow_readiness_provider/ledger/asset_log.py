@@ -107,7 +107,7 @@ def recorded_keys(ledger: Ledger) -> list[str]:
 def partition_named(asset: AssetRef, key: str) -> Partition | None:
     """The partition of a recorded key, even on a day that `days` now rules out. None if it is of another grain."""
     try:
-        return asset.partitioning.model_copy(update={"days": None}).parse(key)
+        return asset.partitioning.every_day.parse(key)
     except PartitionError:
         return None
 

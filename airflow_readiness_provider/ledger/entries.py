@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from pydantic import Field, JsonValue, ValidationError
 
-from airflow_readiness_provider.errors import RECOVER, ConflictError, DamagedLedgerError, FormatError
+from airflow_readiness_provider.errors import RECOVER, ConflictError, DamagedLedgerError, FormatError, UnavailableError
 from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.readiness.pins import Pin, Pins
@@ -136,6 +136,14 @@ class Entry(Change, Logged):
     @property
     def inputs(self) -> Pins:
         return Pins(partition=self.partition, inputs=self.pins)
+
+    def stored_content(self, quarantined: bool) -> Content:
+        """The version's content. Raises UnavailableError unless it has such rows."""
+        if self.content is None or (quarantined and not self.content.quarantined):
+            raise UnavailableError(
+                f"Version {self.version} of {self.partition} has no {'quarantined ' * quarantined}rows."
+            )
+        return self.content
 
     def find_kept(self, version: str | None) -> Kept | None:
         return next((each for each in self.kept if each.version == version), None)

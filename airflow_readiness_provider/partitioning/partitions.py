@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
@@ -116,6 +116,11 @@ class Partitioning(Spec):
             return 60
         return None if self.grain in _NAMED_GRAINS else Duration.parse(self.grain).seconds // 60
 
+    @property
+    def every_day(self) -> Self:
+        """The same grain and zone without `days`, under which a recorded key may no longer exist."""
+        return self.model_copy(update={"days": None})
+
     def local_date(self, partition: Partition) -> date:
         return partition.start.astimezone(self.zone).date()
 
@@ -184,8 +189,7 @@ class Partitioning(Spec):
         """The partitions of `KEY` or of `FIRST..LAST`, both ends included. The ends may be days without one."""
         if ".." not in text:
             return [self.parse(text.strip())]
-        every_day = self.model_copy(update={"days": None})
-        first, last = (every_day.parse(key.strip()) for key in text.split("..", 1))
+        first, last = (self.every_day.parse(key.strip()) for key in text.split("..", 1))
         if first > last:
             raise PartitionError(f"The range '{text}' runs backwards. Write {last}..{first}.")
         if not (found := self.overlapping(first.start, last.end)):

@@ -50,6 +50,7 @@ def contract_schema() -> Schema:
         choice = models["Gate"]["properties"][key]
         _allow(choice, _TEXT | {"pattern": _any_case(choice["anyOf"][0]["enum"])})
     for model in (schema, *models.values()):
+        model["description"] = model.get("description", "").partition("\n\n>>>")[0]
         for key, field in model.get("properties", {}).items():
             if key not in model.get("required", ()):
                 _allow(field, {"type": "null"})

@@ -109,7 +109,7 @@ class Input:
 
 
 class StoredFile(Record):
-    """`path` is relative to the store."""
+    """A file of a version. `path` is relative to the store."""
 
     path: str
     size: int

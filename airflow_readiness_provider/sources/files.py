@@ -11,6 +11,8 @@ _REMOTE_THREADS = 8
 
 
 class FilesDependency(FilesSettings, SourcePlugin):
+    """A dependency on files, which picks their file system by the path."""
+
     kind = "files"
 
     def open(self, wiring: Wiring) -> FileSource:

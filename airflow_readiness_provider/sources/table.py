@@ -7,6 +7,8 @@ from airflow_readiness_provider.sql.settings import TableSettings
 
 
 class TableDependency(TableSettings, SourcePlugin):
+    """A dependency on a table. One behind Trino is pinned by its Iceberg snapshot."""
+
     kind = "table"
 
     def open(self, wiring: Wiring) -> Source:

@@ -27,6 +27,8 @@ _PIECES = r"""'(?:[^']{escape})*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|::\w+|:(?P<
 
 @dataclass(frozen=True)
 class Answer:
+    """The result of a query for evidence."""
+
     names: list[str]
     rows: list[tuple[Any, ...]]
 
@@ -44,7 +46,7 @@ class _Attempt:
 
 
 class Database:
-    """Methods raise AccessError for what waiting cannot mend, and SourceError for the rest. Threads may share it."""
+    """An input's database, which threads may share. Methods raise AccessError, or SourceError if waiting may help."""
 
     def __init__(self, conn_id: str, hook: Any) -> None:
         self.conn_id = conn_id

@@ -19,7 +19,7 @@ MAX_TABLE_BYTES = MAX_BYTES - len("__versions")
 
 @dataclass(frozen=True)
 class TableName:
-    """`place` holds the catalog and the schema, as far as they are given. As text, the name is quoted SQL."""
+    """A table's name, with its catalog and schema in `place` as far as they are given. As text, it is quoted SQL."""
 
     place: tuple[str, ...]
     name: str

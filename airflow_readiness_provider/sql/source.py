@@ -44,6 +44,8 @@ _ROWS = Term("row_count")
 
 
 class SqlSource:
+    """Evidence on a table's partitions, and their rows."""
+
     def __init__(self, dependency: TableSettings, database: Database) -> None:
         self._dependency = dependency
         self._database = database

@@ -17,7 +17,8 @@ from airflow_readiness_provider.assets.staleness import Staleness
 from airflow_readiness_provider.assets.status import Status, resolve, status
 from airflow_readiness_provider.runtime.addresses import TITLE, served_at
 from airflow_readiness_provider.web import views
-from airflow_readiness_provider.web.assets import AssetDep, RightsDep, catalog
+from airflow_readiness_provider.web.access import RightsDep
+from airflow_readiness_provider.web.assets import AssetDep, catalog
 
 _FILES = {each.name: each for each in pathlib.Path(__file__).with_name("static").iterdir()}
 _HEADERS = {

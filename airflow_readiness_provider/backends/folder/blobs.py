@@ -16,7 +16,7 @@ from airflow_readiness_provider.schema.rows import FileRows, RowFile, StoredFile
 
 @dataclass(frozen=True)
 class Folder:
-    """Needs a file system with hard links and atomic renames."""
+    """The files of a store in a local folder, whose file system must have hard links and atomic renames."""
 
     root: Path
 

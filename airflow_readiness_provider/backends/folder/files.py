@@ -14,6 +14,8 @@ from airflow_readiness_provider.schema.rows import FileRows, RowFile
 
 
 class LocalFiles:
+    """Input files on a local disk."""
+
     def stat(self, path: str) -> DataFile | None:
         with _errors(), suppress(FileNotFoundError, NotADirectoryError):
             status = os.stat(path)

@@ -21,7 +21,7 @@ from airflow_readiness_provider.sql.names import stored_name
 from airflow_readiness_provider.sql.store.downloading import DownloadingStore
 from airflow_readiness_provider.sql.store.targets import shown_columns
 from airflow_readiness_provider.sql.store.texts import in_statements, loadable
-from airflow_readiness_provider.sql.store.versions import Part, rows_in, stored
+from airflow_readiness_provider.sql.store.versions import Part, stored
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, reraise_as
 
 _KEY = "_readiness_partition"
@@ -90,7 +90,7 @@ class MySqlStore(DownloadingStore):
     def sync_readers(self, key: str) -> None:
         """Only a person can part the readers from the ledger, as by dropping the table or deleting from it."""
         live = PartitionLog(self.ledger, self.asset.id, key).live()
-        if live is None or self._rows_shown(self._database, key) == rows_in(live):
+        if live is None or self._rows_shown(self._database, key) == live.rows:
             return
         with reraise_as(StoreError, f"Cannot restore {self.name.plain}", InputError):
             columns = self._prepare(live)

@@ -39,7 +39,7 @@ class BusyError(StoreError):
 
 
 class Database:
-    """It connects when first used, and again after a lost connection. A text of several statements is atomic."""
+    """A session that connects when first used, and after a lost connection. A text of several statements is atomic."""
 
     def __init__(self, conn_id: str, connect: Callable[[], Connection], timezone: str) -> None:
         self._conn_id, self._connect, self._timezone = conn_id, connect, timezone

@@ -19,7 +19,7 @@ from airflow_readiness_provider.ledger.ports import Guard, unguarded
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.quoting import literal
 from airflow_readiness_provider.sql.names import MAX_BYTES, TableName
-from airflow_readiness_provider.sql.store.versions import columns_of, rows_in
+from airflow_readiness_provider.sql.store.versions import columns_of
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, reraise_as
 
 _NO_ROWS = "(select ''::text as log, ''::text as partition, 0 as number, {} as entry where false)"
@@ -149,7 +149,7 @@ class Logs:
         texts = ", ".join(map(literal, (live.partition, live.version or "", live.at.isoformat())))
         return (
             f"insert into {self._current} values ({texts}, {live.number}, {live.degraded}, "
-            f"{rows_in(live)}) on conflict (partition) do update set (version, published_at, entry, degraded, rows) = "
+            f"{live.rows}) on conflict (partition) do update set (version, published_at, entry, degraded, rows) = "
             "(excluded.version, excluded.published_at, excluded.entry, excluded.degraded, excluded.rows)"
         )
 
@@ -320,7 +320,7 @@ class PostgresLedger(Logs):
         as_seen = self._same_view()
         ready = readers.is_ready(database, live)
         self._versions.take_in(live, readers.filtered_columns(live))
-        if not readers.copies_rows or rows_in(live) <= MANY_ROWS:
+        if not readers.copies_rows or live.rows <= MANY_ROWS:
             if not ready:
                 change(database, self.name, change_and_commit, guard)
                 return

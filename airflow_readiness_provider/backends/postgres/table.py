@@ -18,7 +18,7 @@ from airflow_readiness_provider.quoting import literal
 from airflow_readiness_provider.schema.types import Columns, family, find
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.targets import Target, shown_columns
-from airflow_readiness_provider.sql.store.versions import Versions, rows_in
+from airflow_readiness_provider.sql.store.versions import Versions
 from airflow_readiness_provider.sql.store.warehouse import reraise_as
 
 _ADVICE = (
@@ -67,7 +67,7 @@ class RealTable:
             database.execute(f"create index on {self.name} ({quoting.name(key)})")
 
     def swap(self, database: Database, entry: Entry) -> list[str]:
-        columns, partition = self._columns(database), self._partition(entry)
+        columns, partition = self._columns(database), self.asset.partitioning.every_day.parse(entry.partition)
         self._check_replaceable(database, columns, partition)
         computed = database.execute(
             f"select attname from pg_attribute where attrelid = {oid(self.name)} and attgenerated <> ''"
@@ -75,16 +75,12 @@ class RealTable:
         target = Target(self.name, {n: kind for n, kind in columns.items() if (n,) not in computed}, to_duckdb)
         target.check_takes(self.versions, entry)
         values, insert = target.values(entry), None
-        if rows_in(entry):
+        if entry.rows:
             insert = (
                 f"insert into {self.name} ({', '.join(values)}) overriding system value "
                 f"select {', '.join(values.values())} from {self.versions.of(entry).named()}"
             )
-        return [Replacement(self.name, self._key(columns), partition, insert, rows_in(entry)).statement()]
-
-    def _partition(self, entry: Entry) -> Partition:
-        """A live partition may lie on a day that the asset no longer has."""
-        return self.asset.partitioning.model_copy(update={"days": None}).parse(entry.partition)
+        return [Replacement(self.name, self._key(columns), partition, insert, entry.rows).statement()]
 
     def _check_replaceable(self, database: Database, columns: Columns, partition: Partition) -> None:
         """Raise ContractError if deleting the partition's rows could leave some of them, or take others along."""

@@ -23,7 +23,7 @@ from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.schema.types import Columns
 from airflow_readiness_provider.sql.names import TableName
-from airflow_readiness_provider.sql.store.versions import Versions, rows_in, stored
+from airflow_readiness_provider.sql.store.versions import Versions, stored
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, reraise_as
 
 # With fewer rows than this, no plan is slow enough to be worth new statistics.
@@ -105,7 +105,7 @@ class PostgresVersions(Versions):
                 f"lock table {apart}; insert into {self.table} (_partition, {', '.join(names)}) "
                 f"select {values} from {apart}; drop table {apart}"
             )
-        self.refresh_statistics(entry.partition, entry.version or "", rows_in(entry))
+        self.refresh_statistics(entry.partition, entry.version or "", entry.rows)
 
     def _create(self, database: Database, dated: bool) -> None:
         if not exists(database, self.table):

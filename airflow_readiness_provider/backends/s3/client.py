@@ -11,6 +11,8 @@ CONNECTIONS = 32
 
 @dataclass(frozen=True)
 class Aws:
+    """The credentials and clients of one connection, for inputs, stores and Glue alike."""
+
     conn_id: str | None
 
     @cached_property

@@ -28,6 +28,8 @@ _MAX_FOOTER = 256 * 1024 * 1024
 
 @dataclass(frozen=True)
 class S3Files:
+    """Input files on S3."""
+
     client: Any
     arrow_filesystem: Callable[[], Any]
     copies: Copies = field(default_factory=Copies, compare=False)
@@ -100,7 +102,7 @@ class S3Files:
 
 @dataclass(frozen=True)
 class AsyncS3Files:
-    """Each method makes one request, whose answer is small."""
+    """Input files on S3 for the triggerer. Each method makes one request, whose answer is small."""
 
     client: Any
 

@@ -63,7 +63,7 @@ Table = dict[str, Any]
 
 @dataclass(frozen=True)
 class GlueCatalog:
-    """Creates the table if there is none, and adds the columns that a version brings."""
+    """The Glue table of a store. It is created if there is none, and gets the columns that a version brings."""
 
     asset: AssetRef
     database: str

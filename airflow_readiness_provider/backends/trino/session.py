@@ -37,6 +37,8 @@ class LostRaceError(StoreError):
 
 
 class Trino:
+    """A session that connects when first used."""
+
     def __init__(self, conn_id: str, connect: Callable[[], Any], timezone: str) -> None:
         self._conn_id, self._connect, self.timezone = conn_id, connect, timezone
         self._connection: Any = None

@@ -8,7 +8,7 @@ from sqlglot import exp
 from airflow_readiness_provider.contract.windows import InputPartition
 from airflow_readiness_provider.errors import AccessError, InputChangedError, SourceError
 from airflow_readiness_provider.models import digest
-from airflow_readiness_provider.readiness.evidence import Data, Evidence, Fault
+from airflow_readiness_provider.readiness.evidence import Evidence, Fault
 from airflow_readiness_provider.readiness.pins import Snapshot
 from airflow_readiness_provider.schema.rows import TableRows
 from airflow_readiness_provider.sql.database import Database
@@ -46,7 +46,7 @@ class IcebergSource(SqlSource):
         try:
             latest = self._ask_metadata("refs", "name = 'main'")
         except SourceError as error:
-            return [Evidence(Fault(str(error)), Data(None))] * len(wanted)
+            return [Evidence.of_fault(error)] * len(wanted)
         except AccessError as error:
             if "PERMISSION_DENIED" in str(error):
                 raise

@@ -13,7 +13,8 @@ from airflow_readiness_provider.contract.catalog import Catalog
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.governance.drill import DrillReport, drill
 from airflow_readiness_provider.governance.incident import incident, incident_markdown
-from airflow_readiness_provider.governance.rules import audit, replay, rule_history
+from airflow_readiness_provider.governance.replay import replay
+from airflow_readiness_provider.governance.rules import audit, rule_history
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 

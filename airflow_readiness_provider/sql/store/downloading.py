@@ -23,7 +23,7 @@ from airflow_readiness_provider.schema.rows import Content, FileRows, Input, Row
 from airflow_readiness_provider.schema.types import storable
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.texts import text_schema, typed_items
-from airflow_readiness_provider.sql.store.versions import Part, check_stored, rows_in
+from airflow_readiness_provider.sql.store.versions import Part
 
 
 class DownloadingStore(ABC):
@@ -59,11 +59,11 @@ class DownloadingStore(ABC):
         for entry in entries:
             self.check_whole(entry)
         # An empty version may lack the columns that its neighbours have.
-        parts = [Part.of(each) for each in entries if rows_in(each)] or [Part.of(entries[-1])]
+        parts = [Part.of(each) for each in entries if each.rows] or [Part.of(entries[-1])]
         return TableRows("", exp.select("*").from_(str(self.name), dialect="duckdb"), lambda: self._read(parts))
 
     def read(self, entry: Entry, *, quarantined: bool = False) -> pa.RecordBatchReader:
-        check_stored(entry, quarantined)
+        entry.stored_content(quarantined)
         return self._read([Part.of(entry, quarantined)])
 
     def download(self, session: Session, part: Part) -> RowFile:

@@ -17,13 +17,13 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import Input
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.texts import typed
-from airflow_readiness_provider.sql.store.versions import Part, Versions, check_stored, rows_in
+from airflow_readiness_provider.sql.store.versions import Part, Versions
 from airflow_readiness_provider.sql.store.warehouse import Relation, VersionRows, Warehouse, reraise_as
 from airflow_readiness_provider.sql.store.workspace import Tables, TableWorkspace
 
 
 class VersionStore:
-    """`connect` gives further sessions like `own`. DuckDB is imported only when rows are touched."""
+    """The base of a store whose database runs the gates. `connect` gives further sessions like `own`."""
 
     def __init__(self, asset: AssetRef, name: TableName, own: Warehouse, connect: Callable[[], Warehouse]) -> None:
         self._asset, self._name, self._connect = asset, name, connect
@@ -60,14 +60,14 @@ class VersionStore:
         relation = self._versions.union(entries)
 
         def recount(count: int) -> None:
-            if count != sum(map(rows_in, entries)):
+            if count != sum(each.rows for each in entries):
                 raise StoreError(f"A version in {self._versions.table.plain} was removed as it was read. Run again.")
 
         query = exp.select("*").from_(exp.Var(this=relation.named()))
         return VersionRows(self._asset.store.conn_id or "", query, lambda: self._stream(relation, recount), relation)
 
     def read(self, entry: Entry, *, quarantined: bool = False) -> pyarrow.RecordBatchReader:
-        check_stored(entry, quarantined)
+        entry.stored_content(quarantined)
         versions = self._versions
         versions.check_whole([entry], quarantined)
         recount = partial(Part.of(entry, quarantined).check_count, table=versions.table)

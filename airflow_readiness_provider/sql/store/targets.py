@@ -20,13 +20,13 @@ from airflow_readiness_provider.schema.types import (
 )
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.conversions import changes_in
-from airflow_readiness_provider.sql.store.versions import Versions, columns_of, rows_in
+from airflow_readiness_provider.sql.store.versions import Versions, columns_of
 
 
 def shown_columns(asset: AssetRef, entry: Entry) -> dict[str, str]:
     """The types in which readers first see a version's columns: as declared, or else as staged and with room."""
     declared, columns = asset.declared_types, dict(columns_of(entry))
-    if not rows_in(entry):
+    if not entry.rows:
         # Without a value, the type of a column is a guess, which must not bind the versions that follow.
         known = {*declared, asset.partition_column.lower()}
         columns = {name: kind for name, kind in columns.items() if name.lower() in known} or columns
@@ -42,7 +42,7 @@ def _shown(kind: str, declared: str | None) -> str:
 
 @dataclass(frozen=True)
 class Target:
-    """`columns` has the engine's own types, and `to_duckdb` translates one."""
+    """A real table that readers query. `columns` has the engine's own types, and `to_duckdb` translates one."""
 
     table: TableName
     columns: Mapping[str, str]
@@ -57,7 +57,7 @@ class Target:
     def check_takes(self, versions: Versions, entry: Entry) -> None:
         """Raise InputError if a value would not come back from its column as it went in."""
         rows, warehouse = versions.of(entry), versions.warehouse
-        if not rows_in(entry):
+        if not entry.rows:
             return
         for name, kind in rows.columns.items():
             own = self.columns.get(find(name, self.columns) or "")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from airflow_readiness_provider import quoting
-from airflow_readiness_provider.errors import LostRowsError, StoreError, UnavailableError
+from airflow_readiness_provider.errors import LostRowsError, StoreError
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.schema.rows import FAILED_GATES, PASSED, QUARANTINE, ROWS
 from airflow_readiness_provider.schema.types import Columns, family, find, nearest_type
@@ -25,10 +25,6 @@ def columns_of(entry: Entry) -> Columns:
     return entry.content.columns if entry.content else {}
 
 
-def rows_in(entry: Entry, quarantined: bool = False) -> int:
-    return 0 if entry.content is None else entry.content.quarantined if quarantined else entry.content.rows
-
-
 @dataclass(frozen=True)
 class Part:
     """The rows that a version serves, or those that it set aside."""
@@ -41,9 +37,11 @@ class Part:
 
     @classmethod
     def of(cls, entry: Entry, quarantined: bool = False) -> Self:
-        columns = {**columns_of(entry), FAILED_GATES: "VARCHAR"} if quarantined else columns_of(entry)
-        name = QUARANTINE if quarantined else PASSED if rows_in(entry, quarantined=True) else ROWS
-        return cls(entry.partition, entry.version or "", name, columns, rows_in(entry, quarantined))
+        key, version, columns = entry.partition, entry.version or "", columns_of(entry)
+        aside = entry.content.quarantined if entry.content else 0
+        if quarantined:
+            return cls(key, version, QUARANTINE, {**columns, FAILED_GATES: "VARCHAR"}, aside)
+        return cls(key, version, PASSED if aside else ROWS, columns, entry.rows)
 
     def check_count(self, count: int, table: TableName) -> None:
         if count != self.rows:
@@ -87,7 +85,7 @@ class Versions:
     def union(self, entries: Sequence[Entry]) -> Relation:
         """The versions as one table, with columns matched by name. Raises InputError if a value would change in it."""
         # An empty version may lack the columns that its neighbours have.
-        entries = [each for each in entries if rows_in(each)] or entries[-1:]
+        entries = [each for each in entries if each.rows] or entries[-1:]
         scans = self._scans(entries)
         with reraise_as(StoreError, f"Cannot read {self.table.plain}"):
             columns = united(self.warehouse, self.table.plain, scans)
@@ -173,11 +171,3 @@ def _any_of(entries: Sequence[Entry], quarantined: bool) -> str:
     return " or ".join(
         f"({_holding(each.partition, each.version or '', Part.of(each, quarantined).name)})" for each in entries
     )
-
-
-def check_stored(entry: Entry, quarantined: bool) -> None:
-    """Raise UnavailableError unless the entry describes such rows."""
-    if entry.content is None or (quarantined and not entry.content.quarantined):
-        raise UnavailableError(
-            f"Version {entry.version} of {entry.partition} has no {'quarantined ' * quarantined}rows."
-        )

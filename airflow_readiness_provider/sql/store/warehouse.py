@@ -22,7 +22,7 @@ class NoTableError(QueryError):
 
 @dataclass(frozen=True)
 class Result:
-    """`count` is the number of rows written, and `types` are the engine's own."""
+    """A statement's result. `count` is the number of rows written, and `types` are the engine's own."""
 
     rows: Sequence[Sequence[Any]] = ()
     count: int = 0
@@ -43,7 +43,7 @@ class Relation:
 
 
 class Warehouse(Protocol):
-    """One session. Methods raise QueryError if the statement is at fault, else AccessError or StoreError."""
+    """A database session. Methods raise QueryError if the statement is at fault, else AccessError or StoreError."""
 
     @property
     def translator(self) -> Translator: ...

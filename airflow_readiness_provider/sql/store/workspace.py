@@ -38,7 +38,7 @@ from airflow_readiness_provider.sql.store.warehouse import Relation, VersionRows
 
 
 class Tables:
-    """A query runs in the database if any of its tables is there, and else in DuckDB.
+    """The tables that SQL can name. A query runs in the database if any of its tables is there, and else in DuckDB.
 
     DuckDB also binds each query against empty tables first. So the names and types of a result, and what counts as
     a mistake, are the same on every store.
@@ -120,7 +120,7 @@ class Tables:
             table,
             rows.columns,
             clip,
-            spell=lambda name: f"c{list(rows.columns).index(name)}",
+            format_name=lambda name: f"c{list(rows.columns).index(name)}",
             cast=self._warehouse.translator.cast,
             measure=lambda items: self._warehouse.execute(f"select {items} from {rows.named()}").rows[0],
         )
@@ -163,6 +163,8 @@ def _as_duckdb_gives(value: Any, kind: str, zone: tzinfo) -> Any:
 
 
 class TableWorkspace:
+    """Builds one version in the table of versions, and lets the gates read exactly those rows."""
+
     def __init__(
         self, asset: AssetRef, partition: Partition, versions: Versions, session: Session, tables: Tables
     ) -> None:
