@@ -11,8 +11,9 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from airflow_readiness_provider import Contract, Dependency
-from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider import Contract, Dependency, publish
+from airflow_readiness_provider.errors import ContractError, InputChangedError
+from airflow_readiness_provider.sql import reading
 from tests.support.project import DAY, ORDERS, orders
 from tests.test_docs import ROOT, blocks
 
@@ -26,6 +27,15 @@ needs = InputRequirements.of(Contract.load("signed.yaml")).model_dump(mode="json
 trigger = ReadinessTrigger(needs=needs, partitions=["{DAY}"], ends_at="2999-01-01T00:00Z", poke_interval=0.01)
 stored = json.loads(json.dumps(trigger.serialize()[1]))
 assert asyncio.run(anext(ReadinessTrigger(**stored).run())).payload["ready"]
+"""
+BROKEN = """
+import pytest
+from airflow_readiness_provider import Contract, ReadinessError
+from airflow_readiness_provider.scaffold.schema import contract_schema
+
+with pytest.raises(ReadinessError, match="signed.yaml:.*MESSAGE"):
+    Contract.load("signed.yaml")
+assert "path" in contract_schema()["$defs"]["Dependency"]["properties"]
 """
 
 
@@ -123,3 +133,27 @@ def test_a_subclass_of_dependency_still_supplies_its_defaults():
         marker: str | None = "_SUCCESS"
 
     assert Landed(name="x", path="{partition}") == Dependency(name="x", path="{partition}", marker="_SUCCESS")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("def (", "cannot be loaded"),
+        ("del Signoff", "cannot be loaded"),
+        ("Signoff.kind = 'other'", "with that `kind`"),
+    ],
+)
+def test_a_broken_plug_in_is_named_and_spares_the_other_types(python, project, damage, message):
+    with (project.root / "acme_readiness.py").open("a") as file:
+        file.write(damage)
+    python("-c", BROKEN.replace("MESSAGE", message))
+
+
+def test_an_input_that_delivers_fewer_rows_than_were_proven_is_not_published(project, shop, monkeypatch):
+    shop.run("create table t (id int)")
+    shop.run("insert into t values (1), (2)")
+    table = {"conn_id": "shop", "table": "t", "condition": "row_count > 1", "partitioning": "none"}
+    contract, read_all = project.contract(dependencies=[{"name": "t", **table}]), reading._reader
+    monkeypatch.setattr(reading, "_reader", lambda *given: read_all(*given).read_all().slice(1).to_reader())
+    with pytest.raises(InputChangedError, match="proven with 2 rows, and 1 were read"):
+        publish(contract, DAY)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, overlo
 from pydantic import Field, SerializationInfo, model_serializer, model_validator
 
 from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.contract.templates import jinja_in, not_filled_in
 from airflow_readiness_provider.contract.types import Typed
 from airflow_readiness_provider.models import Spec, mistake
 from airflow_readiness_provider.partitioning.durations import Duration
@@ -36,6 +37,8 @@ class Dependency(Typed):
       `version_column`, `query_timeout`.
     - `runs`: `external_dag_id` and `external_schedule`; `external_timezone`, `external_intervals`, `external_task_ids`,
       `external_task_group_id`, `allowed_states`, `failed_states`, `skipped_states`, `fail_fast`.
+
+    All take `partitioning`, `lookback`, `offset`, `time_column`, `overlap`, `freshness`, `reference` and `on_late`.
 
     >>> orders = Dependency(name="orders", path="landing/orders/dt={partition}", marker="_SUCCESS")
     """
@@ -161,7 +164,9 @@ class Dependency(Typed):
 
     def stray_templates(self) -> Iterator[tuple[str, str]]:
         """The key and the fix for each template in its texts. A sensor would fill one in, but a contract does not."""
-        return iter(())
+        for key, value in self:
+            if self.type and isinstance(value, str) and (template := jinja_in(value)):
+                yield key, not_filled_in(template, "the value itself")
 
     def check_fits(self, output: Partitioning, *, by_run: bool = False) -> None:
         """Raise ValueError if this input cannot feed an asset that is partitioned by `output`.

@@ -24,11 +24,11 @@ class StoreSettings(Typed):
 
     @classmethod
     def infer_type(cls, data: Mapping[str, Any]) -> str:
-        if bool(data.get("path")) == bool(data.get("table")):
+        if (data.get("path") is None) == (data.get("table") is None):
             raise mistake("give a folder, an s3:// prefix, or {conn_id, table}.")
-        if data.get("path"):
+        if data.get("table") is None:
             return "s3" if str(data["path"]).startswith("s3://") else "folder"
-        return "iceberg" if data.get("ledger") else "postgres"
+        return "postgres" if data.get("ledger") is None else "iceberg"
 
     @property
     def ledger_address(self) -> Address:

@@ -57,13 +57,17 @@ class Typed(Spec):
         """The settings class of a type."""
         try:
             found = _load(cls.group, name)
-        except ImportError as error:
-            raise mistake(f"the type '{name}' cannot be loaded ({error}). Install what it needs.", "type") from None
+        except Exception as error:
+            raise mistake(
+                f"the type '{name}' cannot be loaded ({error!r}). Repair or install its package.", "type"
+            ) from None
         if found is None:
             hint = suggest(name, entry_points(group=cls.group).names)
             raise mistake(f"no installed package has the type '{name}'. {hint}", "type")
         if getattr(found, "kind", None) != name or not issubclass(found, Typed) or found.group != cls.group:
             raise mistake(f"the entry point '{name}' in {cls.group} must name a plug-in with that `kind`.", "type")
+        if lacking := sorted(found.__abstractmethods__):
+            raise mistake(f"the plug-in for the type '{name}' lacks the method '{lacking[0]}'.", "type")
         return found
 
     @classmethod
@@ -87,7 +91,7 @@ class Typed(Spec):
         # Release 0.1 had one class for all types, and stored the other types' keys as nulls.
         foreign = [key for key in cls._built_in_keys() if key in data and key not in cls.model_fields]
         for key in foreign:
-            if data[key]:
+            if data[key] is not None:
                 raise mistake(f"'{key}' has no meaning for the type '{cls.kind}'. Remove it.", key)
         own = {key: value for key, value in data.items() if key not in foreign}
         # A type that can be inferred is not stored, so that a triggerer of release 0.1 can still read it.

@@ -14,7 +14,7 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.engine.clipping import clip_condition
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.engine.shortcuts import Footers, ParquetShortcuts
-from airflow_readiness_provider.errors import InputError, QueryError, StoreError
+from airflow_readiness_provider.errors import InputChangedError, InputError, QueryError, StoreError
 from airflow_readiness_provider.expressions.syntax import parse_sql
 from airflow_readiness_provider.expressions.terms import Measured, Term
 from airflow_readiness_provider.formats.conversions import refusal_in
@@ -87,8 +87,8 @@ class Session:
             self.connection.interrupt()
             self.connection.close()
 
-    def define(self, table: str, rows: Rows, clip: Clip | None = None) -> None:
-        """Make `rows` a table that can be read more than once."""
+    def define(self, table: str, rows: Rows, clip: Clip | None = None, proven: int | None = None) -> None:
+        """Make `rows` a table that can be read more than once. A stream must have the `proven` number of rows."""
         query = self.query(rows, table)
         self._columns[table.lower()] = {}
         self.files.pop(table.lower(), None)
@@ -97,6 +97,11 @@ class Session:
         with reading(f"input '{table}'"):
             if not isinstance(rows, FileRows):
                 self.connection.execute(f"create table {(copy := quoting.new_name())} as {query}")
+                if proven not in (None, count := self.connection.fetchall()[0][0]):
+                    raise InputChangedError(
+                        f"Input '{table}' was proven with {proven:,} rows, and {count:,} were read. Clear the sensor, "
+                        "and check that nothing limits or hides the rows of its connection."
+                    )
                 query = f"from {copy}"
             elif clip is None:
                 self.files[table.lower()] = rows
@@ -146,7 +151,7 @@ class Session:
     def columns(self, table: str) -> Mapping[str, str]:
         if table.lower() not in self._columns:
             pinned = self._inputs[table.lower()]
-            self.define(pinned.name, pinned.rows, pinned.clip)
+            self.define(pinned.name, pinned.rows, pinned.clip, pinned.proven)
         return self._columns[table.lower()]
 
     def _open_tables(self, query: exp.Expr, error: type[Exception]) -> None:

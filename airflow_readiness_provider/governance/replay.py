@@ -88,6 +88,9 @@ def _replay(context: AssetContext, partition: Partition, entry: Entry, content: 
     left_out += [
         name for name, each in old.items() if name == DRIFT or (each.source and each.warns and name not in gates)
     ]
+    # The rows that a gate set aside are no longer among those that it judges.
+    aside = {name for name, each in old.items() if each.action == "quarantine"}
+    left_out += [each.name for each in results if each.name in aside and not each.failed]
     new = {each.name: each for each in results} | {name: old[name] for name in left_out if name in old}
     before, after = _standing(old.values()), _standing(new.values())
     changes = (_change(name, old.get(name), new.get(name)) for name in {**old, **new})

@@ -139,6 +139,13 @@ class ChecksPublish(Protocol):
 
 
 @runtime_checkable
+class ChecksVersion(Protocol):
+    """A store whose `commit` may refuse a version's columns, which `promote` has to know before its first swap."""
+
+    def check_version(self, entry: Entry) -> object: ...
+
+
+@runtime_checkable
 class Cancels(Protocol):
     """A store whose queries would outlive a killed task."""
 

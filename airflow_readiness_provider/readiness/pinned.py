@@ -102,7 +102,9 @@ def _open(pinned: PinnedInput, sources: Sources, zone: str) -> Input:
     clip = None
     if dependency.time_column:
         clip = Clip(dependency.time_column, *window.span, window.partitioning.timezone, zone)
-    return Input(dependency.name, sources.source(dependency).rows(pinned.located), clip, dependency.reference)
+    counts = [each.rows for each in pinned.pin.snapshots]
+    proven = None if None in counts else sum(filter(None, counts))
+    return Input(dependency.name, sources.source(dependency).rows(pinned.located), clip, dependency.reference, proven)
 
 
 def verify_pins(needs: InputRequirements, pins: Pins, sources: Sources) -> None:

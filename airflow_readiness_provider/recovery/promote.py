@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from airflow_readiness_provider.assets.context import AssetContext
-from airflow_readiness_provider.errors import StoreError
+from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.ledger.asset_state import AssetState, apply_waivers
 from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.ledger.ports import ChecksVersion
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing.commit import catch_up_readers, make_live
@@ -117,7 +118,9 @@ def _refusal(context: AssetContext, state: AssetState, step: _Step, candidate: E
         return f"It is degraded ({candidate.inputs.describe_loss()}), unlike the live version. Rebuild or force it."
     try:
         context.store.check_whole(candidate)
-    except StoreError as error:
+        if isinstance(context.store, ChecksVersion):
+            context.store.check_version(candidate)
+    except (StoreError, InputError) as error:
         return str(error)
     return None
 

@@ -65,7 +65,10 @@ def _add_types(base: type[Typed], models: Schema) -> None:
     keys["type"]["anyOf"][0] = _TEXT | {"pattern": _any_case(names)}
     # The built-in types come first, so that their keys keep their descriptions.
     for name in dict.fromkeys([*base.keys_of_built_in, *names]):
-        own = base.registered(name).model_json_schema(schema_generator=_Generator)
+        try:
+            own = base.registered(name).model_json_schema(schema_generator=_Generator)
+        except ValueError:
+            continue  # A contract that names a broken plug-in is told so when it loads.
         for model, definition in own.get("$defs", {}).items():
             models.setdefault(model, definition)
         for key, field in own["properties"].items():

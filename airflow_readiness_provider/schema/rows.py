@@ -100,12 +100,13 @@ class Clip:
 
 @dataclass(frozen=True)
 class Input:
-    """A pinned input as a table. A `reference` is visible to gates only."""
+    """A pinned input as a table. A `reference` is visible to gates only. `proven` is its row count, if known."""
 
     name: str
     rows: StoredRows
     clip: Clip | None = None
     reference: bool = False
+    proven: int | None = None
 
 
 class StoredFile(Record):

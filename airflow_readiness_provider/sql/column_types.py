@@ -67,6 +67,8 @@ def fetched(name: str, declared: str, table: str, dialect: str) -> exp.Expr:
     value = exp.column(name, quoted=True).sql(dialect)
     if dialect == "trino":
         value = in_microseconds(value, declared, f"Column '{name}' of {table}")
+    elif dialect == "mysql":
+        value = _for_mysql_drivers(value, declared)
     else:
         value = _for_postgres_drivers(value, declared)
     return exp.alias_(exp.Var(this=value), name, quoted=True)
@@ -94,6 +96,13 @@ def _for_postgres_drivers(value: str, declared: str) -> str:
     if arrow_type(declared) == pa.list_(pa.string()) and declared != "inet[]":
         return f"cast({value} as text[])"
     return value
+
+
+def _for_mysql_drivers(value: str, declared: str) -> str:
+    """They get six digits of a FLOAT, make NULL of a date such as 2020-05-00, and take a TIME for a duration."""
+    if declared.startswith("float"):
+        return f"({value} + 0e0)"
+    return f"cast({value} as char)" if declared.startswith(("date", "time")) else value
 
 
 def arrow_type(declared: str) -> pa.DataType | None:

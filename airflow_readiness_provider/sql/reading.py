@@ -18,6 +18,8 @@ from airflow_readiness_provider.sql.column_types import arrow_type, declared_typ
 from airflow_readiness_provider.sql.database import Database
 
 BATCH_ROWS = 20_000
+# A server may be set to cut every result short, without a word.
+MYSQL_ALL_ROWS = "sql_select_limit = 18446744073709551615"
 _CATALOG_SECONDS = 60
 
 NAIVE_DIALECTS = ("mysql", "sqlite")
@@ -57,7 +59,7 @@ def _reader(database: Database, query: exp.Query) -> pa.RecordBatchReader:
     resolved = query.copy()
     for column in list(resolved.find_all(exp.Column)):
         column.replace(column_in(declared, column.name, table.name))
-    if database.dialect in ("postgres", "trino"):
+    if database.dialect in ("postgres", "trino", "mysql"):
         items = (fetched(name, kind, table.name, database.dialect) for name, kind in declared.items())
         resolved = resolved.select(*items, append=False)
     chunks = _chunks(database, to_dialect(resolved, database.dialect))
@@ -84,6 +86,8 @@ def _chunks(database: Database, sql: str) -> Iterator[list[Any]]:
 def _fetched(database: Database, sql: str) -> Generator[list[Any]]:
     with closing(database.connect()) as connection:
         cursor = streaming_cursor(connection, database.dialect)
+        if database.dialect == "mysql":
+            cursor.execute(f"set {MYSQL_ALL_ROWS}")
         cursor.execute(sql)
         while rows := cursor.fetchmany(BATCH_ROWS):
             yield [tuple(row.values()) for row in rows] if isinstance(rows[0], Mapping) else rows

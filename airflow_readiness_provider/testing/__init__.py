@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite(__name__)
+pytest.register_assert_rewrite(*(f"{__name__}.{each}" for each in ("behaviour", "faults", "project", "scenarios")))
 
 from airflow_readiness_provider.testing.behaviour import StoreSuite  # noqa: E402
 from airflow_readiness_provider.testing.faults import Call  # noqa: E402

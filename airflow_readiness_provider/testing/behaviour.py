@@ -2,13 +2,14 @@
 
 import csv
 import io
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 import pytest
 
-from airflow_readiness_provider.api import publish, status
+from airflow_readiness_provider.api import publish, read, status
 from airflow_readiness_provider.errors import ConflictError, InputChangedError, StoreError
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.ports import Guard
@@ -118,6 +119,15 @@ class StoreSuite(Fixtures):
         assert (outcome.status, [each.name for each in outcome.checks if each.failed]) == ("published", [])
         assert asset.publish([{"id": 2, "note": "late", "paid": date(2025, 9, 14)}], NEXT_DAY).status == "published"
         assert (asset.ids(), asset.ids(NEXT_DAY)) == ([1], [2])
+
+    def test_plain_values_read_back_exactly_for_both_kinds_of_reader(self, stored_asset: MakeAsset) -> None:
+        asset, moment = stored_asset(), datetime(2025, 9, 13, 23, 59, 59, 999_999)
+        row = {"id": 2**63 - 1, "real": 0.1 + 0.2, "exact": Decimal("12345678901234567890.123456789"), "at": moment}
+        row |= {"text": "'ä\\😀\" %s " * 100, "empty": "", "bytes": b"\0\xff"}
+        rows = [dict.fromkeys(row) | {"id": 0}, row]
+        asset.publish(rows)
+        for found in (read(asset.contract, DAY).table.to_pylist(), asset.backend.outside(asset.contract, DAY)):
+            assert [{name: each[name] for name in row} for each in sorted(found, key=lambda each: each["id"])] == rows
 
     def test_rollback_restores_the_rows_and_never_a_rejected_version(self, stored_asset: MakeAsset) -> None:
         asset = stored_asset("row_count < 3")

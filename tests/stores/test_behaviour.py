@@ -4,8 +4,28 @@ import pytest
 
 from airflow_readiness_provider.testing import StoreSuite
 from tests.support.backends import KINDS
+from tests.support.project import DAY, orders
 
 
 @pytest.mark.parametrize("backend", [*KINDS, "mysql"], indirect=True)
 class TestBehaviour(StoreSuite):
     pass
+
+
+@pytest.mark.parametrize("backend", ["postgres", "postgres_table", "iceberg", "mysql"], indirect=True)
+def test_a_range_with_a_version_that_the_table_would_refuse_is_not_promoted_in_part(stored_asset):
+    asset, later = stored_asset(), "2025-09-14"
+    for day, value in ((DAY, 2), (later, "text")):
+        asset.publish([{"id": 1, "x": 1}], day)
+        asset.publish([{"id": 2, "x": value}], day, shadow="always")
+    result = asset.cli("promote", "-p", f"{DAY}..{later}", "--json")
+    assert ([each["status"] for each in result.lines], asset.ids()) == (["ready", "refused"], [1])
+
+
+@pytest.mark.parametrize("backend", ["folder"], indirect=True)
+def test_a_quarantine_alone_flips_no_replay(stored_asset):
+    gate = {"expression": "violation_count(amount < 13) = 0", "on_failure": "quarantine", "max_share": 0.3}
+    asset = stored_asset(gate)
+    asset.publish(orders(4))
+    (version,) = asset.cli("replay", "--json").json["versions"]
+    assert (version["flipped"], version["not_replayed"]) == (False, ["g0"])

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from decimal import Decimal
 from random import Random
@@ -118,3 +119,54 @@ def test_a_wrong_setting_names_itself(stored_asset, backend, monkeypatch):
     with pytest.raises(AccessError, match="Access denied") as caught:
         asset.publish(orders(1))
     assert "secret" not in str(caught.value)
+
+
+def test_a_refused_version_leaves_the_table_as_it_was(stored_asset):
+    asset = stored_asset()
+    asset.publish([{"id": 1, "x": 1}])
+    for row, message in (({"x": 1.5, "y": "text"}, "Column 'x'"), ({"_readiness_row": 5}, "for itself")):
+        with pytest.raises(InputError, match=message):
+            asset.publish([{"id": 1, **row}])
+    assert asset.publish([{"id": 2, "x": 1, "y": 5}]).status == "published"
+
+
+def test_a_new_table_gets_every_partition_and_a_default_fills_no_null(stored_asset, backend):
+    asset = stored_asset()
+    asset.publish(orders(2))
+    backend.database.run("drop table daily")
+    asset.publish(orders(1), NEXT_DAY)
+    assert asset.ids() == [0, 1]
+    backend.database.run("alter table daily alter amount set default 0")
+    asset.publish([{"id": 1, "amount": None}])
+    assert [row["amount"] for row in backend.outside(asset.contract, DAY)] == [None]
+
+
+@contextmanager
+def server_setting(backend, name, value):
+    ((before,),) = backend.database.run(f"select @@global.{name}")
+    backend.database.run(f"set global {name} = {value}")
+    try:
+        yield
+    finally:
+        backend.database.run(f"set global {name} = {before}")
+
+
+def test_a_long_value_is_not_lost_to_a_lower_packet_limit(stored_asset, backend):
+    asset, long = stored_asset(), b"x" * 700_000
+    asset.publish([{"id": 1, "bytes": long}])
+    with server_setting(backend, "max_allowed_packet", 2**20):
+        assert read(asset.contract, DAY).table["bytes"].to_pylist() == [long]
+
+
+def test_a_table_of_the_server_is_read_whole_and_exactly_or_refused(stored_asset, backend):
+    asset, run = stored_asset(), backend.database.run
+    run("create table old (id int, f float, t time, d date, at datetime(6))")
+    run("insert into old select seq, 16777216, '-25:00:01', '2020-05-01', '2020-05-01 01:02:03.000004' from seq_1_to_9")
+    source = {"conn_id": "maria", "table": "old", "whole": True}
+    with server_setting(backend, "sql_select_limit", 7):
+        assert publish(asset.contract, DAY, source=source).rows == 9
+    row = read(asset.contract, DAY).table.to_pylist()[0]
+    assert (row["f"], row["t"], row["at"]) == (16777216, "-25:00:01", datetime(2020, 5, 1, 1, 2, 3, 4))
+    run("update old set d = '2020-05-00' where id = 1")
+    with pytest.raises(InputError, match="column 'd' holds a value that does not fit"):
+        publish(asset.contract, DAY, source=source)

@@ -14,6 +14,7 @@ import yaml
 from airflow_readiness_provider import Contract, publish, read
 from airflow_readiness_provider.ledger.entries import FORMAT
 from airflow_readiness_provider.testing.project import Published
+from tests.support.backends import mysql
 from tests.support.project import DAY, cli, orders
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -27,6 +28,7 @@ class Restored:
     store: object
     backend: str
     stored: Callable
+    made: object = None
 
 
 def in_files(store):
@@ -61,6 +63,19 @@ def restore_postgres_table(source, request):
     return restore_postgres(source, request, "postgres_table.sql", mode="table")
 
 
+def restore_mysql(source, request):
+    backend = mysql.make(request)
+    for statement in (source / "mysql.sql").read_text().split(";\n")[:-1]:
+        backend.database.run(statement)
+    entries = backend.database.run("select folder, content from daily__ledger where name like '0%' order by name")
+    return Restored(
+        backend.store("daily"),
+        "mysql",
+        lambda log: [json.loads(text) for folder, text in entries if folder == f"ledger/{log}"],
+        backend,
+    )
+
+
 def restore_iceberg(source, request):
     trino, client = request.getfixturevalue("lakehouse"), request.getfixturevalue("minio").client
     tables = yaml.safe_load((source / "iceberg/tables.yaml").read_text())
@@ -83,10 +98,15 @@ def source(request):
     return SAMPLES / request.param
 
 
-@pytest.fixture(
-    params=[restore_folder, restore_s3, restore_postgres, restore_postgres_table, restore_iceberg],
-    ids=lambda restore: restore.__name__.removeprefix("restore_"),
+RESTORERS = (restore_folder, restore_s3, restore_postgres, restore_postgres_table, restore_iceberg, restore_mysql)
+# The store on MySQL began with format 2.
+CASES = [(name, each) for name in FORMATS for each in RESTORERS if (name, each) != ("format_1", restore_mysql)]
+on_every_sample = pytest.mark.parametrize(
+    ("source", "restored"), CASES, indirect=True, ids=lambda each: getattr(each, "__name__", each)
 )
+
+
+@pytest.fixture
 def restored(request, source):
     return request.param(source, request)
 
@@ -96,7 +116,9 @@ def sample(request, source, restored, project):
     document = yaml.safe_load((source / "daily.yaml").read_text())
     document["asset"]["store"] = restored.store
     contract = Contract.load(project.write("daily.yaml", yaml.safe_dump(document)))
-    return Published(contract, import_module(f"tests.support.backends.{restored.backend}").make(request))
+    return Published(
+        contract, restored.made or import_module(f"tests.support.backends.{restored.backend}").make(request)
+    )
 
 
 @pytest.fixture
@@ -121,9 +143,12 @@ def holds(read_back, stored):
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_each_format_has_a_sample_of_every_kind_of_store(number):
     found = {each.name for each in SAMPLES.glob(f"format_{number}/*")}
+    assert (number > 1) == ("mysql.sql" in found), "Run samples/write.py."
+    found.discard("mysql.sql")
     assert found == {"daily.yaml", "store", "postgres.sql", "postgres_table.sql", "iceberg"}, "Run samples/write.py."
 
 
+@on_every_sample
 def test_every_stored_field_of_every_kind_of_entry_is_read(sample, restored):
     context, partition = sample.open()
     found = [each.model_dump(mode="json") for each in context.log(partition).entries()]
@@ -138,6 +163,7 @@ def test_every_stored_field_of_every_kind_of_entry_is_read(sample, restored):
     assert holds(found, restored.stored("_asset"))
 
 
+@on_every_sample
 def test_the_sample_is_served_and_its_history_goes_on(sample, restored, project):
     head = restored.stored(DAY)[-1]
     live, (rejected,) = head["live"]["version"], [each["version"] for each in head["kept"]]

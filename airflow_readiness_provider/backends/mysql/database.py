@@ -16,18 +16,19 @@ from airflow_readiness_provider.schema.types import find
 from airflow_readiness_provider.sql.database import close_all
 from airflow_readiness_provider.sql.errors import is_lasting, may_quote_a_value, mysql_number, primary_message
 from airflow_readiness_provider.sql.names import TableName
-from airflow_readiness_provider.sql.reading import streaming_cursor
+from airflow_readiness_provider.sql.reading import MYSQL_ALL_ROWS, streaming_cursor
 from airflow_readiness_provider.sql.store.warehouse import NoTableError
 
 PATIENCE_SECONDS = 300
 _SETTINGS = (
     "set names utf8mb4",
     "set autocommit = 1, character_set_results = binary, sql_mode = 'ANSI_QUOTES,STRICT_ALL_TABLES'",
+    f"set {MYSQL_ALL_ROWS}",
     "set session transaction isolation level read committed",
 )
 _DUPLICATE_KEY, _NO_TABLE, _LOCK_TIMEOUT = 1062, 1146, 1205
 # A name, a number of columns or a size that MySQL does not take, or a constraint that a row breaks.
-_UNFIT = (1048, 1059, 1060, 1117, 1118, 1166, 1300, 1364, 1406, 1451, 1452, 1644, 3819, 4025)
+_UNFIT = (1005, 1048, 1059, 1060, 1117, 1118, 1136, 1166, 1300, 1364, 1406, 1451, 1452, 1644, 3819, 4025)
 TABLE_OPTIONS = "engine InnoDB character set utf8mb4 collate utf8mb4_bin"
 
 
@@ -61,7 +62,8 @@ class Database:
         self._open.clear()
 
     def execute(self, sql: str) -> list[Any]:
-        return [row for rows in self.stream(sql) for row in rows]
+        found = (row for rows in self.stream(sql) for row in rows)
+        return [[each.decode() if isinstance(each, bytes | bytearray) else each for each in row] for row in found]
 
     def if_made(self, sql: str) -> list[Any]:
         """A table that does not exist reads as empty."""
@@ -70,6 +72,7 @@ class Database:
         return []
 
     def stream(self, sql: str) -> Iterator[list[Any]]:
+        """The rows in batches, with texts as bytes."""
         if time.monotonic() - self._used > self._idle:
             self.close()
         self._used = time.monotonic()
@@ -81,7 +84,7 @@ class Database:
             cursor = streaming_cursor(self._open[0], "mysql")
             cursor.execute(sql.encode())
             while cursor.description and (rows := cursor.fetchmany(20_000)):
-                yield [[each.decode() if isinstance(each, bytes | bytearray) else each for each in row] for row in rows]
+                yield rows
 
     def columns(self, table: TableName) -> dict[str, str]:
         """Names and types. The comment UTC is part of a type, since it tells instants from wall-clock times."""

@@ -13,6 +13,7 @@ from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.errors import ContractError, InputError, StoreError
 from airflow_readiness_provider.files.ledger import FileDetails, FileLedger, pointer_to
+from airflow_readiness_provider.ledger.asset_log import recorded_keys
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
 from airflow_readiness_provider.ledger.ports import Guard
@@ -89,6 +90,10 @@ class MySqlStore(DownloadingStore):
 
     def sync_readers(self, key: str) -> None:
         """Only a person can part the readers from the ledger, as by dropping the table or deleting from it."""
+        for each in [key] if self._database.columns(self.name) else recorded_keys(self.ledger):
+            self._restore(each)
+
+    def _restore(self, key: str) -> None:
         live = PartitionLog(self.ledger, self.asset.id, key).live()
         if live is None or self._rows_shown(self._database, key) == live.rows:
             return
@@ -107,31 +112,39 @@ class MySqlStore(DownloadingStore):
             own.execute("begin")
             yield TableTexts(self._texts.table, own)
 
-    def _prepare(self, entry: Entry) -> dict[str, str]:
-        """Make the table ready, or refuse the version. Gives the stored column for each one that is to be copied."""
-        part, asset, database = Part.of(entry), self.asset, self._database
+    def check_version(self, entry: Entry) -> list[str]:
+        """Refuse a version that the table could not show exactly. Gives the names of its columns that have values."""
+        part, columns = Part.of(entry), self._database.columns(self.name)
         self.check_whole(entry)
-        items = ", ".join(f"count({each})" for each in _stored(part))
-        (counts,) = database.execute(f"select {items} {self._holding(part)}")
-        filled = {name: own for name, own, count in zip(part.columns, _stored(part), counts, strict=True) if count}
-        if (existing := database.columns(self.name)) and _KEY not in existing:
+        if columns and _KEY not in columns:
             raise ContractError(
                 f"{self.name.plain} exists and is not this store's table. Rename it, and take its rows in with "
                 "`readiness adopt`."
             )
-        # The type of a column of nothing but NULLs is a guess, which must not bind later versions.
-        known = {*asset.declared_types, asset.partition_column.lower(), *map(str.lower, filled)}
-        shown = {name: kind for name, kind in shown_columns(asset, entry).items() if name.lower() in known}
-        wanted = {name: to_mysql(name, kind) for name, kind in (shown or part.columns).items()}
-        database.ensure(self.name, _OF_READERS, wanted)
-        columns = database.columns(self.name)
+        items = ", ".join(f"count({each})" for each in _stored(part))
+        (counts,) = self._database.execute(f"select {items} {self._holding(part)}")
+        filled = [name for name, count in zip(part.columns, counts, strict=True) if count]
         for name in filled:
-            if not takes(own := columns[find(name, columns) or ""], name, part.columns[name]):
+            own = columns.get(find(name, columns) or "")
+            if own and not takes(own, name, part.columns[name]):
                 raise InputError(
                     f"Column '{name}' is {part.columns[name]} in this version, and {self.name.plain} has it as {own}, "
                     "which does not hold every such value. Cast it in the contract's sql, or change the table's column."
                 )
-        return {quoting.name(name): own for name, own in filled.items()}
+        return filled
+
+    def _prepare(self, entry: Entry) -> dict[str, str]:
+        """Make the table ready, or refuse the version. Gives the value for each column that is to be filled."""
+        part, asset = Part.of(entry), self.asset
+        # The type of a column of nothing but NULLs is a guess, which must not bind later versions.
+        known = {*asset.declared_types, asset.partition_column.lower(), *map(str.lower, self.check_version(entry))}
+        shown = {name: kind for name, kind in shown_columns(asset, entry).items() if name.lower() in known}
+        wanted = {name: to_mysql(name, kind) for name, kind in (shown or part.columns).items()}
+        self._database.ensure(self.name, _OF_READERS, wanted)
+        # Another writer may just have made a column of another type.
+        filled, columns = self.check_version(entry), self._database.columns(self.name)
+        pairs = zip(part.columns, _stored(part), strict=True)
+        return {quoting.name(name): own if name in filled else "null" for name, own in pairs if find(name, columns)}
 
     def _show(self, texts: TableTexts, entry: Entry, columns: dict[str, str]) -> None:
         database, part, key = texts.database, Part.of(entry), literal(entry.partition)

@@ -13,6 +13,8 @@ _TYPES |= {"TIME": "time(6)", "TIMESTAMP": "datetime(6)", TIMESTAMPTZ: "datetime
 
 
 def to_mysql(name: str, kind: str) -> str:
+    if name.lower().startswith("_readiness_"):
+        raise InputError(f"The store keeps names like '{name}' for itself. Rename the column.")
     if family(kind) == "decimal" and digits(kind)[1] <= 30:
         return kind.lower()
     if kind not in _TYPES:
@@ -47,10 +49,10 @@ def as_literal(value: str, kind: str) -> str:
 
 
 def for_duckdb(value: str, kind: str) -> str:
-    """A MySQL expression whose text DuckDB reads as the value. MySQL's own text for a float can lack digits."""
-    if family(kind) == "float":
+    """What to select for a column. MySQL's text for a float can lack digits, and a function of a long text is NULL."""
+    if family(kind) == "float" or _TYPES.get(kind, "").startswith("long"):
         return value
-    return {"BLOB": f"hex({value})", TIMESTAMPTZ: f"concat({value}, '+00')"}.get(kind, f"concat({value})")
+    return f"concat({value}, '+00')" if kind == TIMESTAMPTZ else f"concat({value})"
 
 
 def _in_utc(value: str, kind: str) -> str:

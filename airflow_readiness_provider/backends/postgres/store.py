@@ -14,7 +14,7 @@ from airflow_readiness_provider.backends.postgres.versions import PostgresVersio
 from airflow_readiness_provider.backends.postgres.view import View
 from airflow_readiness_provider.backends.postgres.warehouse import PostgresWarehouse
 from airflow_readiness_provider.contract.asset import AssetRef
-from airflow_readiness_provider.errors import StoreError
+from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
 from airflow_readiness_provider.ledger.ports import Guard
@@ -43,6 +43,12 @@ class PostgresStore(VersionStore):
     def check_publish(self, partition: Partition) -> None:
         """Refuse a publish that what readers query could not take, before anything is written."""
         self.ledger.readers.check_publish(self._database, partition)
+
+    def check_version(self, entry: Entry) -> None:
+        with reraise_as(InputError, f"{self._name.plain} does not take version {entry.version}"):
+            if self.ledger.readers.is_ready(self._database, entry):
+                # This only makes the statements.
+                self.ledger.readers.swap(self._database, entry)
 
     def shown(self, key: str) -> int:
         return self.ledger.shown(key)

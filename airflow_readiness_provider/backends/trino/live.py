@@ -65,8 +65,7 @@ class LiveTable:
         if self._trino.execute(f"select 1 from {self._table} where {missed} limit 1").rows:
             raise self._needs_key(f" It has rows within {partition} under other values.")
 
-    def prepare(self, entry: Entry) -> None:
-        """Make the table ready for the version, or refuse it. Nothing that readers see changes, but for new columns."""
+    def check_version(self, entry: Entry) -> None:
         if taken := next((each for each in (PARTITION, *_OWN) if find(each, columns_of(entry))), None):
             raise InputError(
                 f"The store keeps the column '{taken}' for itself. Leave it out of the rows, or rename it."
@@ -74,6 +73,10 @@ class LiveTable:
         self._read_columns()
         self._target().check_takes(self._versions, entry)
         self._check_key_is_kept(entry)
+
+    def prepare(self, entry: Entry) -> None:
+        """Make the table ready for the version, or refuse it. Nothing that readers see changes, but for new columns."""
+        self.check_version(entry)
         wanted = {column: to_trino(kind) for column, kind in shown_columns(self._asset, entry).items()} | _OWN
         if not all(find(each, self._columns) for each in wanted):
             keyed = wanted if self._columns else wanted | {PARTITION: "varchar"}

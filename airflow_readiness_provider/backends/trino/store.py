@@ -64,6 +64,10 @@ class IcebergStore(VersionStore):
                     f"which is empty. Name that ledger, or give this asset a table of its own."
                 )
 
+    def check_version(self, entry: Entry) -> None:
+        with reraise_as(InputError, f"{self._name.plain} does not take version {entry.version}"):
+            self._live.check_version(entry)
+
     def shown(self, key: str) -> int:
         with reraise_as(StoreError, f"Cannot read {self._name.plain}"):
             return self._live.shown(key)

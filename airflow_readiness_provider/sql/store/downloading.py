@@ -39,7 +39,7 @@ class DownloadingStore(ABC):
 
     @abstractmethod
     def unload(self, part: Part) -> Iterator[Sequence[Sequence[object]]]:
-        """The rows in batches. DuckDB must read each value's `str` as that value, and bytes come in hex."""
+        """The rows in batches. DuckDB must read each value's text as that value, and a BLOB comes as bytes."""
 
     @abstractmethod
     def count(self, part: Part) -> int: ...
@@ -71,7 +71,7 @@ class DownloadingStore(ABC):
         texts, schema = session.scratch / f"{quoting.new_name()}.parquet", text_schema(part.columns)
         with ParquetWriter(texts, schema) as writer:
             for rows in self.unload(part):
-                columns = [[None if each is None else str(each) for each in one] for one in zip(*rows, strict=True)]
+                columns = list(map(_texts, zip(*rows, strict=True), part.columns.values()))
                 writer.write_batch(pa.record_batch(columns, schema))
         query = f"select {typed_items(part.columns)} from {quoting.literal(str(texts))}"
         count, file = self._to_file(session, f"{part.key}_{part.version}_{part.name}", query)
@@ -110,3 +110,12 @@ class _Workspace(LocalWorkspace):
 
     def discard(self, part: str) -> None:
         self._store.delete(self.partition.key, self.version, part)
+
+
+def _texts(values: Sequence[object], kind: str) -> list[str | None]:
+    def text(value: object) -> str:
+        if isinstance(value, bytes | bytearray):
+            return value.hex() if kind == "BLOB" else value.decode()
+        return str(value)
+
+    return [None if each is None else text(each) for each in values]

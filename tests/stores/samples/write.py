@@ -15,6 +15,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from glob import glob
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.ledger.entries import FORMAT
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.publishing.asset_events import mark_announced, pending_events
+from tests.support.mariadb import mariadb_server
 from tests.support.minio import minio_server
 from tests.support.postgres import postgres_server
 from tests.support.processes import program
@@ -35,7 +37,7 @@ CONTRACT = Path(__file__).with_name("format_1") / "daily.yaml"
 SAMPLE = Path(__file__).with_name(f"format_{FORMAT}")
 
 
-def write_history(project, store, database=None):
+def write_history(project, store, lose_first_entry=None):
     """It ends with ids 0 to 2 live, id 3 in quarantine, and one rejected version. Its first entry is lost."""
     path = project.root / "daily.yaml"
 
@@ -58,8 +60,8 @@ def write_history(project, store, database=None):
     run("publish", "-p", DAY, "--past-deadline", code=1)
     project.land(orders(2))
     run("publish", "-p", DAY)
-    if database:
-        database.run(f"delete from daily__ledger where log = '{DAY}' and number = 1")
+    if lose_first_entry:
+        lose_first_entry()
     else:
         (project.root / f"store/ledger/{DAY}/0000000001.json").unlink()
     run("repair-ledger", "--reason", "an entry expired")
@@ -119,14 +121,33 @@ def write_folder(target):
 def write_postgres(target, postgres, **settings):
     database = postgres.new_database()
     os.environ["AIRFLOW_CONN_WAREHOUSE"] = database.connection()
+    lose = partial(database.run, f"delete from daily__ledger where log = '{DAY}' and number = 1")
     with new_project() as project:
-        write_history(project, {"conn_id": "warehouse", "table": "public.daily", **settings}, database)
+        write_history(project, {"conn_id": "warehouse", "table": "public.daily", **settings}, lose)
     folders = sorted(glob("/usr/lib/postgresql/*/bin"), reverse=True)
     command = [program("pg_dump", *folders, package="Debian's postgresql"), "--inserts", "--no-owner", database.url]
     dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # What is left out is for psql alone, or is unknown to other versions of the server.
     needless = re.compile(r"--.*|\\(un)?restrict .*|SET (?!check_function_bodies)\w+ = .*;|")
     target.write_text("".join(f"{line}\n" for line in dump.splitlines() if not needless.fullmatch(line)))
+
+
+def write_mysql(target, mariadb):
+    database = mariadb.new_database()
+    os.environ["AIRFLOW_CONN_MARIA"] = database.connection()
+    lose = partial(database.run, f"delete from daily__ledger where folder = 'ledger/{DAY}' and name like '%01.json'")
+    with new_project() as project:
+        write_history(project, {"type": "mysql", "conn_id": "maria", "table": "daily"}, lose)
+    login = [
+        "--host=127.0.0.1",
+        f"--port={database.port}",
+        f"--user={database.user}",
+        f"--password={database.password}",
+    ]
+    command = [program("mariadb-dump", package="Debian's mariadb-client"), "--no-defaults", *login, "--compact"]
+    dump = subprocess.run([*command, database.database], check=True, capture_output=True, text=True).stdout
+    # The comments are for the client, or only set a session up.
+    target.write_text("".join(f"{line}\n" for line in dump.splitlines() if not line.startswith("/*")))
 
 
 def write_iceberg(target, minio, trino):
@@ -163,6 +184,7 @@ def main():
             "store": write_folder,
             "postgres.sql": lambda target: write_postgres(target, postgres),
             "postgres_table.sql": lambda target: write_postgres(target, postgres, mode="table"),
+            "mysql.sql": lambda target: write_mysql(target, stack.enter_context(mariadb_server())),
             "iceberg": lambda target: write_iceberg(target, minio, stack.enter_context(trino_server(postgres, minio))),
         }
         for name, write in writers.items():
