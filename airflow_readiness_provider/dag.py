@@ -5,15 +5,15 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import pendulum
-from airflow.sdk import DAG, AssetAny, BaseOperator, task_group
+from airflow.sdk import DAG, AssetAny, BaseOperator, Context, task_group
 
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.operators.partitions import PartitionsOperator
 from airflow_readiness_provider.operators.publish import PublishOperator
+from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import airflow_asset
+from airflow_readiness_provider.runtime.tasks import airflow_asset, check_choice, choose_partitions, no_futile_retries
 from airflow_readiness_provider.sensors.contract import ReadinessSensor
 
 
@@ -111,3 +111,17 @@ def _upstream_events(contract: Contract) -> Any:
         if each.published_asset and each.published_asset.partitioning == contract.asset.partitioning and not each.offset
     ]
     return AssetAny(*alike) if alike else None
+
+
+class PartitionsOperator(BaseOperator):
+    """The task that names a run's partitions, for other tasks to be mapped over."""
+
+    def __init__(self, *, partitioning: Partitioning, when_none_ended: WhenNoneEnded = "skip", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        check_choice("when_none_ended", when_none_ended, WhenNoneEnded)
+        self.partitioning = partitioning
+        self.when_none_ended = when_none_ended
+
+    def execute(self, context: Context) -> list[str]:
+        with no_futile_retries():
+            return [each.key for each in choose_partitions(context, self.partitioning, None, self.when_none_ended)]

@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.messages import suggest
 
 Place = tuple[str | int, ...]
+ACCEPTS_PATHS = BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)
 S = TypeVar("S", bound=BaseModel)
 
 

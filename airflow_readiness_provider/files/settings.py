@@ -1,10 +1,9 @@
 """The keys of a dependency on files, and of a store that keeps files."""
 
-import os
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -14,7 +13,7 @@ from airflow_readiness_provider.contract.templates import jinja_in, not_filled_i
 from airflow_readiness_provider.contract.types import Address
 from airflow_readiness_provider.files.ports import Blobs
 from airflow_readiness_provider.files.store import FileStore
-from airflow_readiness_provider.models import mistake
+from airflow_readiness_provider.models import ACCEPTS_PATHS, mistake
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.plugins import StorePlugin
@@ -24,15 +23,12 @@ from airflow_readiness_provider.schema.formats import FileFormat
 class FilesSettings(Dependency):
     """Files that a producer's manifest or marker proves complete."""
 
-    path: str = Field(min_length=1, description="The folder or file of one partition, with placeholders.")
+    path: Annotated[str, ACCEPTS_PATHS] = Field(
+        min_length=1, description="The folder or file of one partition, with placeholders."
+    )
     manifest: str | None = Field(None, description="The producer's manifest, relative to the folder.")
     marker: str | None = Field(None, description="A file that the producer writes last. Weaker than a manifest.")
     format: FileFormat | None = None
-
-    @field_validator("path", mode="before")
-    @classmethod
-    def _accept_path_objects(cls, value: Any) -> Any:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @field_validator("path", "manifest", "marker")
     @classmethod

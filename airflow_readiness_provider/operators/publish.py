@@ -20,7 +20,7 @@ from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing.asset_events import queue_asset_event
 from airflow_readiness_provider.publishing.publish import Outcome, Request, keep_after_skip, publish
 from airflow_readiness_provider.readiness.pins import Pins
-from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, Templated
+from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, Templated, from_xcoms
 from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import (
@@ -33,7 +33,6 @@ from airflow_readiness_provider.runtime.tasks import (
     run_of,
     suppress_outlet,
 )
-from airflow_readiness_provider.runtime.xcom import from_xcoms
 from airflow_readiness_provider.schema.rows import Rows
 from airflow_readiness_provider.sources.results import ResultsLike, outside_results
 from airflow_readiness_provider.sources.rows import RowSource, SourceLike, source_rows

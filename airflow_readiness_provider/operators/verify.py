@@ -13,9 +13,8 @@ from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pinned import verify_pins
 from airflow_readiness_provider.readiness.pins import Pins
-from airflow_readiness_provider.runtime.arguments import SensorOutputs
+from airflow_readiness_provider.runtime.arguments import SensorOutputs, from_xcoms
 from airflow_readiness_provider.runtime.tasks import no_futile_retries
-from airflow_readiness_provider.runtime.xcom import from_xcoms
 
 
 class VerifyPinsOperator(BaseOperator):

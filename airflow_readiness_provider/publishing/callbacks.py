@@ -82,10 +82,9 @@ def _call(context: AssetContext, partition: Partition, entry: Entry | None, name
 
 def _try(callback: str | Callable[..., Any], entry: Entry) -> str | None:
     """Run one callback. Of an error it gives only the type, since its text could hold a credential."""
-    rows = entry.content.rows if entry.content else 0
     try:
         function = resolve_name(callback) if isinstance(callback, str) else callback
-        function(Swap(entry.asset, entry.partition, entry.version or "", entry.kind, rows, entry.degraded))
+        function(Swap(entry.asset, entry.partition, entry.version or "", entry.kind, entry.rows, entry.degraded))
     except Exception as error:
         log.exception("The on_publish callback %s failed.", callback)
         return f"raised {type(error).__name__}"

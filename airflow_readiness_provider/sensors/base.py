@@ -25,12 +25,11 @@ from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.readiness.reports import Report, describe_pending
-from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
+from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated, to_xcom
 from airflow_readiness_provider.runtime.links import ReadinessLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.schedules import encode_timetable
 from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries, run_of
-from airflow_readiness_provider.runtime.xcom import to_xcom
 from airflow_readiness_provider.triggers.readiness import ReadinessTrigger, seconds_to_leave
 
 # The trigger watches the end of the wait itself. Airflow's own timeout covers a triggerer that is down.

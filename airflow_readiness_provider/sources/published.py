@@ -1,13 +1,12 @@
 """The type `published`: another contract's output, whose ledger is the manifest."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from airflow_readiness_provider.contract.asset import Asset, AssetRef
 from airflow_readiness_provider.contract.contract import Contract
@@ -20,7 +19,7 @@ from airflow_readiness_provider.ledger.asset_state import AssetState
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
 from airflow_readiness_provider.ledger.ports import Store
-from airflow_readiness_provider.models import Spec, mistake
+from airflow_readiness_provider.models import ACCEPTS_PATHS, Spec, mistake
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.plugins import SourcePlugin, Wiring
@@ -41,13 +40,10 @@ class PublishedDependency(SourcePlugin):
 
     kind = "published"
 
-    contract: Any = Field(None, exclude=True, description="The path of the contract that publishes this input.")
+    contract: Annotated[Any, ACCEPTS_PATHS] = Field(
+        None, exclude=True, description="The path of the contract that publishes this input."
+    )
     asset: AssetRef | None = Field(None, description="A published asset whose contract is not at hand.")
-
-    @field_validator("contract", mode="before")
-    @classmethod
-    def _accept_path_objects(cls, value: Any) -> Any:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:

@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 from pydantic import Field, field_validator, model_validator
 from sqlglot import exp
 
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.files.source import files_at
-from airflow_readiness_provider.models import Spec, mistake
+from airflow_readiness_provider.models import ACCEPTS_PATHS, Spec, mistake
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.plugins import Wiring
@@ -52,7 +52,7 @@ SourceLike = str | os.PathLike[str] | Mapping[str, object]
 class RowSource(Spec):
     """Files or a table. A plain string stands for `{path: …}`."""
 
-    path: str | None = Field(None, description="A file, a folder or a pattern with *.")
+    path: Annotated[str | None, ACCEPTS_PATHS] = Field(None, description="A file, a folder or a pattern with *.")
     table: str | None = None
     conn_id: str | None = Field(None, description="The table's connection, or the one for files on S3.")
     format: FileFormat = Field(default_factory=FileFormat)
@@ -62,11 +62,6 @@ class RowSource(Spec):
     @classmethod
     def _accept_path_alone(cls, data: Any) -> Any:
         return {"path": data} if isinstance(data, str | os.PathLike) else data
-
-    @field_validator("path", mode="before")
-    @classmethod
-    def _accept_path_objects(cls, value: Any) -> Any:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @field_validator("path", "table")
     @classmethod

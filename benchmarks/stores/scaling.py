@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.assets.status import status
+from airflow_readiness_provider.publishing import commit
 from airflow_readiness_provider.publishing import publish as publishing
 from airflow_readiness_provider.schema.rows import FrameRows
 from benchmarks.stores.places import KINDS, place
@@ -76,9 +77,7 @@ def by_size(context, sizes):
     times = defaultdict(list)
     for rows in sizes * 5:
         steps = []
-        with patch.multiple(
-            publishing, commit=timed(publishing.commit, steps), finish_swap=timed(publishing.finish_swap, steps)
-        ):
+        with patch.multiple(commit, commit=timed(commit.commit, steps), finish_swap=timed(commit.finish_swap, steps)):
             publish(context, sizes.index(rows), rows)
         times[rows].append(sum(steps))
     return {"commit, by rows": times}

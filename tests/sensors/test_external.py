@@ -12,7 +12,7 @@ from airflow_readiness_provider.errors import ContractError, PartitionError
 from airflow_readiness_provider.operators import PublishOperator
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.readiness.check import windows_of
-from airflow_readiness_provider.runtime.xcom import from_xcoms
+from airflow_readiness_provider.runtime.arguments import from_xcoms
 from airflow_readiness_provider.sensors import ExternalIntervalSensor, ReadinessSensor
 from tests.support.project import DAY, ORDERS, orders
 from tests.support.waiting import needs_of, outcome, set_runs

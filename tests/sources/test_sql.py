@@ -154,7 +154,7 @@ def test_a_wrong_password_is_an_error_and_a_server_that_is_down_is_unknown(shop,
 @servers
 def test_one_connection_serves_every_look_sees_new_loads_and_is_replaced_when_killed(shop):
     wiring, own_id = Wiring(), {"postgres": "pg_backend_pid()", "mariadb": "connection_id()"}[shop.kind]
-    database = wiring._clients.database("shop")
+    database = open_database(wiring, "shop")
     ((first,),) = database.query(f"select {own_id}", {}, 30).rows
     assert outcome(report_on(CONTROLLED, wiring=wiring)) == "BLOCK missing"
     add_load(shop, rows=0)

@@ -3,8 +3,6 @@
 It shows each column in a type in which every live value reads as it was published.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """The type in which the view shows a column: one in which every live value reads as it was published."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

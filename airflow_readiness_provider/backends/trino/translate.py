@@ -1,7 +1,5 @@
 """Where Trino would compute something else than DuckDB, or refuse what DuckDB converts."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Sequence
