@@ -118,10 +118,13 @@ def _refusal(context: AssetContext, state: AssetState, step: _Step, candidate: E
         return f"It is degraded ({candidate.inputs.describe_loss()}), unlike the live version. Rebuild or force it."
     try:
         context.store.check_whole(candidate)
-        if isinstance(context.store, ChecksVersion):
-            context.store.check_version(candidate)
-    except (StoreError, InputError) as error:
+    except StoreError as error:
         return str(error)
+    if isinstance(context.store, ChecksVersion):
+        try:
+            context.store.check_version(candidate)
+        except InputError as error:
+            raise InputError(f"Nothing was promoted, because of {step.partition.key}. {error}") from None
     return None
 
 

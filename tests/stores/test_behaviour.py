@@ -19,7 +19,7 @@ def test_a_range_with_a_version_that_the_table_would_refuse_is_not_promoted_in_p
         asset.publish([{"id": 1, "x": 1}], day)
         asset.publish([{"id": 2, "x": value}], day, shadow="always")
     result = asset.cli("promote", "-p", f"{DAY}..{later}", "--json")
-    assert ([each["status"] for each in result.lines], asset.ids()) == (["ready", "refused"], [1])
+    assert (result.code, f"because of {later}" in result.out + result.err, asset.ids()) == (2, True, [1])
 
 
 @pytest.mark.parametrize("backend", ["folder"], indirect=True)
