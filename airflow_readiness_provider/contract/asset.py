@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, SkipValidation, WithJsonSchema, field_validator, model_validator
 
 from airflow_readiness_provider.contract.store import AnyStore, StoreSettings
-from airflow_readiness_provider.models import Spec
+from airflow_readiness_provider.contract.variables import WithVariables, is_standing_in
+from airflow_readiness_provider.models import Place, Spec
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partitioning, PartitioningLike
 
@@ -41,13 +42,23 @@ class Swap:
 OnPublish = str | Callable[[Swap], object]
 
 
-class AssetRef(Spec):
+class AssetRef(WithVariables):
     """All that is needed to find and read an asset's published partitions."""
 
     id: str = Field(pattern=r"^\w[\w.-]*$", max_length=200, description="Also the name of the Airflow asset.")
     partitioning: Partitioning = Field(description="How time is cut into partitions: a grain, or {grain, timezone}.")
     store: AnyStore = Field(description="A folder relative to the contract, s3://…, or {conn_id, table, …}.")
     partition_column: str = Field("dt", min_length=1, description="Holds the key; added when the rows lack it.")
+
+    @classmethod
+    def expanded(cls, data: Any, place: Place = ()) -> Any:
+        if not isinstance(data, Mapping) or "store" not in data:
+            return data
+        store = StoreSettings.expanded(data["store"], (*place, "store"))
+        if is_standing_in() and store != data["store"]:
+            # Stand-ins need not fit together as the real values do.
+            store = "stand-in"
+        return {**data, "store": store}
 
     @property
     def hidden_columns(self) -> frozenset[str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PrivateAttr,
     SerializeAsAny,
@@ -42,17 +43,22 @@ def _anchored(settings: Asset | Dependency, info: ValidationInfo) -> Asset | Dep
     return settings.anchored((info.context or {}).get("folder") or os.getcwd())
 
 
+WrittenAsset = Annotated[Asset, BeforeValidator(lambda data: Asset.expanded(data))]
+_WrittenDependency = Annotated[SerializeAsAny[Dependency], BeforeValidator(lambda data: Dependency.expanded(data))]
+
+
 class Contract(Spec):
     """An asset, the inputs that it needs and the gates that it must pass.
 
     Relative paths start at the contract's file or, for one built in Python, at the working directory.
+    `${NAME}` and `${NAME:-default}` in locations, connections and table names come from environment variables.
 
     >>> contract = Contract.load("orders.yaml")
     """
 
-    asset: Annotated[Asset, AfterValidator(_anchored)] = Field(description="What is published, and where.")
+    asset: Annotated[WrittenAsset, AfterValidator(_anchored)] = Field(description="What is published, and where.")
     fallback: Fallback = Field(default_factory=lambda: Fallback(strategy="none"), description="For a missed partition.")
-    dependencies: tuple[Annotated[SerializeAsAny[Dependency], AfterValidator(_anchored)], ...] = Field(
+    dependencies: tuple[Annotated[_WrittenDependency, AfterValidator(_anchored)], ...] = Field(
         (), description="The inputs that must be proven complete first."
     )
     quality_gates: QualityGates = Field(description="What the rows must pass.")

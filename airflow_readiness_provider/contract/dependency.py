@@ -1,7 +1,7 @@
 """An input that a partition needs: what all types of input share."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, overload
 
@@ -10,7 +10,8 @@ from pydantic import Field, SerializationInfo, model_serializer, model_validator
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.templates import jinja_in, not_filled_in
 from airflow_readiness_provider.contract.types import Typed
-from airflow_readiness_provider.models import Spec, mistake
+from airflow_readiness_provider.contract.variables import expand, expand_query, is_standing_in
+from airflow_readiness_provider.models import Place, Spec, mistake
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning, PartitioningLike
 from airflow_readiness_provider.schema.formats import FileFormat
@@ -55,6 +56,10 @@ class Dependency(Typed):
             "fail_fast",
         ),
     }
+    variable_keys: ClassVar[Mapping[str, Callable[[str], str]]] = {
+        **dict.fromkeys(("conn_id", "path", "manifest", "marker", "contract", "table", "external_dag_id"), expand),
+        "control": expand_query,
+    }
     has_rows: ClassVar[bool] = True
     """Whether sql and gates can read it as a table."""
     is_runs: ClassVar[bool] = False
@@ -95,6 +100,18 @@ class Dependency(Typed):
         @overload
         def __init__(self, *, name: str, type: str, **keys_of_a_plugin: object) -> None: ...
         def __init__(self, **keys: object) -> None: ...
+
+    @classmethod
+    def expanded(cls, data: Any, place: Place = ()) -> Any:
+        filled = super().expanded(data, place)
+        if not isinstance(filled, dict):
+            return filled
+        if is_standing_in() and filled != data and filled.get("path"):
+            # Only a URL takes a connection, and a stand-in is none.
+            filled.pop("conn_id", None)
+        if "asset" in filled:
+            filled["asset"] = AssetRef.expanded(filled["asset"], (*place, "asset"))
+        return filled
 
     @classmethod
     def infer_type(cls, data: Mapping[str, Any]) -> str:

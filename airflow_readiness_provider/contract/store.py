@@ -1,14 +1,15 @@
 """Where an asset's versions and ledger lie: what all types of store share."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
 from airflow_readiness_provider.contract.templates import template_in
 from airflow_readiness_provider.contract.types import Address, Typed
-from airflow_readiness_provider.models import mistake
+from airflow_readiness_provider.contract.variables import expand, expand_value
+from airflow_readiness_provider.models import Place, mistake
 
 
 class StoreSettings(Typed):
@@ -21,6 +22,15 @@ class StoreSettings(Typed):
         "postgres": ("table", "mode"),
         "iceberg": ("table", "ledger"),
     }
+    variable_keys: ClassVar[Mapping[str, Callable[[str], str]]] = dict.fromkeys(
+        ("conn_id", "path", "glue", "table", "ledger"), expand
+    )
+
+    @classmethod
+    def expanded(cls, data: Any, place: Place = ()) -> Any:
+        if isinstance(data, Mapping):
+            return super().expanded(data, place)
+        return expand_value(data, place, expand)
 
     @classmethod
     def infer_type(cls, data: Mapping[str, Any]) -> str:

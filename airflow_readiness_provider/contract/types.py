@@ -1,6 +1,6 @@
 """Stores and dependencies have a `type`, which names a settings class in an entry-point group."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from pydantic import Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
 
+from airflow_readiness_provider.contract.variables import WithVariables, expand, expand_value
 from airflow_readiness_provider.messages import suggest
-from airflow_readiness_provider.models import Spec, check_keys, mistake
+from airflow_readiness_provider.models import Place, check_keys, mistake
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Address:
     conn_id: str | None = None
 
 
-class Typed(Spec):
+class Typed(WithVariables):
     """Settings whose class is chosen by their `type`. The class that sets `group` builds one of its subclasses."""
 
     group: ClassVar[str]
@@ -31,6 +32,10 @@ class Typed(Spec):
     """A subclass's name in that group."""
     keys_of_built_in: ClassVar[Mapping[str, tuple[str, ...]]]
     """The own keys of each type that can be inferred."""
+    variable_keys: ClassVar[Mapping[str, Callable[[str], str]]]
+    """The built-in keys that may hold `${NAME}`, each with the function that fills it in."""
+    verbatim_keys: ClassVar[tuple[str, ...]] = ()
+    """Those of a plug-in's own keys in which `${NAME}` stays text, such as a query. It is filled in in all others."""
 
     type: str | None = Field(None, description="The kind of back end. Default: inferred from the other keys.")
     conn_id: str | None = Field(None, description="The Airflow connection, for a table or for remote files.")
@@ -44,8 +49,30 @@ class Typed(Spec):
         # The validator reports a type that cannot be chosen.
         with suppress(ValueError):
             if "group" in vars(cls):
-                cls = cls._class_for(data)
+                cls = cls._class_for(cls.expanded(data))
         return object.__new__(cls)
+
+    @classmethod
+    def expanded(cls, data: Any, place: Place = ()) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        chosen = cls
+        # A store's type may be known only afterwards. The validator reports one that cannot be chosen even then.
+        with suppress(ValueError):
+            if "group" in vars(cls):
+                chosen = cls._class_for(data)
+        filled = dict(data)
+        for key, expand_text in chosen._expanders().items():
+            if key in data:
+                filled[key] = expand_value(data[key], (*place, key), expand_text)
+        return filled
+
+    @classmethod
+    def _expanders(cls) -> dict[str, Callable[[str], str]]:
+        root = next(each for each in cls.__mro__ if "group" in vars(each))
+        built_in = {*cast(type[Typed], root).model_fields, *cls._built_in_keys()}
+        own = {key: expand for key in cls.model_fields if key not in built_in}
+        return {key: each for key, each in {**own, **cls.variable_keys}.items() if key not in cls.verbatim_keys}
 
     @classmethod
     def infer_type(cls, data: Mapping[str, Any]) -> str:

@@ -2,8 +2,8 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,6 +11,7 @@ from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.dependency import Dependency, no_connection
 from airflow_readiness_provider.contract.templates import jinja_in, not_filled_in
 from airflow_readiness_provider.contract.types import Address
+from airflow_readiness_provider.contract.variables import expand_template
 from airflow_readiness_provider.files.ports import Blobs
 from airflow_readiness_provider.files.store import FileStore
 from airflow_readiness_provider.models import ACCEPTS_PATHS, mistake
@@ -22,6 +23,11 @@ from airflow_readiness_provider.schema.formats import FileFormat
 
 class FilesSettings(Dependency):
     """Files that a producer's manifest or marker proves complete."""
+
+    variable_keys: ClassVar[Mapping[str, Callable[[str], str]]] = {
+        **Dependency.variable_keys,
+        **dict.fromkeys(("path", "manifest", "marker"), expand_template),
+    }
 
     path: Annotated[str, ACCEPTS_PATHS] = Field(
         min_length=1, description="The folder or file of one partition, with placeholders."

@@ -19,6 +19,10 @@ def placeholders(template: str) -> set[str]:
             f"'{template}' has an unmatched brace. Close it, or double it to mean the brace itself."
         ) from None
     for name, spec, cast in fields:
+        if name not in _PLACEHOLDERS and f"${{{name}" in template:
+            raise ValueError(
+                f"${{{name}}} is filled in only in a contract. In a task's arguments, use os.environ or Jinja."
+            )
         if name not in _PLACEHOLDERS:
             raise ValueError(f"'{{{name}}}' is no placeholder. {suggest(name, _PLACEHOLDERS)}")
         if cast or bool(spec) == (name == "partition") or "{" in (spec or ""):

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from airflow_readiness_provider.contract.asset import Asset, AssetRef
-from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.contract.contract import Contract, WrittenAsset
 from airflow_readiness_provider.contract.dependency import no_connection
 from airflow_readiness_provider.contract.documents import Document
 from airflow_readiness_provider.contract.windows import InputPartition
@@ -32,7 +32,7 @@ from airflow_readiness_provider.schema.rows import StoredRows
 class _AssetSection(Spec):
     """A contract's `asset` alone."""
 
-    asset: Asset
+    asset: WrittenAsset
 
 
 class PublishedDependency(SourcePlugin):
