@@ -8,6 +8,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from airflow_readiness_provider.compat.process import keep_airflow_importable
+
 if TYPE_CHECKING:
     from airflow_readiness_provider.api import check as check
     from airflow_readiness_provider.api import publish as publish
@@ -45,6 +47,8 @@ _HOMES = {
     "status": "api",
 }
 __all__ = list(_HOMES)
+
+keep_airflow_importable()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,13 @@
 """A whole DAG from a contract."""
 
+import math
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
 import pendulum
-from airflow.sdk import DAG, AssetAny, BaseOperator, Context, task_group
 
+from airflow_readiness_provider.compat.sdk import DAG, AssetAny, BaseOperator, Context, conf, task_group
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators.publish import PublishOperator
@@ -122,6 +123,11 @@ class PartitionsOperator(BaseOperator):
         self.partitioning = partitioning
         self.when_none_ended = when_none_ended
 
-    def execute(self, context: Context) -> list[str]:
+    def execute(self, context: Context) -> list[str] | list[list[str]]:
+        """The keys or, if there are more than Airflow maps a task over, lists of neighbouring keys."""
         with no_futile_retries():
-            return [each.key for each in choose_partitions(context, self.partitioning, None, self.when_none_ended)]
+            keys = [each.key for each in choose_partitions(context, self.partitioning, None, self.when_none_ended)]
+        size = math.ceil(len(keys) / conf.getint("core", "max_map_length", fallback=1024))
+        if size == 1:
+            return keys
+        return [keys[first : first + size] for first in range(0, len(keys), size)]

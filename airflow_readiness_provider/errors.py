@@ -27,6 +27,10 @@ class AccessError(ReadinessError):
     """Access is denied, or a connection, bucket, table or DAG does not exist. Waiting does not help."""
 
 
+class MissingConnectionError(AccessError):
+    """Airflow finds no such connection. It says so too while a secrets back end is down, so a task tries again."""
+
+
 class SourceError(ReadinessError):
     """An inspection of an input failed for a reason that may pass."""
 

@@ -24,6 +24,7 @@ def get_provider_info() -> dict[str, Any]:
         "task-decorators": [
             {"name": "publish", "class-name": "airflow_readiness_provider.operators.decorator.publish_task"}
         ],
+        "extra-links": ["airflow_readiness_provider.runtime.links.UpstreamDagLink"],
         "config": {
             "readiness": {
                 "description": "Settings of airflow-readiness-provider.",

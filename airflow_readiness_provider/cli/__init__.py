@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -24,8 +23,6 @@ def load_app(command: str = "") -> Typer:
 
 
 def main() -> None:
-    # As in Airflow's own command line, a connection may then come from the metadata database too.
-    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     # Collecting the imported modules at exit would take a sixth of a `check`.
     atexit.register(gc.freeze)

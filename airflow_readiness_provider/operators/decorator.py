@@ -4,10 +4,13 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from airflow.sdk import Context
-from airflow.sdk.bases.decorator import DecoratedOperator, TaskDecorator, task_decorator_factory
-from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
-
+from airflow_readiness_provider.compat.sdk import (
+    KNOWN_CONTEXT_KEYS,
+    Context,
+    DecoratedOperator,
+    TaskDecorator,
+    task_decorator_factory,
+)
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators.publish import PublishOperator

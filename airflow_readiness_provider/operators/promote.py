@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException
-
+from airflow_readiness_provider.compat.sdk import AirflowFailException, BaseOperator, Context
+from airflow_readiness_provider.compat.version import check_native_partitions
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.recovery.promote import promote
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
-from airflow_readiness_provider.runtime.links import ReadinessLink
+from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import (
     airflow_asset,
@@ -37,7 +36,7 @@ class PromoteOperator(BaseOperator):
     """
 
     template_fields: Sequence[str] = ("partition", "reason")
-    operator_extra_links = (ReadinessLink(),)
+    operator_extra_links = PAGE_LINKS
 
     def __init__(
         self,
@@ -58,6 +57,7 @@ class PromoteOperator(BaseOperator):
         self.allow_missing = allow_missing
         self.force = force
         self.on_alert = on_alert
+        check_native_partitions(self.task_id, native_partitions)
         self.native_partitions = native_partitions
         self.outlets = [*self.outlets, airflow_asset(self.contract.asset)]
 

@@ -5,10 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from airflow.sdk import BaseOperator, Context, XComArg
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
-
 from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.compat.sdk import (
+    AirflowFailException,
+    AirflowSkipException,
+    BaseOperator,
+    Context,
+    XComArg,
+)
+from airflow_readiness_provider.compat.version import check_native_partitions
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.engine.scratch import abandon_scratch
 from airflow_readiness_provider.errors import ContractError, ReadinessError, SourceError
@@ -21,7 +26,7 @@ from airflow_readiness_provider.publishing.asset_events import queue_asset_event
 from airflow_readiness_provider.publishing.publish import Outcome, Request, keep_after_skip, publish
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, Templated, from_xcoms
-from airflow_readiness_provider.runtime.links import ReadinessLink
+from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import (
     airflow_asset,
@@ -61,7 +66,7 @@ class PublishOperator(BaseOperator):
     """
 
     template_fields: Sequence[str] = ("inputs", "source", "partition", "result_data")
-    operator_extra_links = (ReadinessLink(),)
+    operator_extra_links = PAGE_LINKS
 
     def __init__(
         self,
@@ -95,6 +100,7 @@ class PublishOperator(BaseOperator):
         self.on_alert = on_alert
         self.shadow = shadow
         self.force = force
+        check_native_partitions(self.task_id, native_partitions)
         self.native_partitions = native_partitions
         self._running: AssetContext | None = None
         self._outcomes: list[Outcome] = []

@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, cast
 
-from airflow.sdk import BaseOperator, Context
-
+from airflow_readiness_provider.compat.sdk import BaseOperator, Context
+from airflow_readiness_provider.compat.tasks import success_callbacks
 from airflow_readiness_provider.contract.catalog import Catalog, Target, contracts_of
 from airflow_readiness_provider.errors import ReadinessError, SourceError
 from airflow_readiness_provider.partitioning.durations import duration_of
@@ -38,7 +38,7 @@ class _CatalogOperator(BaseOperator):
         self.parallel = max(1, parallel)
         self.on_alert = on_alert
         self.outlets = [*self.outlets, *(airflow_asset(each.asset) for each in catalog.upstream_first())]
-        self.on_success_callback = [_mark_announced, *self.on_success_callback]
+        self.on_success_callback = [_mark_announced, *success_callbacks(self)]
         self.emitted: Mapping[str, PendingEvents] = {}
 
     def _opener(self, context: Context) -> Opener:

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowSkipException
-
+from airflow_readiness_provider.compat.sdk import AirflowSkipException, BaseOperator, Context
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.partitioning.partitions import Partitioning

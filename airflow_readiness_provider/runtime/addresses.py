@@ -2,15 +2,11 @@
 
 from urllib.parse import urlencode, urlsplit
 
-from airflow.sdk import conf
+from airflow_readiness_provider.compat.ui import base_url, framed_url
 
 TITLE = "Data readiness"
 PREFIX = "/readiness"
 ROUTE = "data-readiness"
-
-
-def base_url() -> str:
-    return (conf.get("api", "base_url", fallback="") or "").rstrip("/")
 
 
 def served_at() -> str:
@@ -18,6 +14,5 @@ def served_at() -> str:
 
 
 def page_url(**chosen: str | None) -> str:
-    """The page inside Airflow's UI, which takes what follows the route as the address of its frame."""
     query = urlencode({name: value for name, value in chosen.items() if value})
-    return f"{base_url()}/plugin/{ROUTE}{served_at()}" + (f"?{query}" if query else "")
+    return framed_url(ROUTE, served_at()) + (f"?{query}" if query else "")

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from airflow.sdk import XComArg
-from airflow.sdk.definitions.param import DagParam
 from pydantic import ValidationError
 
+from airflow_readiness_provider.compat.sdk import DagParam, XComArg
 from airflow_readiness_provider.errors import UsageError
 from airflow_readiness_provider.readiness.pins import Pins
 

@@ -1,14 +1,16 @@
-"""The type `runs`: another DAG's runs, as Airflow's task API reports them."""
+"""The type `runs`: another DAG's runs, as Airflow reports them."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any, Self
+from operator import methodcaller
+from typing import Any, Protocol, Self, TypeVar
 
 from pydantic import Field, SerializationInfo, field_serializer, field_validator, model_validator
 
+from airflow_readiness_provider.compat import timetables
+from airflow_readiness_provider.compat.other_dags import NotFoundError, OtherDag, other_dag
 from airflow_readiness_provider.contract.windows import InputPartition
 from airflow_readiness_provider.errors import AccessError, ContractError, InputError, SourceError
 from airflow_readiness_provider.models import digest, mistake
@@ -28,7 +30,7 @@ CALL_SECONDS = 60
 Standing = tuple[RunOutcome, bool]
 """An outcome, and whether it ends the wait."""
 _PENDING: Standing = ("pending", False)
-Call = Callable[..., Any]
+T = TypeVar("T")
 _DAG_STATES = ("queued", "running", "success", "failed")
 _TASK_STATES = (
     *_DAG_STATES,
@@ -36,6 +38,12 @@ _TASK_STATES = (
     *("up_for_retry", "up_for_reschedule"),
 )
 _NOT_FOR_RUNS = ("conn_id", "partitioning", "time_column", "overlap", "freshness", "reference")
+
+
+class _Ask(Protocol):
+    """A way to put a question about the other DAG."""
+
+    def __call__(self, question: Callable[[OtherDag], T], /) -> T: ...
 
 
 class RunsDependency(SourcePlugin):
@@ -104,11 +112,9 @@ class RunsDependency(SourcePlugin):
         given = self.external_schedule
         try:
             if isinstance(given, str):
-                timetable = schedules.cron_timetable(given, self.external_timezone, self.external_intervals)
+                timetable = timetables.cron_timetable(given, self.external_timezone, self.external_intervals)
             else:
-                timetable = schedules.decode_timetable(
-                    given if isinstance(given, dict) else schedules.encode_timetable(given)
-                )
+                timetable = timetables.decode(given if isinstance(given, dict) else schedules.encode_timetable(given))
             timetable.validate()
         except ContractError:
             raise
@@ -118,7 +124,7 @@ class RunsDependency(SourcePlugin):
                 "that DAG's cron string or timetable."
             ) from None
         schedule = schedules.TimetableSchedule(timetable)
-        if hasattr(schedule.timetable, "_delta") or not schedule.timetable.periodic:
+        if timetables.has_fixed_delta(schedule.timetable) or not schedule.timetable.periodic:
             raise ContractError(
                 f"The ticks of {self.external_dag_id} cannot be known from a fixed delta or from assets. Give it "
                 "a cron schedule, or name its runs with execution_delta or execution_date_fn."
@@ -162,9 +168,7 @@ class DagRunSource:
 
     def poll(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
         """Inspect from a trigger, which cannot ask whether a DAG exists, and whose questions may never be answered."""
-        return self._inspect(
-            wanted, lambda *call, **filters: with_timeout(partial(self._ask, *call, **filters), CALL_SECONDS)
-        )
+        return self._inspect(wanted, lambda question: with_timeout(partial(self._ask, question), CALL_SECONDS))
 
     def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
         standings = self._standings(wanted, self._ask_from_task)
@@ -173,7 +177,7 @@ class DagRunSource:
     def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> StoredRows:
         raise InputError(f"Input '{self._dependency.name}' is another DAG's runs, which have no rows.")
 
-    def _inspect(self, wanted: Sequence[InputPartition], ask: Call) -> list[Evidence]:
+    def _inspect(self, wanted: Sequence[InputPartition], ask: _Ask) -> list[Evidence]:
         try:
             standings = self._standings(wanted, ask)
         except (SourceError, TimeoutError) as error:
@@ -190,12 +194,12 @@ class DagRunSource:
         covers = f" for {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M %Z}" if start < end else ""
         return f"{f'{part} in ' if part else ''}the run of {dependency.external_dag_id}{covers}"
 
-    def _standings(self, wanted: Sequence[InputPartition], ask: Call) -> list[Standing]:
+    def _standings(self, wanted: Sequence[InputPartition], ask: _Ask) -> list[Standing]:
         dates = [datetime.fromisoformat(each.key) for each in wanted]
         calls = (dates[first : first + DATES_A_CALL] for first in range(0, len(dates), DATES_A_CALL))
         return [standing for some in calls for standing in self._sort(some, ask)]
 
-    def _sort(self, dates: list[datetime], ask: Call) -> list[Standing]:
+    def _sort(self, dates: list[datetime], ask: _Ask) -> list[Standing]:
         tally = self._tally_tasks(dates, ask) if self._of_tasks else self._tally_runs(dates, ask)
         tally[_PENDING] += len(dates) - tally.total()
         standing, count = tally.most_common(1)[0]
@@ -204,16 +208,16 @@ class DagRunSource:
         half = len(dates) // 2
         return self._sort(dates[:half], ask) + self._sort(dates[half:], ask)
 
-    def _tally_runs(self, dates: list[datetime], ask: Call) -> Counter[Standing]:
+    def _tally_runs(self, dates: list[datetime], ask: _Ask) -> Counter[Standing]:
         tally: Counter[Standing] = Counter()
         for standing, states in reversed(self._states.items()):
             if states and tally.total() < len(dates):
-                tally[standing] = ask("get_dr_count", logical_dates=dates, states=list(states))
+                tally[standing] = ask(methodcaller("count", dates, list(states)))
         return tally
 
-    def _tally_tasks(self, dates: list[datetime], ask: Call) -> Counter[Standing]:
+    def _tally_tasks(self, dates: list[datetime], ask: _Ask) -> Counter[Standing]:
         tasks, group = self._dependency.external_task_ids, self._dependency.external_task_group_id
-        runs = ask("get_task_states", logical_dates=dates, task_ids=tasks and list(tasks), task_group_id=group)
+        runs = ask(lambda dag: dag.task_states(dates, list(tasks) if tasks else None, group))
         return Counter(map(self._of_states, runs.values()))
 
     def _of_states(self, by_task: Mapping[str, str | None]) -> Standing:
@@ -225,32 +229,25 @@ class DagRunSource:
                 return standing
         return _PENDING
 
-    def _ask_from_task(self, method: str, **filters: Any) -> Any:
+    def _ask_from_task(self, question: Callable[[OtherDag], T]) -> T:
         if not self._exists:
             # An unknown DAG counts no runs, which would look like a late one.
-            self._exists = self._ask("get_dag") is not None
-        return self._ask(method, **filters)
+            self._ask(lambda dag: dag.check_exists())
+            self._exists = True
+        return self._ask(question)
 
-    def _ask(self, method: str, **filters: Any) -> Any:
+    def _ask(self, question: Callable[[OtherDag], T]) -> T:
         dag_id, group = self._dependency.external_dag_id, self._dependency.external_task_group_id
-        runner = sys.modules.get("airflow.sdk.execution_time.task_runner")
-        if runner is None or getattr(runner, "SUPERVISOR_COMMS", None) is None:
+        if (dag := other_dag(dag_id)) is None:
             raise OutOfReachError(f"only a task in Airflow can see the runs of {dag_id}; check them with a sensor")
         try:
-            return getattr(runner.RuntimeTaskInstance, method)(dag_id=dag_id, **filters)
+            return question(dag)
+        except NotFoundError:
+            what = f"task group '{group}' in DAG '{dag_id}'" if group and self._exists else f"DAG '{dag_id}'"
+            raise AccessError(f"Airflow has no {what}. Check the id, and that the DAG's file parses.") from None
         except Exception as error:
-            if _status(error) == 404:
-                what = f"DAG '{dag_id}'" if method == "get_dag" else f"task group '{group}' in DAG '{dag_id}'"
-                raise AccessError(f"Airflow has no {what}. Check the id, and that the DAG's file parses.") from None
             raise SourceError(f"Airflow's API failed on the runs of {dag_id} ({type(error).__name__})") from None
 
 
 def _fingerprint(wanted: InputPartition, outcome: RunOutcome) -> str | None:
     return digest(wanted.location) if outcome == "allowed" else None
-
-
-def _status(error: Any) -> object:
-    """A task gets the API's answer from its supervisor, and `dag.test()` gets it directly."""
-    if hasattr(error, "response"):
-        return error.response.status_code
-    return (getattr(getattr(error, "error", None), "detail", None) or {}).get("status_code")

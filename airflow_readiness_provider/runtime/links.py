@@ -1,12 +1,12 @@
 """The buttons on a task's page in Airflow's UI."""
 
 from typing import Any
-from urllib.parse import quote
 
-from airflow.sdk import BaseOperator, BaseOperatorLink
-
+from airflow_readiness_provider.compat.sdk import BaseOperator, BaseOperatorLink
+from airflow_readiness_provider.compat.ui import runs_url
+from airflow_readiness_provider.compat.version import HAS_API_SERVER
 from airflow_readiness_provider.contract.contract import Contract
-from airflow_readiness_provider.runtime.addresses import TITLE, base_url, page_url
+from airflow_readiness_provider.runtime.addresses import TITLE, page_url
 
 
 class ReadinessLink(BaseOperatorLink):
@@ -27,4 +27,7 @@ class UpstreamDagLink(BaseOperatorLink):
     name = "Upstream DAG"
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
-        return f"{base_url()}/dags/{quote(str(getattr(operator, 'external_dag_id', '')), safe='')}/runs"
+        return runs_url(str(getattr(operator, "external_dag_id", "")))
+
+
+PAGE_LINKS = (ReadinessLink(),) if HAS_API_SERVER else ()

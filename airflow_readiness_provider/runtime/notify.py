@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
-from airflow.sdk import conf
-
+from airflow_readiness_provider.compat.sdk import conf
 from airflow_readiness_provider.contract.notifications import Alert
 
 log = logging.getLogger("airflow.task.readiness")
@@ -35,7 +34,7 @@ class Notify:
         # A notifier renders its templates in place, so each alert needs its own copy.
         own = copy.copy(notifier) if hasattr(notifier, "template_fields") else notifier
         try:
-            own({**self.context, "alert": alert})
+            own(dict(self.context.items(), alert=alert))
         except Exception:
             log.exception("The notifier %r failed.", notifier)
             return False

@@ -6,8 +6,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
-import pendulum
-
+from airflow_readiness_provider.compat import timetables
 from airflow_readiness_provider.errors import ContractError, PartitionError
 from airflow_readiness_provider.partitioning.clocks import utc
 from airflow_readiness_provider.partitioning.partitions import Partition
@@ -25,28 +24,22 @@ class TimetableSchedule:
 
     @cached_property
     def timetable(self) -> Any:
-        """A task holds the SDK's timetable, which cannot compute ticks. An asset-or-time schedule holds another."""
-        core = (
-            self._given if hasattr(self._given, "next_dagrun_info") else decode_timetable(encode_timetable(self._given))
-        )
-        return getattr(core, "timetable", core)
+        return timetables.with_ticks(self._given)
 
     def runs_from(self, earliest: datetime) -> Iterator[Any]:
         """The scheduled runs whose logical date is `earliest` or later, as Airflow's `DagRunInfo`."""
-        from airflow.timetables.base import TimeRestriction
-
-        restriction, last = TimeRestriction(pendulum.instance(earliest), None, True), None
+        last = None
         while self.timetable.periodic:
-            run = self.timetable.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)
+            run = timetables.next_run(self.timetable, earliest, last)
             if run is None or run.data_interval in (None, last):
                 return
             yield run
             last = run.data_interval
 
     def previous_tick(self, tick: datetime) -> datetime | None:
-        if hasattr(self.timetable, "_delta"):
+        if timetables.has_fixed_delta(self.timetable):
             # A fixed delta has no ticks of its own: they count from any run.
-            return utc(self.timetable._get_prev(pendulum.instance(tick)))
+            return utc(timetables.one_delta_before(self.timetable, tick))
         reach = timedelta(minutes=1)
         while reach < _FURTHEST:
             found = None
@@ -61,7 +54,7 @@ class TimetableSchedule:
 
     @property
     def timezone(self) -> str | None:
-        return getattr(getattr(self.timetable, "_timezone", None), "name", None)
+        return timetables.zone_of(self.timetable)
 
     @property
     def daily(self) -> bool:
@@ -106,35 +99,10 @@ class TimetableSchedule:
 
 def encode_timetable(timetable: Any) -> Any:
     """A timetable as JSON, the way that Airflow stores it."""
-    from airflow.serialization import encoders
-
     try:
-        encoded = encoders.encode_timetable(timetable)
+        return timetables.encode(timetable)
     except Exception as error:
         raise ContractError(
             f"external_schedule must be a cron string or a timetable that Airflow knows, not {timetable!r:.60} "
             f"({type(error).__name__}). For a fixed delta, pass execution_delta."
         ) from None
-    # Airflow would take its own keys, such as `__type`, for an object to rebuild.
-    return {key.value.strip("_"): value for key, value in encoded.items()}  # type: ignore[attr-defined]
-
-
-def decode_timetable(encoded: dict[str, Any]) -> Any:
-    from airflow.serialization import decoders
-
-    # Airflow's decoder for this timetable needs a key that its encoder leaves out.
-    extra = {"_summary": "events"} if encoded["type"].endswith(".EventsTimetable") else {}
-    return decoders.decode_timetable({"__type": encoded["type"], "__var": extra | encoded["var"]})
-
-
-def cron_timetable(expression: str, timezone: str | None, intervals: bool | None) -> Any:
-    """What `schedule=` makes of a string."""
-    from airflow.sdk import conf
-    from airflow.settings import TIMEZONE
-    from airflow.timetables.interval import CronDataIntervalTimetable
-    from airflow.timetables.trigger import CronTriggerTimetable
-
-    if intervals is None:
-        intervals = conf.getboolean("scheduler", "create_cron_data_intervals")
-    kind = CronDataIntervalTimetable if intervals else CronTriggerTimetable
-    return kind(expression, timezone=timezone or TIMEZONE)

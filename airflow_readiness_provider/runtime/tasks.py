@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, get_args
 
-from airflow.sdk import Asset, Context
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
-
 from airflow_readiness_provider import errors
 from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.compat.sdk import AirflowFailException, AirflowSkipException, Asset, Context
+from airflow_readiness_provider.compat.tasks import run_facts
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.ledger.entries import Author
@@ -47,29 +46,31 @@ def run_of(context: Context) -> Run:
     run: Any = context["dag_run"]
     start, end = run.data_interval_start, run.data_interval_end
     conf = (run.conf or {}).get("partition")
-    kind: Any = getattr(run.run_type, "value", run.run_type)
+    facts = run_facts(context)
+    kind: Any = facts.kind
     return Run(
         kind=kind if kind in ("scheduled", "backfill", "asset_triggered") else "manual",
-        run_after=utc(run.run_after),
+        run_after=utc(facts.run_after),
         logical_date=run.logical_date and utc(run.logical_date),
         interval=(utc(start), utc(end)) if start and end else None,
         # The trigger form sends an empty text for a parameter that was left blank.
         conf_keys=_keys(conf or None),
-        event_keys=_event_keys(run.consumed_asset_events),
-        own_key=run.partition_key,
+        event_keys=_event_keys(facts.events),
+        own_key=facts.partition_key,
     )
 
 
 def author_of(context: Context) -> Author:
     run: Any = context["dag_run"]
     task: Any = context["ti"]
+    facts = run_facts(context)
     return Author(
-        actor=run.triggering_user_name or "airflow",
+        actor=facts.user or "airflow",
         run_id=run.run_id,
         dag_id=task.dag_id,
         task_id=task.task_id,
         logical_date=run.logical_date,
-        run_after=run.run_after,
+        run_after=facts.run_after,
         log_url=task.log_url,
     )
 
@@ -102,13 +103,18 @@ def no_futile_retries() -> Iterator[None]:
     """Fail at once on an error that the same task, run again, would meet again or would overwrite."""
     try:
         yield
+    except errors.MissingConnectionError:
+        raise
     except _FUTILE as error:
         raise AirflowFailException(str(error)) from None
 
 
 def airflow_asset(asset: AssetRef) -> Asset:
     """The Airflow asset, equal to `Asset("mart.flights_daily")`, so that a consumer needs only the id."""
-    return Asset(asset.id)
+    try:
+        return Asset(asset.id)
+    except ValueError as error:
+        raise errors.ContractError(f"This Airflow takes no asset named '{asset.id}': {error}. Change the id.") from None
 
 
 def emit_asset_event(

@@ -1,23 +1,28 @@
 """The wait that every sensor shares. The trigger only wakes the task: each decision is made here, on a worker."""
 
+import os
 import time
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
-from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, XComArg
-from airflow.sdk.definitions.param import DagParam
-from airflow.sdk.exceptions import (
+from airflow_readiness_provider.assets.context import utc_now
+from airflow_readiness_provider.compat.sdk import (
     AirflowFailException,
     AirflowRescheduleException,
     AirflowSensorTimeout,
     AirflowSkipException,
-    TaskDeferralTimeout,
+    BaseOperator,
+    BaseOperatorLink,
+    BaseSensorOperator,
+    Context,
+    DagParam,
+    XComArg,
+    conf,
 )
-
-from airflow_readiness_provider.assets.context import utc_now
+from airflow_readiness_provider.compat.tasks import deferral_timed_out, execute_again
 from airflow_readiness_provider.contract.notifications import Cause
-from airflow_readiness_provider.errors import ContractError, SourceError
+from airflow_readiness_provider.errors import ContractError, MissingConnectionError, SourceError
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
@@ -26,10 +31,11 @@ from airflow_readiness_provider.readiness.check import InputRequirements, NotRea
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.readiness.reports import Report, describe_pending
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated, to_xcom
-from airflow_readiness_provider.runtime.links import ReadinessLink
+from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.schedules import encode_timetable
 from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries, run_of
+from airflow_readiness_provider.runtime.waits import Wait, ongoing_wait
 from airflow_readiness_provider.triggers.readiness import ReadinessTrigger, seconds_to_leave
 
 # The trigger watches the end of the wait itself. Airflow's own timeout covers a triggerer that is down.
@@ -45,11 +51,18 @@ def is_templated(value: object) -> bool:
     return isinstance(value, XComArg | DagParam) or callable(value)
 
 
+def _defers_by_default(mode: str) -> bool:
+    """Airflow writes `default_deferrable = False` into every new airflow.cfg, so only the variable counts as a no."""
+    if conf.getboolean("operators", "default_deferrable", fallback=False):
+        return True
+    return mode != "reschedule" and "AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE" not in os.environ
+
+
 class BaseReadinessSensor(BaseSensorOperator):
     """The base of all sensors: it inspects the inputs, waits, and pins them. Its subclasses document the arguments."""
 
     template_fields: Sequence[str] = ("partition", "deadline")
-    operator_extra_links: Collection[BaseOperatorLink] = (ReadinessLink(),)
+    operator_extra_links: Collection[BaseOperatorLink] = PAGE_LINKS
 
     def __init__(
         self,
@@ -58,7 +71,7 @@ class BaseReadinessSensor(BaseSensorOperator):
         deadline: Templated | timedelta | None = None,
         when_none_ended: WhenNoneEnded = "skip",
         on_alert: OnAlert = None,
-        deferrable: bool = True,
+        deferrable: bool | None = None,
         multiple_outputs: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -68,7 +81,7 @@ class BaseReadinessSensor(BaseSensorOperator):
         self.deadline = deadline
         self.when_none_ended = when_none_ended
         self.on_alert = on_alert
-        self.deferrable = deferrable
+        self.deferrable = _defers_by_default(self.mode) if deferrable is None else deferrable
         if not is_templated(deadline):
             self._deadline()
 
@@ -87,8 +100,8 @@ class BaseReadinessSensor(BaseSensorOperator):
 
     def execute(self, context: Context) -> dict[str, Any]:
         try:
-            with no_futile_retries():
-                return self._wait(context)
+            with ongoing_wait(context) as wait, no_futile_retries():
+                return self._wait(context, wait)
         except Exception as error:
             if self.never_fail and not isinstance(error, AirflowRescheduleException):
                 raise AirflowSkipException(f"Skipped because never_fail is set: {error}") from None
@@ -97,28 +110,35 @@ class BaseReadinessSensor(BaseSensorOperator):
     def execute_complete(self, context: Context, event: dict[str, Any] | None = None) -> dict[str, Any]:
         if event and event.get("error"):
             raise (AirflowSkipException if self.never_fail else AirflowFailException)(event["error"])
-        return self.execute(context)
+        return cast(dict[str, Any], execute_again(self, context))
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         """Goes past the stock sensor's version, in which `soft_fail` turns any error into a skip."""
-        try:
-            return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
-        except TaskDeferralTimeout:
-            return self.execute(context)
+        if deferral_timed_out(next_method, next_kwargs):
+            return execute_again(self, context)
+        return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
 
-    def _wait(self, context: Context) -> dict[str, Any]:
+    def _wait(self, context: Context, wait: Wait) -> dict[str, Any]:
         needs, adapters = self.needs(context), Wiring()
         partitions = self.partitions(context, needs)
         self.linked_partition = partitions[-1].key
         backfill = run_of(context).kind == "backfill"
-        ends_at = self._started(context) + timedelta(seconds=self.timeout)
+        ends_at = wait.started + timedelta(seconds=self.timeout)
         if (deadline := self._deadline()) and not backfill and needs.partitioning.partitioned:
             end = needs.span[1] if needs.span else partitions[-1].end
             ends_at = min(ends_at, deadline.after(end, needs.partitioning.zone))
         awaited = None
         while True:
             now = utc_now()
-            reports = [check(needs, each, adapters, now) for each in partitions]
+            try:
+                reports = [check(needs, each, adapters, now) for each in partitions]
+            except MissingConnectionError as error:
+                # An earlier look found the connection, so its secrets back end may only be down.
+                if now >= ends_at or not (wait.resumed or awaited):
+                    raise
+                self.log.warning("%s", error)
+                self._pause(needs, partitions, ends_at, str(error))
+                continue
             final = {code for report in reports for code in report.final}
             if final == {"upstream_skipped"}:
                 raise AirflowSkipException(f"An upstream state is in skipped_states: {describe_pending(reports)}")
@@ -153,15 +173,6 @@ class BaseReadinessSensor(BaseSensorOperator):
             return None if self.deadline is None else Duration.parse(self.deadline)
         except ValueError as error:
             raise ContractError(f"{self.task_id}: deadline: {error}") from None
-
-    def _started(self, context: Context) -> datetime:
-        """When this wait began. The note outlives retries; clearing the task raises `max_tries`, which voids it."""
-        store, max_tries = context["task_state_store"], context["ti"].max_tries
-        note: Any = store.get("readiness_wait")
-        if not note or note["max_tries"] != max_tries:
-            note = {"max_tries": max_tries, "started": utc_now().isoformat()}
-            store.set("readiness_wait", note)
-        return datetime.fromisoformat(note["started"])
 
     def _conclude(
         self,

@@ -3,9 +3,8 @@
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import Context
-
 from airflow_readiness_provider.alerts import raise_alert
+from airflow_readiness_provider.compat.sdk import Context
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.contract.notifications import Cause
 from airflow_readiness_provider.errors import ContractError, ReadinessError
@@ -29,7 +28,7 @@ class ReadinessSensor(BaseReadinessSensor):
     :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
     :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
     :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
-    :param deferrable: wait in the triggerer; with False, Airflow's `mode` applies
+    :param deferrable: wait in the triggerer; default: yes, unless `mode` is `reschedule` or Airflow is set not to
     :param kwargs: Airflow's own, such as `task_id`, `timeout`, `poke_interval`, `mode` and `soft_fail`
     """
 
@@ -41,7 +40,7 @@ class ReadinessSensor(BaseReadinessSensor):
         deadline: Templated | timedelta | None = None,
         when_none_ended: WhenNoneEnded = "skip",
         on_alert: OnAlert = None,
-        deferrable: bool = True,
+        deferrable: bool | None = None,
         **kwargs: Any,
     ) -> None:
         kwargs.update(partition=partition, deadline=deadline, when_none_ended=when_none_ended)

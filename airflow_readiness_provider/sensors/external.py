@@ -4,9 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, cast
 
-from airflow.sdk import DAG, Context
-from airflow.sdk.bases.decorator import determine_kwargs
-
+from airflow_readiness_provider.compat.sdk import DAG, Context, determine_kwargs
 from airflow_readiness_provider.contract.dependency import OnLate, Timetable
 from airflow_readiness_provider.errors import ContractError, PartitionError
 from airflow_readiness_provider.partitioning.clocks import utc
@@ -15,7 +13,7 @@ from airflow_readiness_provider.partitioning.runs import MAX_RUNS, Run, Span, Wh
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
 from airflow_readiness_provider.runtime.dag_runs import RunsDependency
-from airflow_readiness_provider.runtime.links import ReadinessLink, UpstreamDagLink
+from airflow_readiness_provider.runtime.links import PAGE_LINKS, UpstreamDagLink
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule, encode_timetable
 from airflow_readiness_provider.runtime.tasks import choose_partitions, run_of
@@ -51,7 +49,7 @@ class ExternalIntervalSensor(SingleInputSensor):
     :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
     :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
     :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
-    :param deferrable: wait in the triggerer; with False, Airflow's `mode` applies
+    :param deferrable: wait in the triggerer; default: yes, unless `mode` is `reschedule` or Airflow is set not to
     :param kwargs: Airflow's own, such as `task_id`, `timeout`, `poke_interval`, `mode` and `soft_fail`
     """
 
@@ -59,7 +57,7 @@ class ExternalIntervalSensor(SingleInputSensor):
         *SingleInputSensor.template_fields,
         *("external_dag_id", "external_task_id", "external_task_ids", "external_task_group_id"),
     )
-    operator_extra_links = (UpstreamDagLink(), ReadinessLink())
+    operator_extra_links = (UpstreamDagLink(), *PAGE_LINKS)
 
     def __init__(
         self,
@@ -88,7 +86,7 @@ class ExternalIntervalSensor(SingleInputSensor):
         deadline: Templated | timedelta | None = None,
         when_none_ended: WhenNoneEnded = "skip",
         on_alert: OnAlert = None,
-        deferrable: bool = True,
+        deferrable: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**inherited(locals()), **kwargs)
@@ -199,7 +197,7 @@ def _names(states: Iterable[str] | None) -> list[str] | None:
 
 
 def _logical_date(context: Context) -> datetime:
-    return context.get("logical_date") or context["dag_run"].run_after
+    return context.get("logical_date") or run_of(context).run_after
 
 
 def _has_keys(run: Run, given: object) -> bool:

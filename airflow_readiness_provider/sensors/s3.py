@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, cast
 
-from airflow.sdk import Context, ObjectStoragePath
-
+from airflow_readiness_provider.compat.sdk import Context, ObjectStoragePath
 from airflow_readiness_provider.contract.dependency import OnLate
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.partitioning.partitions import Partition, PartitioningLike
@@ -46,7 +45,7 @@ class S3ReadinessSensor(SingleInputSensor):
     :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
     :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
     :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
-    :param deferrable: wait in the triggerer; with False, Airflow's `mode` applies
+    :param deferrable: wait in the triggerer; default: yes, unless `mode` is `reschedule` or Airflow is set not to
     :param kwargs: Airflow's own, such as `task_id`, `timeout`, `poke_interval`, `mode` and `soft_fail`
     """
 
@@ -79,7 +78,7 @@ class S3ReadinessSensor(SingleInputSensor):
         deadline: Templated | timedelta | None = None,
         when_none_ended: WhenNoneEnded = "skip",
         on_alert: OnAlert = None,
-        deferrable: bool = True,
+        deferrable: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**inherited(locals()), **kwargs)

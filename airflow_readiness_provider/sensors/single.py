@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import DAG, Context
-
+from airflow_readiness_provider.compat.sdk import DAG, Context
 from airflow_readiness_provider.contract.dependency import Dependency, OnLate
 from airflow_readiness_provider.contract.notifications import Alert, Cause
 from airflow_readiness_provider.contract.windows import check_windows

@@ -41,7 +41,7 @@ class SqlReadinessSensor(SingleInputSensor):
     :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
     :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
     :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
-    :param deferrable: wait in the triggerer; with False, Airflow's `mode` applies
+    :param deferrable: wait in the triggerer; default: yes, unless `mode` is `reschedule` or Airflow is set not to
     :param kwargs: Airflow's own, such as `task_id`, `timeout`, `poke_interval`, `mode` and `soft_fail`
     """
 
@@ -77,7 +77,7 @@ class SqlReadinessSensor(SingleInputSensor):
         deadline: Templated | timedelta | None = None,
         when_none_ended: WhenNoneEnded = "skip",
         on_alert: OnAlert = None,
-        deferrable: bool = True,
+        deferrable: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**inherited(locals()), **kwargs)

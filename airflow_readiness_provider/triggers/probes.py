@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from airflow_readiness_provider.backends.s3.client import CONNECTIONS, prepare_client
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.windows import InputPartition
-from airflow_readiness_provider.errors import AccessError, ReadinessError, SourceError
+from airflow_readiness_provider.errors import AccessError, MissingConnectionError, ReadinessError, SourceError
 from airflow_readiness_provider.files.settings import FilesSettings
 from airflow_readiness_provider.files.signals import SignalSearch
 from airflow_readiness_provider.plugins import Wiring
@@ -173,6 +173,8 @@ class Hub:
         probes = self.probes
         try:
             return await probes.inspect(dependency, wanted, max_age)
+        except MissingConnectionError:
+            raise
         except AccessError:
             # The password may have been changed since the shared client was made.
             if (renewed := self._younger_than(FRESH_SECONDS)) is probes:

@@ -6,20 +6,22 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 
-from airflow.sdk import conf
-from airflow.triggers.base import BaseTrigger, TriggerEvent
-
 from airflow_readiness_provider.assets.context import utc_now
-from airflow_readiness_provider.errors import ReadinessError
+from airflow_readiness_provider.compat.sdk import BaseTrigger, TriggerEvent, conf
+from airflow_readiness_provider.compat.supervisor import share_with_threads
+from airflow_readiness_provider.errors import MissingConnectionError, ReadinessError
 from airflow_readiness_provider.readiness.check import InputRequirements
-from airflow_readiness_provider.readiness.reports import describe_pending
+from airflow_readiness_provider.readiness.reports import Report, describe_pending
 from airflow_readiness_provider.triggers.probes import joined_hub
 from airflow_readiness_provider.triggers.watch import Watch
+
+CONNECTION_PATIENCE_SECONDS = 600
+"""How long a connection may be missing before the task is woken, since the triggerer alone may lack it."""
 
 
 def seconds_to_leave() -> int:
     """How long the worker that paused a task can take to leave. Airflow fails a task queued again before then."""
-    return conf.getint("workers", "min_heartbeat_interval") + 1
+    return conf.getint("workers", "min_heartbeat_interval", fallback=0) + 1
 
 
 class ReadinessTrigger(BaseTrigger):
@@ -52,6 +54,7 @@ class ReadinessTrigger(BaseTrigger):
         return "airflow_readiness_provider.triggers.ReadinessTrigger", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        share_with_threads(asyncio.get_running_loop())
         worker_gone = time.monotonic() + seconds_to_leave()
         event: dict[str, Any] = {"ready": False}
         try:
@@ -70,10 +73,23 @@ class ReadinessTrigger(BaseTrigger):
         partitions = [needs.partitioning.parse(key) for key in self.partitions]
         async with joined_hub() as hub:
             watch = Watch(hub, needs, partitions, self.poke_interval)
-            while True:
-                reports = await watch.next_round()
+            while reports := await self._next_round(watch):
                 if self.awaited != (awaited := describe_pending(reports)):
                     self.awaited = awaited
                     self.log.info("Still waiting: %s" if awaited else "All inputs are ready.%s", awaited)
                 if not awaited or any(report.final for report in reports):
                     return not awaited
+        return False
+
+    async def _next_round(self, watch: Watch) -> list[Report] | None:
+        """None if a connection stays missing. The task found it, so its secrets back end may only be down."""
+        patience_ends = time.monotonic() + CONNECTION_PATIENCE_SECONDS
+        while True:
+            try:
+                return await watch.next_round()
+            except MissingConnectionError as error:
+                if self.awaited != str(error):
+                    self.awaited = str(error)
+                    self.log.warning("In the triggerer: %s", error)
+                if time.monotonic() >= patience_ends:
+                    return None

@@ -1,4 +1,4 @@
-"""The web application: the status API and the page. Everything in it needs Airflow's login.
+"""The web application: the status API and the page. All data in it needs Airflow's login.
 
 Each route's docstring is its description in the OpenAPI document.
 """
@@ -7,7 +7,6 @@ import pathlib
 from itertools import chain
 from typing import Annotated, Any
 
-from airflow.api_fastapi.core_api.security import get_user
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Query, Response
 from fastapi.responses import FileResponse
 
@@ -15,6 +14,8 @@ from airflow_readiness_provider import __version__
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.staleness import Staleness
 from airflow_readiness_provider.assets.status import Status, resolve, status
+from airflow_readiness_provider.compat.api_server import get_user
+from airflow_readiness_provider.compat.version import HAS_LOGIN_COOKIE
 from airflow_readiness_provider.runtime.addresses import TITLE, served_at
 from airflow_readiness_provider.web import views
 from airflow_readiness_provider.web.access import RightsDep
@@ -163,22 +164,25 @@ app = FastAPI(
     description="Whether a partition can be trusted. Send a token from Airflow's /auth/token as a bearer token.",
     servers=[{"url": served_at().rstrip("/")}],
     openapi_url=None,
-    dependencies=[Depends(get_user), Depends(_guard)],
+    dependencies=[Depends(_guard)],
 )
-app.include_router(router, prefix="/api/v1")
+_LOGIN = [Depends(get_user)]
+# Without a cookie, a browser cannot log in for the page's own files, which hold no data.
+_LOGIN_FOR_FILES = _LOGIN if HAS_LOGIN_COOKIE else []
+app.include_router(router, prefix="/api/v1", dependencies=_LOGIN)
 
 
-@app.get("/api/v1/openapi.json", include_in_schema=False)
+@app.get("/api/v1/openapi.json", include_in_schema=False, dependencies=_LOGIN)
 def openapi() -> dict[str, Any]:
     return app.openapi()
 
 
-@app.get("/", include_in_schema=False)
+@app.get("/", include_in_schema=False, dependencies=_LOGIN_FOR_FILES)
 def page() -> FileResponse:
     return static("index.html")
 
 
-@app.get("/static/{name}", include_in_schema=False)
+@app.get("/static/{name}", include_in_schema=False, dependencies=_LOGIN_FOR_FILES)
 def static(name: str) -> FileResponse:
     if name not in _FILES:
         raise HTTPException(404, "The page has no such file.")

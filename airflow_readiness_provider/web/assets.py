@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, TypeVar
 
-from airflow.configuration import conf
 from fastapi import Depends, HTTPException, Path
 
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.compat.sdk import conf
 from airflow_readiness_provider.contract.catalog import Catalog
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError, PartitionError, ReadinessError

@@ -30,9 +30,13 @@ export function fill(node, ...children) {
 export async function get(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
   const route = ["assets", ...path].map(encodeURIComponent).join("/");
-  const response = await fetch(`api/v1/${route}?${new URLSearchParams(given)}`);
+  const url = `api/v1/${route}?${new URLSearchParams(given)}`;
+  let response = await fetch(url);
+  // Airflow 3.0 sets no cookie: its UI keeps the login here.
+  const token = response.status === 401 && localStorage.getItem("token");
+  if (token) response = await fetch(url, { headers: { Authorization: `Bearer ${token}` } });
   if (response.ok) return response.json();
-  if (response.status === 401) throw new Error("Your Airflow session has ended. Reload the page to log in.");
+  if (response.status === 401) throw new Error("Your Airflow session has ended. Log in to Airflow, and reload this page.");
   const { detail } = await response.json().catch(() => ({}));
   throw new Error(typeof detail === "string" ? detail : `Airflow answered ${response.status}. See the API server's log.`);
 }

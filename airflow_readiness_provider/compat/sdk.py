@@ -1,0 +1,96 @@
+"""The names that DAG authors use, from wherever this Airflow keeps them."""
+
+from typing import TYPE_CHECKING
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from airflow_readiness_provider.compat.version import AIRFLOW
+
+if TYPE_CHECKING or AIRFLOW >= (3,):
+    from airflow.sdk import (
+        DAG,
+        Asset,
+        AssetAny,
+        BaseOperator,
+        BaseOperatorLink,
+        BaseSensorOperator,
+        Connection,
+        Context,
+        ObjectStoragePath,
+        Variable,
+        XComArg,
+        task_group,
+    )
+    from airflow.sdk.bases.decorator import DecoratedOperator, TaskDecorator, task_decorator_factory
+    from airflow.sdk.definitions.param import DagParam
+else:
+    from airflow.decorators import task_group
+    from airflow.decorators.base import DecoratedOperator, TaskDecorator, task_decorator_factory
+    from airflow.io.path import ObjectStoragePath
+    from airflow.models import DAG, BaseOperator, BaseOperatorLink, Connection, Variable
+    from airflow.models.param import DagParam
+    from airflow.models.xcom_arg import XComArg
+    from airflow.providers.common.compat.assets import Asset, AssetAny
+    from airflow.sensors.base import BaseSensorOperator
+    from airflow.utils.context import Context
+
+if TYPE_CHECKING or AIRFLOW >= (3, 1):
+    from airflow.sdk import BaseHook
+    from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
+    from airflow.sdk.io import has_fs
+else:
+    from airflow.hooks.base import BaseHook
+    from airflow.io import has_fs
+    from airflow.utils.context import KNOWN_CONTEXT_KEYS
+
+if TYPE_CHECKING or AIRFLOW >= (3, 2):
+    from airflow.sdk import conf
+    from airflow.sdk.bases.decorator import determine_kwargs
+    from airflow.sdk.exceptions import (
+        AirflowFailException,
+        AirflowNotFoundException,
+        AirflowRescheduleException,
+        AirflowSensorTimeout,
+        AirflowSkipException,
+    )
+else:
+    from airflow.configuration import conf
+    from airflow.exceptions import (
+        AirflowFailException,
+        AirflowNotFoundException,
+        AirflowRescheduleException,
+        AirflowSensorTimeout,
+        AirflowSkipException,
+    )
+    from airflow.utils.operator_helpers import determine_kwargs
+
+__all__ = [
+    "AirflowFailException",
+    "AirflowNotFoundException",
+    "AirflowRescheduleException",
+    "AirflowSensorTimeout",
+    "AirflowSkipException",
+    "Asset",
+    "AssetAny",
+    "BaseHook",
+    "BaseOperator",
+    "BaseOperatorLink",
+    "BaseSensorOperator",
+    "BaseTrigger",
+    "Connection",
+    "Context",
+    "DAG",
+    "DagParam",
+    "DecoratedOperator",
+    "KNOWN_CONTEXT_KEYS",
+    "ObjectStoragePath",
+    "TaskDecorator",
+    "TriggerEvent",
+    "Variable",
+    "XComArg",
+    "conf",
+    "determine_kwargs",
+    "has_fs",
+    "task_decorator_factory",
+    "task_group",
+]

@@ -1,0 +1,54 @@
+"""What differs between versions for a running task: its run, its outlets and its way back from a deferral."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from airflow_readiness_provider.compat.sdk import BaseOperator, Context
+from airflow_readiness_provider.compat.version import AIRFLOW
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What Airflow 3.3 knows of a run, and other versions lack or name otherwise."""
+
+    kind: str
+    run_after: datetime
+    events: list[Any]
+    partition_key: str | None = None
+    user: str | None = None
+
+
+def run_facts(context: Context) -> RunFacts:
+    run: Any = context["dag_run"]
+    kind = str(getattr(run.run_type, "value", run.run_type))
+    if AIRFLOW >= (3,):
+        key, user = getattr(run, "partition_key", None), getattr(run, "triggering_user_name", None)
+        return RunFacts(kind, run.run_after, run.consumed_asset_events, key, user)
+    run_after = run.data_interval_end if kind in ("scheduled", "backfill") else run.logical_date
+    if kind != "dataset_triggered":
+        return RunFacts(kind, run_after, [])
+    by_dataset: Any = context.get("triggering_dataset_events")
+    return RunFacts("asset_triggered", run_after, [event for events in by_dataset.values() for event in events])
+
+
+def success_callbacks(task: BaseOperator) -> list[Any]:
+    given: Any = task.on_success_callback
+    return [given] if callable(given) else list(given or ())
+
+
+def deferral_timed_out(next_method: str, next_kwargs: Mapping[str, Any] | None) -> bool:
+    """Whether the scheduler, and no trigger, woke the task."""
+    error = (next_kwargs or {}).get("error")
+    return next_method == "__fail__" and error in ("Trigger timeout", "Trigger/execution timeout")
+
+
+def execute_again(task: BaseOperator, context: Context) -> Any:
+    """Call `execute` once a task has resumed. Airflow 2 takes that for a call from outside, unless it is signed."""
+    if AIRFLOW >= (3,):
+        return task.execute(context)
+    from airflow.models import baseoperator
+
+    signature = {f"{type(task).__name__}__sentinel": vars(baseoperator)["_sentinel"]}
+    return task.execute(context, **signature)
