@@ -1,6 +1,6 @@
 """Delete the versions whose retention is over. The ledger gives them up first, so a racing writer is told."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.ledger.entries import Change, Entry, Kept, Live
@@ -95,6 +95,12 @@ def gc(context: AssetContext, partition: Partition, retention: Retention, *, dry
         kept=tuple(kept),
         unknown=tuple(sorted(unknown)),
     )
+
+
+def expire_old_snapshots(context: AssetContext, retention: Retention) -> None:
+    """Give up the snapshots that still hold deleted rows, in a store that keeps any. It follows a `gc` of the asset."""
+    if isinstance(context.store, Compacts):
+        context.store.expire_snapshots(timedelta(retention.retention.days, retention.retention.seconds))
 
 
 def _leftovers(log: PartitionLog, versions: set[str]) -> list[Garbage]:

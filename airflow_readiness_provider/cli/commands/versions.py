@@ -1,6 +1,5 @@
 """The commands that look after a store: `rollback`, `gc`, `repair-ledger` and `upgrade`."""
 
-from datetime import timedelta
 from typing import Annotated
 
 from typer import Option
@@ -9,11 +8,11 @@ from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.cli.options import AsJson, ContractPath, DryRun, Keys, Reason
 from airflow_readiness_provider.cli.output import Output
 from airflow_readiness_provider.cli.shell import Exit, check_one_partition, command, for_each, open_partitions
-from airflow_readiness_provider.ledger.ports import Compacts, Upgrades
+from airflow_readiness_provider.ledger.ports import Upgrades
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.recovery.gc import Retention, gc
+from airflow_readiness_provider.recovery.gc import Retention, expire_old_snapshots, gc
 from airflow_readiness_provider.recovery.repair import repair
 from airflow_readiness_provider.recovery.rollback import rollback
 
@@ -75,8 +74,8 @@ def gc_command(
             output.note(f"Versions {'to delete' if dry_run else 'deleted'}: {sum(counts):,}")
 
     code = for_each(partitions, output, one)
-    if expire_snapshots and code is Exit.OK and not dry_run and isinstance(context.store, Compacts):
-        context.store.expire_snapshots(timedelta(policy.retention.days, policy.retention.seconds))
+    if expire_snapshots and code is Exit.OK and not dry_run:
+        expire_old_snapshots(context, policy)
     return code
 
 
