@@ -36,6 +36,14 @@ def get_provider_info() -> dict[str, Any]:
                         "The contracts that the page and the status API show. Default: the DAGs folder.",
                         "/opt/airflow/dags/contracts",
                     ),
+                    "store_root": _option(
+                        "The home of stores with a relative path: a shared folder, or an s3:// prefix. Default: "
+                        "beside each contract.",
+                        "s3://lake/warehouse",
+                    ),
+                    "store_conn_id": _option(
+                        "The connection for a store_root on S3. Default: AWS's own chain of credentials.", "lake"
+                    ),
                     "memory_limit": _option(
                         "DuckDB's memory for a publish, past which it spills. Set it as an environment variable.",
                         "4GB",

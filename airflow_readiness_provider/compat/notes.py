@@ -1,5 +1,6 @@
 """A task's note to itself, which outlives deferrals, reschedules and retries."""
 
+import json
 from typing import Any
 
 from airflow_readiness_provider.compat.sdk import Context, Variable
@@ -36,11 +37,11 @@ class VariableNote:
         self._key = f"{name}_{digest(self._owner, task.map_index, context['dag_run'].start_date)}"
 
     def read(self) -> Any:
-        return Variable.get(self._key, None, deserialize_json=True)
+        return json.loads(Variable.get(self._key, None) or "null")
 
     def write(self, note: dict[str, Any]) -> None:
         description = f"Kept by {self._owner}. It may be deleted once that task has ended."
-        Variable.set(self._key, note, description=description, serialize_json=True)
+        Variable.set(self._key, json.dumps(note), description=description)
 
     def discard(self) -> None:
         Variable.delete(self._key)

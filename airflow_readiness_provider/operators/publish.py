@@ -27,6 +27,7 @@ from airflow_readiness_provider.publishing.publish import Outcome, Request, keep
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, Templated, from_xcoms
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
+from airflow_readiness_provider.runtime.metrics import Metrics
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import (
     airflow_asset,
@@ -164,15 +165,23 @@ class PublishOperator(BaseOperator):
         return pins
 
     def _publish(self, context: Context, asset: AssetContext, partition: Partition, pins: Pins | None) -> Outcome:
-        backfill = self.shadow is None and run_of(context).kind == "backfill"
+        backfill = run_of(context).kind == "backfill"
         request = Request(
             rows=self.rows(context, partition),
             pins=pins,
-            shadow="always" if self.shadow else "if_live" if backfill else "never",
+            shadow="always" if self.shadow else "if_live" if backfill and self.shadow is None else "never",
             force=self.force,
             results=outside_results([*self.result_data, *self.result_checks], partition, asset.asset, Wiring()),
         )
-        outcome = publish(asset, partition, request)
+        with Metrics(asset_id=asset.asset.id) as metrics:
+            try:
+                outcome = publish(asset, partition, request)
+            except Exception:
+                metrics.count("publish.error")
+                raise
+            metrics.outcome(outcome)
+            if outcome.status == "published" and not backfill:
+                metrics.lateness(asset.asset, partition)
         for check in outcome.checks:
             self.log.info("%s %s%s", check.status, check.describe(), "".join(f"\n  {row}" for row in check.samples))
         for note in outcome.notes:

@@ -16,6 +16,7 @@ from airflow_readiness_provider.recovery.impact import Opener, impact, scope_of
 from airflow_readiness_provider.recovery.recompute import recompute
 from airflow_readiness_provider.recovery.sweep import sweep
 from airflow_readiness_provider.runtime.arguments import Templated
+from airflow_readiness_provider.runtime.metrics import Metrics
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import (
     airflow_asset,
@@ -109,8 +110,10 @@ class SweepOperator(_CatalogOperator):
                 swaps[asset_id] = pending_events(open_asset(contract), self.lookback)
             except ReadinessError as error:
                 problems.append(f"{asset_id}: {error}")
-        for each in findings:
-            self.log.info("%s %s: %s: %s", each.asset_id, each.partition or "", each.finding, each.message)
+        with Metrics() as metrics:
+            for each in findings:
+                self.log.info("%s %s: %s: %s", each.asset_id, each.partition or "", each.finding, each.message)
+                metrics.count(f"sweep.{each.finding}", asset_id=each.asset_id)
         self._finish(context, swaps, list(dict.fromkeys(problems)))
         return [each.model_dump(mode="json") for each in findings]
 
@@ -157,6 +160,9 @@ class RecomputeOperator(_CatalogOperator):
             stale = impact(self.catalog, open_asset, scope_of(self.chosen, open_asset, keys))
         options: dict[str, Any] = {"parallel": self.parallel, "dry_run": self.plan_only, "reason": self.reason}
         done = list(recompute(self.catalog, open_asset, stale, **options))
+        with Metrics() as metrics:
+            for each in done:
+                metrics.count(f"recompute.{each.status}", asset_id=each.asset_id)
         swaps: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
         problems = []
         for each in done:

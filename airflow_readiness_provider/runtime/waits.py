@@ -1,6 +1,6 @@
-"""The clock of a sensor's wait, which neither a deferral nor a retry restarts."""
+"""The clock of a sensor's wait, which neither a deferral nor a retry restarts, and its metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,16 +15,23 @@ from airflow_readiness_provider.compat.sdk import (
     AirflowSkipException,
     Context,
 )
+from airflow_readiness_provider.readiness.pins import Pins
+from airflow_readiness_provider.runtime.metrics import Metrics
 
-_NOT_RETRIED = (AirflowFailException, AirflowSensorTimeout, AirflowSkipException)
+_NOT_RETRIED = (AirflowFailException, AirflowSensorTimeout)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Wait:
-    """When a wait began, and whether this try has looked at the inputs and paused before."""
+    """A sensor's wait. The sensor says how it ended, by setting `pins` or `outcome`.
+
+    :param resumed: whether this try has looked at the inputs and paused before
+    """
 
     started: datetime
     resumed: bool
+    pins: Sequence[Pins] = ()
+    outcome: str | None = None
 
 
 @contextmanager
@@ -38,13 +45,25 @@ def ongoing_wait(context: Context) -> Iterator[Wait]:
     resumed = note.get("try_number") == task.try_number
     if not resumed:
         kept.write(note | {"try_number": task.try_number})
+    wait = Wait(datetime.fromisoformat(note["started"]), resumed)
+
+    def end(outcome: str) -> None:
+        kept.discard()
+        with Metrics(dag_id=task.dag_id, task_id=task.task_id) as metrics:
+            metrics.count(f"wait.{outcome}")
+            metrics.time("wait.duration", utc_now() - wait.started)
+            metrics.fallbacks(wait.pins)
+
     try:
-        yield Wait(datetime.fromisoformat(note["started"]), resumed)
+        yield wait
     except AirflowRescheduleException:
         raise
-    except Exception as error:
-        # A deferral is no Exception, and so keeps the note too.
-        if isinstance(error, _NOT_RETRIED) or task.try_number > task.max_tries:
-            kept.discard()
+    except AirflowSkipException:
+        end(wait.outcome or "skipped")
         raise
-    kept.discard()
+    except Exception as error:
+        # A deferral is no Exception, so the wait goes on after that too.
+        if isinstance(error, _NOT_RETRIED) or task.try_number > task.max_tries:
+            end(wait.outcome or "error")
+        raise
+    end("degraded" if any(each.degraded for each in wait.pins) else "ready")

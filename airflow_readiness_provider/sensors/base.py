@@ -143,7 +143,7 @@ class BaseReadinessSensor(BaseSensorOperator):
             if final == {"upstream_skipped"}:
                 raise AirflowSkipException(f"An upstream state is in skipped_states: {describe_pending(reports)}")
             if final or all(report.ready for report in reports) or now >= ends_at:
-                return self._conclude(context, needs, partitions, reports, adapters, fall_back=not backfill)
+                return self._conclude(context, wait, needs, partitions, reports, adapters, fall_back=not backfill)
             if awaited != (awaited := describe_pending(reports)):
                 self.log.info("Waiting until %s: %s", f"{ends_at:%Y-%m-%d %H:%M:%S %Z}", awaited)
             self._pause(needs, partitions, ends_at, awaited)
@@ -177,6 +177,7 @@ class BaseReadinessSensor(BaseSensorOperator):
     def _conclude(
         self,
         context: Context,
+        wait: Wait,
         needs: InputRequirements,
         partitions: Sequence[Partition],
         reports: Sequence[Report],
@@ -192,12 +193,15 @@ class BaseReadinessSensor(BaseSensorOperator):
         if any(why.broken for why in failed.values()):
             raise SourceError(f"The wait ended without a clear look at the inputs. {reason}")
         if failed and any(report.final for report in reports):
+            wait.outcome = "upstream_failed"
             raise (AirflowSkipException if self.soft_fail else AirflowFailException)(f"An upstream failed. {reason}")
         if failed:
+            wait.outcome = "late"
             raise (AirflowSkipException if self.soft_fail else AirflowSensorTimeout)(f"The inputs are late. {reason}")
         all_pins = [self.handed_on(needs, each) for each in settled if isinstance(each, Pins)]
         for partition, pins in zip(partitions, all_pins, strict=True):
             if any(pin.fallback for pin in pins.inputs):
                 self.alert(context, partition, "degraded", pins.describe_loss())
             self.log.info("Pinned %s%s", partition, f", degraded: {pins.describe_loss()}" if pins.degraded else "")
+        wait.pins = all_pins
         return to_xcom(all_pins)

@@ -40,6 +40,7 @@ class Cluster:
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": home / "passwords.json",
             "API__HOST": "127.0.0.1",
             "API__PORT": self.port,
+            "API__WORKERS": 1,
             "API__BASE_URL": self.url,
             "DAG_PROCESSOR__REFRESH_INTERVAL": 1,
             "DAG_PROCESSOR__BUNDLE_REFRESH_CHECK_INTERVAL": 1,

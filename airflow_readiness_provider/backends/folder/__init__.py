@@ -1,13 +1,16 @@
 """The local file system, as a store and as a place of input files."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from airflow_readiness_provider.backends.folder.blobs import Folder
-from airflow_readiness_provider.contract.store import FixedName
+from airflow_readiness_provider.backends.folder.home import home_of
+from airflow_readiness_provider.compat.settings import setting
+from airflow_readiness_provider.contract.store import FixedName, StoreSettings
 from airflow_readiness_provider.contract.types import Address
+from airflow_readiness_provider.contract.variables import is_standing_in
 from airflow_readiness_provider.files.settings import FileStorePlugin
 from airflow_readiness_provider.models import mistake
 from airflow_readiness_provider.partitioning import paths
@@ -35,5 +38,12 @@ class FolderSettings(FileStorePlugin):
     def address(self) -> Address:
         return Address(path=self.path)
 
-    def anchored(self, folder: str) -> Self:
-        return self.model_copy(update={"path": paths.anchored(self.path, folder)})
+    def anchored(self, folder: str) -> Any:
+        """Under a `store_root` on S3, these become the settings of an S3 store."""
+        try:
+            place = paths.anchored(self.path, folder) if is_standing_in() else home_of(self.path, folder)
+        except ValueError as error:
+            raise mistake(str(error), "store") from None
+        if not paths.is_url(place):
+            return self.model_copy(update={"path": place})
+        return StoreSettings.model_validate({"path": place, "conn_id": setting("readiness", "store_conn_id")})

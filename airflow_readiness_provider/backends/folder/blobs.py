@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_readiness_provider.errors import AccessError, LostRowsError, StoreError
+from airflow_readiness_provider.backends.folder.home import FIX, why_it_vanishes
+from airflow_readiness_provider.errors import AccessError, ContractError, LostRowsError, StoreError
 from airflow_readiness_provider.files.ports import Pointer
 from airflow_readiness_provider.schema.rows import FileRows, RowFile, StoredFile
 
@@ -37,6 +38,8 @@ class Folder:
         return None
 
     def create(self, name: str, text: str) -> bool:
+        if reason := why_it_vanishes(str(self.root)):
+            raise ContractError(f"Nothing is written, since {reason} Move the folder. {FIX}")
         target = self.root / name
         with self._errors(), self._temporary(target, text) as temporary:
             _sync(temporary)

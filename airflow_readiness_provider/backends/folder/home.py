@@ -1,0 +1,70 @@
+"""Where a folder store lies, and the places in which it would vanish with its data."""
+
+import os
+from itertools import pairwise
+from pathlib import Path
+
+from airflow_readiness_provider.compat.process import is_task_pod
+from airflow_readiness_provider.compat.settings import bundles_folder, remote_executor, setting
+from airflow_readiness_provider.partitioning import paths
+
+FIX = (
+    "Set [readiness] store_root to an s3:// prefix or to a volume that all of Airflow's machines share, or give the "
+    "store such a place itself."
+)
+
+
+def home_of(path: str, contract_folder: str) -> str:
+    """The store's absolute folder or, under a `store_root` on S3, its prefix. Raises ValueError with the fix.
+
+    A store that has a ledger is not refused, so that it can be read and moved.
+    """
+    place = paths.anchored(path, contract_folder)
+    relative = not (paths.is_url(path) or os.path.isabs(os.path.expanduser(path)))
+    if relative and (root := setting("readiness", "store_root")):
+        place = _below(root, path, instead_of=place)
+        relative = False
+    if paths.is_url(place) or _has_ledger(place):
+        return place
+    if reason := why_it_vanishes(place):
+        raise ValueError(f"{reason} {FIX}")
+    if relative and (executor := remote_executor()):
+        raise ValueError(f"under {executor}, each worker would keep a store of its own in {place}, and lose it. {FIX}")
+    return place
+
+
+def why_it_vanishes(place: str) -> str | None:
+    real = Path(place).resolve()
+    if real.is_relative_to(Path(bundles_folder()).resolve()):
+        return f"{place} lies in a copy of a DAG bundle, which Airflow replaces and later deletes with all its data."
+    if any(each.name == ".worktrees" and len(child.name) == 40 for child, each in pairwise((real, *real.parents))):
+        return f"{place} lies in a checkout that git-sync deletes, with all its data, at the next commit."
+    if is_task_pod() and _file_system_of(real) in ("overlay", "tmpfs"):
+        return f"{place} lies on no volume, so its data would end with this task's pod."
+    return None
+
+
+def _below(root: str, path: str, instead_of: str) -> str:
+    name = os.path.normpath(path)
+    if not (root.startswith("s3://") or os.path.isabs(root)):
+        raise ValueError(f"[readiness] store_root is '{root}'. Make it an absolute folder or an s3:// prefix.")
+    if name.split(os.sep)[0] in (os.curdir, os.pardir):
+        raise ValueError(f"'{path}' names no folder below [readiness] store_root. Write one such as warehouse/orders.")
+    place = f"{root.rstrip('/')}/{name}"
+    if _has_ledger(instead_of) and os.path.realpath(instead_of) != os.path.realpath(place):
+        raise ValueError(
+            f"[readiness] store_root puts this store in {place}, but {instead_of} holds its ledger. Move that folder "
+            "there, or write its absolute path to keep it where it is."
+        )
+    return place
+
+
+def _has_ledger(place: str) -> bool:
+    return os.path.isdir(os.path.join(place, "ledger"))
+
+
+def _file_system_of(path: Path) -> str | None:
+    import psutil
+
+    kinds = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
+    return next((kinds[each] for each in (path, *path.parents) if each in kinds), None)

@@ -1,0 +1,152 @@
+"""The README's example and its neighbours, on a real scheduler and triggerer of whichever Airflow is installed.
+
+All DAGs start together. The data lands once every sensor has deferred.
+"""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from airflow_readiness_provider.compat.version import AIRFLOW, HAS_API_SERVER
+from tests.platforms.scheduler import Scheduler
+from tests.support.metrics import statsd_server
+from tests.support.processes import until
+from tests.support.project import DAY, Project, orders
+from tests.support.waiting import Lake
+
+pytestmark = pytest.mark.xdist_group("platform")
+README = (Path(__file__).parents[2] / "README.md").read_text()
+READINESS = str(Path(sys.executable).with_name("readiness"))
+
+
+def write_dags(project, bucket):
+    """The README's two blocks, with one run in the past and quick polls."""
+    contract, dag = (re.search(rf"```{kind}\n(.*?)```", README, re.DOTALL)[1] for kind in ("yaml", "python"))
+    project.write("orders.yaml", contract)
+    logical = f"datetime(2025, 9, {14 if AIRFLOW >= (3,) else 13}, 6)"
+    one_run = f'.yaml", start_date={logical}, end_date={logical}, catchup=True, poke_interval=1)'
+    project.write("orders.py", "from datetime import datetime\n" + dag.replace('.yaml")', one_run))
+    project.contract(
+        name="totals",
+        soft=["row_count > 5"],
+        asset={"store": {"path": f"s3://{bucket}/totals", "conn_id": "lake"}, "sql": None},
+        dependencies=[{"name": "orders", "contract": "orders.yaml"}],
+    )
+    shutil.copy(Path(__file__).with_name("waits_dag.py"), project.root)
+
+
+@pytest.fixture(scope="module")
+def statsd():
+    with statsd_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def landed(tmp_path_factory, postgres, minio, statsd):
+    home, lake, warehouse = (
+        tmp_path_factory.mktemp("airflow"),
+        Lake(minio.client, minio.new_bucket()),
+        postgres.new_database(),
+    )
+    settings = {"READINESS__STORE_ROOT": home / "stores", "READINESS__CONTRACTS_FOLDER": home / "dags"}
+    airflow = Scheduler(home, postgres.new_database(), settings | statsd.settings)
+    airflow.env |= {"EVENTS": lake.path, "READINESS": READINESS}
+    write_dags(project := Project(home / "dags"), lake.bucket)
+    airflow.command("db", "migrate")
+    airflow.add_connection("lake", minio.connection())
+    airflow.add_connection("warehouse", warehouse.connection())
+    warehouse.run("create table loads (dt date)")
+    lake.land("2025-09-11")
+    with airflow.running():
+        airflow.reached("mart.orders", "wait", "deferred")
+        for task in ("events", "table", "run", "group"):
+            airflow.reached("waits", task, "deferred")
+        assert airflow.runs("consumer") == []
+        project.land(orders(80), marker=True)
+        lake.land()
+        warehouse.run("insert into loads values (%s)", [DAY])
+        yield airflow
+
+
+def test_the_readmes_dag_publishes_what_lands_and_starts_a_downstream_dag(landed):
+    published = landed.result("mart.orders", "publish")
+    assert (published["status"], published["partition"], published["rows"]) == ("published", DAY, 80)
+    assert (landed.home / "stores/warehouse/orders/ledger" / DAY).is_dir()
+    assert not (landed.home / "dags/warehouse").exists()
+    assert [each["versions"] for each in landed.events("mart.orders")] == [{DAY: published["version"]}]
+
+    total = landed.result("consumer", "total")
+    assert (total["status"], total["partition"], total["rows"]) == ("published", DAY, 1)
+    assert landed.result("consumer", "cleanup")["partitions"] == 1
+    # The sweep had nothing to announce.
+    assert [each["partitions"] for each in landed.events("consumer")] == [[DAY]]
+
+
+@pytest.mark.parametrize("task", ["events", "table", "run", "group"])
+def test_the_trigger_sees_an_input_arrive(landed, task):
+    assert landed.result("waits", task)["partition"] == DAY
+    assert "All inputs are ready" in landed.log("waits", task)
+    assert "outside TaskInstance" not in landed.log("waits", task)
+
+
+def test_a_timeout_runs_across_a_retry(landed):
+    assert landed.reached("waits", "retried", "failed")["try_number"] == 2
+    log = landed.log("waits", "retried")
+    assert "The inputs are late" in log
+    (end, *others) = re.findall(r"Waiting until ([\d :-]+)", log)
+    assert set(others) <= {end}
+
+
+def test_a_rescheduled_sensor_keeps_its_clock_and_falls_back(landed):
+    assert landed.result("waits", "fallback")["key"] == "2025-09-11"
+    assert landed.rows("select id from task_reschedule")
+
+
+def test_no_note_of_a_wait_is_left(landed):
+    until(lambda: landed.runs("waits")[0]["state"] == "failed", "the run to end")
+    assert landed.rows("select key from variable") == []
+
+
+def test_a_command_in_a_task_reads_a_connection_or_says_why_not(landed):
+    code = landed.result("waits", "command")
+    log = landed.log("waits", "command")
+    assert (code, "such as CleanupOperator" in log) == (("code 3", True) if AIRFLOW >= (3,) else ("code 0", False))
+    assert "Traceback" not in log
+
+
+def test_python_and_the_command_line_see_the_connections_in_the_database(landed):
+    landed.reached("consumer", "total", "success")
+    contract = landed.home / "dags/totals.yaml"
+    code = f"from airflow_readiness_provider import read; print(read('{contract}', '{DAY}').table['id'].to_pylist())"
+    assert landed.python(code).splitlines()[-1] == "[80]"
+    assert landed.command("status", contract, "-p", DAY, "--json", program=READINESS).startswith("{")
+
+
+def test_metrics_reach_statsd(landed, statsd):
+    counted = {
+        *("wait.ready.mart_orders.wait", "wait.late.waits.retried", "wait.degraded.waits.fallback"),
+        *("fallback.previous.waits.fallback.fallback", "publish.published.mart_orders", "gate.warn.mart_totals.s0"),
+    }
+    until(lambda: counted <= set(statsd.values()), lambda: str(counted - set(statsd.values())))
+    values = statsd.values()
+    assert {name: values[name] for name in counted} == {name: [1] for name in counted}
+    assert values["publish.published"] == [1, 1]
+    assert values["wait.duration.waits.retried"][0] >= 25_000
+    assert values["publish.lateness.mart_orders"][0] > 86_400_000
+
+
+def test_the_api_answers_where_airflow_can_host_it(landed):
+    landed.reached("mart.orders", "publish", "success")
+    if not HAS_API_SERVER:
+        (stored,) = landed.rows("select data::text from serialized_dag where dag_id = 'waits'")
+        assert "UpstreamDagLink" in stored["data"]
+        assert "ReadinessLink" not in stored["data"]
+        return
+    url = f"{landed.url}/readiness/api/v1/assets/mart.orders/partitions/{DAY}"
+    assert httpx.get(url, trust_env=False, timeout=60).status_code == 401
+    found = httpx.get(url, headers={"Authorization": f"Bearer {landed.token()}"}, trust_env=False, timeout=60)
+    assert found.json()["serving"]["rows"] == 80
