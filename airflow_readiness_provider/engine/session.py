@@ -20,6 +20,7 @@ from airflow_readiness_provider.expressions.terms import Measured, Term
 from airflow_readiness_provider.formats.conversions import refusal_in
 from airflow_readiness_provider.formats.file_reader import FileReader
 from airflow_readiness_provider.formats.frames import frame_query
+from airflow_readiness_provider.formats.libraries import arrow_reader, copy_rows, describe
 from airflow_readiness_provider.messages import may_quote_rows
 from airflow_readiness_provider.schema.rows import (
     SOURCE,
@@ -36,6 +37,8 @@ from airflow_readiness_provider.schema.rows import (
 _MACHINE_FAULT = re.compile(r"No space left|File too large|Disk quota|Could not write|Read-only file system")
 # Each thread holds a row group of its own, which cannot spill.
 _BYTES_PER_THREAD = 230_000_000
+# The first letters of bytes, KiB, MiB and so on, in which DuckDB shows its memory limit.
+_UNITS = "BKMGTPE"
 # These errors speak of the query or the machine, and never of a value.
 _WITHOUT_VALUES = (duckdb.BinderException, duckdb.ParserException, duckdb.CatalogException, duckdb.OutOfMemoryException)
 
@@ -74,9 +77,11 @@ class Session:
         """The tables that are whole files and nothing else."""
 
     def _limit_threads(self) -> None:
-        settings = "select current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
+        settings = "select current_setting('threads'), current_setting('memory_limit')"
         ((threads, memory),) = self.connection.execute(settings).fetchall()
-        self.connection.execute(f"set threads = {max(1, min(threads, memory // _BYTES_PER_THREAD))}")
+        amount, unit = memory.split()
+        affordable = int(float(amount) * 1024 ** _UNITS.index(unit[0].upper())) // _BYTES_PER_THREAD
+        self.connection.execute(f"set threads = {max(1, min(threads, affordable))}")
 
     def __enter__(self) -> Self:
         return self
@@ -96,13 +101,12 @@ class Session:
             return
         with reading(f"input '{table}'"):
             if not isinstance(rows, FileRows):
-                self.connection.execute(f"create table {(copy := quoting.new_name())} as {query}")
-                if proven not in (None, count := self.connection.fetchall()[0][0]):
+                query, count = copy_rows(self.connection, query)
+                if proven not in (None, count):
                     raise InputChangedError(
                         f"Input '{table}' was proven with {proven:,} rows, and {count:,} were read. Clear the sensor, "
                         "and check that nothing limits or hides the rows of its connection."
                     )
-                query = f"from {copy}"
             elif clip is None:
                 self.files[table.lower()] = rows
             query = self._clipped(table, query, clip) if clip else query
@@ -146,7 +150,7 @@ class Session:
         return f"from ({query}) where {within}"
 
     def describe(self, query: str) -> dict[str, str]:
-        return {row[0]: row[1] for row in self.connection.execute(f"describe {query}").fetchall()}
+        return describe(self.connection, query)
 
     def columns(self, table: str) -> Mapping[str, str]:
         if table.lower() not in self._columns:
@@ -177,7 +181,7 @@ class Session:
 
     def stream(self, query: str) -> pa.RecordBatchReader:
         with reading("the rows"):
-            return self.connection.sql(query).to_arrow_reader(100_000)
+            return arrow_reader(self.connection.sql(query))
 
 
 @contextmanager

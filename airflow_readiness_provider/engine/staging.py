@@ -14,8 +14,10 @@ from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.engine.session import Session, origin_of, reading
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.expressions.terms import STAGED
+from airflow_readiness_provider.formats import libraries
 from airflow_readiness_provider.formats.conversions import each_leaf, exactly, refused_if
 from airflow_readiness_provider.formats.intervals import Durations, interval_columns
+from airflow_readiness_provider.formats.parquet_layouts import untyped_mark
 from airflow_readiness_provider.gates.built_in import added_partition_value
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import FAILED_GATES, FileRows, Rows
@@ -53,6 +55,8 @@ def _stored(name: str, kind: str, declared: str | None, origin: str) -> str:
     place = f"Column '{name}' of {origin}"
     if found.has("UNION"):
         raise InputError(f"{place} is {kind}, and no store has unions. Give it one type.")
+    if found.has("TUPLE") and not libraries.STORES_TUPLES:
+        raise InputError(f"{place} is a struct whose fields have no names. Give them names, as in {{'a': 1, 'b': 2}}.")
     column = each_leaf(column, found, partial(_within_calendar, place))
     message = f"{place} is {kind}, with a whole number that is too large for a BIGINT. Cast it to DECIMAL(38,0)."
     return f"{exactly(column, found, portable(found), message)} as {quoting.name(name)}"
@@ -63,7 +67,7 @@ def _within_calendar(place: str, value: str, kind: TypeTree) -> str:
     if kind.name not in ("TIMESTAMP_S", "TIMESTAMP_MS"):
         return value
     message = f"{place} holds a time more than 290,000 years away. Check its unit, or cast it to a number."
-    return refused_if(f"{value} is not null and try_cast({value} as timestamp) is null", message, value)
+    return refused_if(f"{value} is not null and try(cast({value} as timestamp)) is null", message, value)
 
 
 def split_queries(conditions: Mapping[str, exp.Expr]) -> tuple[exp.Select, exp.Select]:
@@ -81,6 +85,7 @@ def write_parquet(session: Session, query: str, target: Path, origin: str) -> in
     with reading("the rows to publish"):
         columns = session.describe(query)
         durations, rows, options = Durations({}), f"({query})", "format parquet, use_tmp_file false"
+        footer = {} if libraries.KEEPS_NO_TYPE else untyped_mark(columns)
         if intervals := interval_columns(columns):
             # How to write them depends on their values, and a stream can be read only once.
             rows = quoting.new_name()
@@ -88,7 +93,10 @@ def write_parquet(session: Session, query: str, target: Path, origin: str) -> in
             durations = Durations.among(connection, rows, intervals)
         select = f"select {_items(columns, durations, origin)} from {rows}"
         if durations.columns:
-            options += f", kv_metadata {{'ARROW:schema': '{_arrow_schema(session, select, durations)}'}}"
+            footer["ARROW:schema"] = _arrow_schema(session, select, durations)
+        if footer:
+            pairs = (f"{quoting.literal(key)}: {quoting.literal(text)}" for key, text in footer.items())
+            options += f", kv_metadata {{{', '.join(pairs)}}}"
         written = connection.execute(f"copy ({select}) to {quoting.literal(str(target))} ({options})")
         return int(written.fetchall()[0][0])
 
@@ -100,17 +108,20 @@ def _items(columns: Mapping[str, str], durations: Durations, origin: str) -> str
         if name in durations.columns:
             tree = tree.with_leaves(lambda leaf: TypeTree("BIGINT") if leaf.name == "INTERVAL" else leaf)
         value = each_leaf(durations.value(name), tree, partial(_writable, f"Column '{name}' of {origin}"))
-        if _with_any_length(tree) != tree:
-            # DuckDB writes a NULL list of fixed length in a way that Arrow cannot read.
-            value = f"cast({value} as {_with_any_length(tree)})"
+        if _for_parquet(tree) != tree:
+            value = f"cast({value} as {_for_parquet(tree)})"
         items.append(f"{value} as {quoting.name(name)}")
     return ", ".join(items)
 
 
-def _with_any_length(kind: TypeTree) -> TypeTree:
+def _for_parquet(kind: TypeTree) -> TypeTree:
+    """DuckDB writes a NULL list of fixed length in a way that Arrow cannot read.
+
+    Parquet has no seconds, and release 1.3 would write those in a long list as microseconds.
+    """
     if not kind.parts:
-        return kind
-    return replace(kind, parts=tuple(map(_with_any_length, kind.parts)), sizes=())
+        return TypeTree("TIMESTAMP") if kind.name == "TIMESTAMP_S" else kind
+    return replace(kind, parts=tuple(map(_for_parquet, kind.parts)), sizes=())
 
 
 def _writable(place: str, value: str, kind: TypeTree) -> str:
@@ -126,6 +137,8 @@ def _writable(place: str, value: str, kind: TypeTree) -> str:
     if kind.name == "TIME WITH TIME ZONE":
         message = f"{place} holds a time of day with an offset, which Parquet cannot keep. Cast it to TIME or to text."
         return refused_if(f"date_part('timezone', {value}) <> 0", message, value)
+    if kind.name == "TIME_NS" and not libraries.KEEPS_NANOSECONDS:
+        raise InputError(f"{place} is TIME_NS. {libraries.FOR_NANOSECONDS}. Cast it to TIME or to text.")
     return value
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from airflow_readiness_provider.expressions.terms import Measured
+from airflow_readiness_provider.formats.libraries import arrow_reader
 
 # A bitmap of this many bits takes 125 MB in each thread.
 MAX_BITS = 1_000_000_000
@@ -48,7 +49,7 @@ def by_byte_map(
     """One byte for each possible value of an integer key. None if a key lies outside the bounds."""
     seen, keyed = np.zeros(bounds[1] - bounds[0] + 1, np.bool_), 0
     query = f"select {key}::bigint - ({bounds[0]})::bigint from {table} where {key} is not null"
-    for batch in connection.sql(query).to_arrow_reader(_BATCH):
+    for batch in arrow_reader(connection.sql(query), _BATCH):
         places = np.from_dlpack(batch.column(0)).view(np.int64)
         if places.view(np.uint64).max(initial=0) >= len(seen):
             return None
@@ -61,7 +62,7 @@ def by_hashes(connection: duckdb.DuckDBPyConnection, table: str, keys: list[str]
     """Equal keys have equal hashes, so only rows whose hash repeats are compared by their keys."""
     listed = ", ".join(keys)
     keyed_rows = f"from {table} where " + " and ".join(f"{key} is not null" for key in keys)
-    batches = connection.sql(f"select {hash_of(listed)} {keyed_rows}").to_arrow_reader(_BATCH)
+    batches = arrow_reader(connection.sql(f"select {hash_of(listed)} {keyed_rows}"), _BATCH)
     keyed, repeated = 0, [np.empty(0, np.uint64)]
     for hashes in _sorted_parts((np.from_dlpack(batch.column(0)).view(np.uint64) for batch in batches), scratch):
         keyed += len(hashes)

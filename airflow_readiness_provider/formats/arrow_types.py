@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 
 from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.formats import libraries
 from airflow_readiness_provider.schema.types import MAX_DIGITS, narrowed_decimal
 
 _KNOWN_TO_DUCKDB = ("arrow.bool8", "arrow.uuid")
@@ -80,6 +81,10 @@ def readable_leaf(leaf: pa.DataType) -> pa.DataType:
     if pa.types.is_fixed_size_binary(leaf):
         # After a NULL struct, DuckDB would give each row the bytes of the row before.
         return pa.binary()
+    if pa.types.is_binary_view(leaf) and not libraries.READS_ALL_BINARIES:
+        return pa.binary()
+    if is_too_fine(leaf):
+        return pa.time64("us") if pa.types.is_time(leaf) else pa.timestamp("us", leaf.tz)
     if pa.types.is_date64(leaf):
         return pa.date32()
     if pa.types.is_duration(leaf):
@@ -97,9 +102,15 @@ def cast_array(array: pa.Array, target: pa.DataType) -> pa.Array:
         return array
     if isinstance(array, pa.ExtensionArray):
         return cast_array(array.storage, target)
+    if isinstance(target, pa.BaseExtensionType):
+        return pa.ExtensionArray.from_storage(target, cast_array(array, target.storage_type))
+    if pa.types.is_null(target) and array.null_count == len(array):
+        return pa.nulls(len(array))
     if pa.types.is_struct(target):
         parts = [cast_array(part, field.type) for part, field in zip(array.flatten(), target, strict=True)]
-        return pa.StructArray.from_arrays(parts, fields=list(target), mask=array.is_null())
+        # Older releases of Arrow abort the process if a map's entries have a mask, even one that hides nothing.
+        mask = array.is_null() if array.null_count else None
+        return pa.StructArray.from_arrays(parts, fields=list(target), mask=mask)
     if type(target) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType):
         # Alone, a slice would bring the items of all its neighbours.
         array = pa.concat_arrays([array])
@@ -109,8 +120,42 @@ def cast_array(array: pa.Array, target: pa.DataType) -> pa.Array:
     return array.cast(target)
 
 
+def is_misread_in_slices(kind: pa.DataType) -> bool:
+    """Whether this DuckDB must be given arrays of the type only through `unsliced`."""
+    if libraries.READS_ALL_SLICES:
+        return False
+    if isinstance(kind, pa.BaseExtensionType):
+        return is_misread_in_slices(kind.storage_type)
+    parts = [kind.field(index).type for index in range(kind.num_fields)]
+    if pa.types.is_struct(kind) and any(pa.types.is_struct(getattr(part, "storage_type", part)) for part in parts):
+        return True
+    return any(map(is_misread_in_slices, parts))
+
+
+def unsliced(batches: pa.RecordBatchReader) -> pa.RecordBatchReader:
+    """The rows, with a copy of each array that DuckDB could misread."""
+
+    def copied(array: pa.Array) -> pa.Array:
+        return pa.concat_arrays([array]) if is_misread_in_slices(array.type) else array
+
+    copies = (pa.record_batch(list(map(copied, each.columns)), schema=each.schema) for each in batches)
+    return pa.RecordBatchReader.from_batches(batches.schema, copies)
+
+
 def is_wide_decimal(leaf: pa.DataType) -> bool:
     return bool(pa.types.is_decimal(leaf) and leaf.precision > MAX_DIGITS)
+
+
+def is_too_fine(leaf: pa.DataType) -> bool:
+    """Whether this DuckDB would cut off the type's nanoseconds."""
+    if libraries.KEEPS_NANOSECONDS:
+        return False
+    return bool(leaf == pa.time64("ns") or (pa.types.is_timestamp(leaf) and leaf.tz and leaf.unit == "ns"))
+
+
+def why_narrowed(kind: pa.DataType) -> str:
+    """For a refusal: a sentence about the release of DuckDB, if that is why the type has to be narrowed."""
+    return f" {libraries.FOR_NANOSECONDS}." if any(map(is_too_fine, leaf_types(kind))) else ""
 
 
 def check_names(schema: pa.Schema, origin: str) -> None:

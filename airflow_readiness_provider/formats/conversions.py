@@ -93,6 +93,9 @@ def exactly(value: str, found: TypeTree, target: TypeTree, message: str) -> str:
         if holds(str(to), str(own)):
             return leaf
         there = f"try_cast({leaf} as {to})"
+        if to.name == "TIMESTAMP_NS":
+            # Before DuckDB 2.0, try_cast fails for a time that is out of range.
+            there = f"try_cast(case when coalesce(abs(epoch_us({leaf})), 0) <= {2**63 // 1000} then {leaf} end as {to})"
         back = f"try_cast({there} as {own})"
         if own.name == "DECIMAL" and to.name == "DOUBLE":
             # The float stands for the decimal if it prints as it. Through text, it is also the nearest float.

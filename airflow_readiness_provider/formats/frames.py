@@ -16,6 +16,7 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.formats import arrow_types
 from airflow_readiness_provider.formats.conversions import each_leaf, interval_of, marked
+from airflow_readiness_provider.formats.libraries import arrow_reader, describe, without_stray_bytes
 from airflow_readiness_provider.schema.trees import TypeTree, type_tree
 
 
@@ -58,7 +59,7 @@ def _from_other_connection(relation: duckdb.DuckDBPyRelation, origin: str) -> pa
         # Bits would arrive as the bytes in which DuckDB holds them.
         if type_tree(kind).has("BIT"):
             raise _no_such_type(name, kind, origin)
-    return relation.to_arrow_reader()
+    return arrow_reader(relation)
 
 
 def _is(frame: object, module: str, name: str) -> bool:
@@ -82,10 +83,12 @@ def _arrow_query(connection: duckdb.DuckDBPyConnection, frame: Any, origin: str)
     schema = pa.schema(field.with_type(readable(field.type)) for field in frame.schema)
     if schema != frame.schema or any(map(pa.types.is_interval, chain(*leaves.values()))):
         frame = _converted(frame.to_reader() if isinstance(frame, pa.Table) else frame, schema, origin)
+    if any(map(arrow_types.is_misread_in_slices, schema.types)):
+        frame = arrow_types.unsliced(frame.to_reader() if isinstance(frame, pa.Table) else frame)
     table = _register(connection, frame)
     items = []
-    for name, kind, *_ in connection.execute(f"describe {table}").fetchall():
-        value = quoting.name(name)
+    for name, kind in describe(connection, f"from {table}").items():
+        value = without_stray_bytes(quoting.name(name), type_tree(kind))
         if any(map(pa.types.is_duration, leaves[name])):
             value = each_leaf(value, type_tree(kind), _in_days)
         items.append(f"{value} as {quoting.name(name)}")
@@ -116,7 +119,10 @@ def _column(array: pa.Array, field: pa.Field, origin: str) -> pa.Array:
     try:
         return arrow_types.cast_array(array, field.type)
     except pa.ArrowException:
-        message = f"{place} is {array.type}, with a value that {field.type} cannot hold. Round it, or cast it to text."
+        message = (
+            f"{place} is {array.type}, with a value that {field.type} cannot hold."
+            f"{arrow_types.why_narrowed(array.type)} Round it, or cast it to text."
+        )
         raise InputError(marked(message)) from None
 
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.formats.arrow_types import cast_array, with_leaves
 from airflow_readiness_provider.formats.conversions import each_leaf, is_refused, refused_if
+from airflow_readiness_provider.formats.libraries import arrow_reader
 from airflow_readiness_provider.schema.trees import TypeTree, type_tree
 
 
@@ -64,7 +65,7 @@ def read_with_durations(
     """The rows of a table. A column with months in it stays Arrow's interval of months, days and nanoseconds."""
     durations = Durations.among(connection, table, interval_columns(columns))
     items = ", ".join(f"{durations.value(name)} as {quoting.name(name)}" for name in columns)
-    numbers = connection.sql(f"select {items} from {table}").to_arrow_reader(100_000)
+    numbers = arrow_reader(connection.sql(f"select {items} from {table}"))
     schema = durations.schema(numbers.schema)
     batches = (pa.record_batch(list(map(cast_array, each.columns, schema.types)), schema=schema) for each in numbers)
     return pa.RecordBatchReader.from_batches(schema, batches)

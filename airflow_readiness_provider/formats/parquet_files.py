@@ -14,12 +14,19 @@ import pyarrow as pa
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.formats.arrow_types import check_names, leaf_types, with_leaves
+from airflow_readiness_provider.formats.arrow_types import (
+    check_names,
+    is_misread_in_slices,
+    leaf_types,
+    unsliced,
+    with_leaves,
+)
 from airflow_readiness_provider.formats.conversions import each_leaf, exactly, interval_of, refusal, refused_if
 from airflow_readiness_provider.formats.file_sets import check_columns, download
+from airflow_readiness_provider.formats.libraries import copy_rows, describe, without_stray_bytes
 from airflow_readiness_provider.formats.parquet_layouts import Layout, layout_of, narrowed
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
-from airflow_readiness_provider.schema.trees import TypeTree, type_tree
+from airflow_readiness_provider.schema.trees import NO_TYPE, TypeTree, type_tree
 from airflow_readiness_provider.schema.types import nearest_type
 
 # Up to this size a remote file is fetched in one request. Of a larger one, only the columns in use are read.
@@ -147,11 +154,12 @@ def _scan(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> _Sca
     if len(files) > 1:
         origin += f" (and {len(files) - 1:,} more like it)"
     sample = _source(connection, files[:1])
-    kinds = [type_tree(row[1]) for row in connection.execute(f"describe from {sample}").fetchall()]
+    kinds = map(type_tree, describe(connection, f"from {sample}").values())
     refusals = dict(layout.refusals)
     values = {}
     for index, (field, kind) in enumerate(zip(layout.schema, kinds, strict=True)):
-        values[field.name] = _as_written(f"c{index}", kind, field, origin)
+        value = without_stray_bytes(f"c{index}", kind) if files[0].by_arrow else f"c{index}"
+        values[field.name] = _as_written(value, kind, field, origin)
         if field.name in refusals:
             values[field.name] = f"cast({refusal(refusals[field.name])} as {kind})"
 
@@ -159,8 +167,9 @@ def _scan(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> _Sca
         items = (f"{value} as {quoting.name(name)}" for name, value in (values | _folder_values(some)).items())
         return f"select {', '.join(items)} from {source}"
 
-    described = connection.execute(f"describe {select(files[:1], sample)}").fetchall()
-    return _Scan(select(files, _source(connection, files)), {row[0]: type_tree(row[1]) for row in described}, origin)
+    described = describe(connection, select(files[:1], sample))
+    columns = {name: type_tree(kind) for name, kind in described.items()}
+    return _Scan(select(files, _source(connection, files) if files[1:] else sample), columns, origin)
 
 
 def _source(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> str:
@@ -197,7 +206,11 @@ def _read_by_arrow(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]
     names = {column: quoting.new_name() for column, _ in layout.refusals}
     schema = pa.schema((names.get(each.name, each.name), with_leaves(each.type, narrowed)) for each in layout.schema)
     parquet = ParquetFileFormat(coerce_int96_timestamp_unit=layout.int96_unit)
-    connection.register(name, dataset([file.path for file in files], schema, parquet, files[0].filesystem))
+    rows = dataset([file.path for file in files], schema, parquet, files[0].filesystem)
+    if any(map(is_misread_in_slices, schema.types)):
+        connection.register(name, unsliced(rows.scanner().to_reader()))
+        return f"({copy_rows(connection, f'from {name}')[0]}) as {_numbered(layout)}"
+    connection.register(name, rows)
     return f"{name} as {_numbered(layout)}"
 
 
@@ -206,14 +219,18 @@ def _numbered(layout: Layout) -> str:
 
 
 def _as_written(value: str, kind: TypeTree, field: pa.Field, origin: str) -> str:
-    """Parquet holds a duration and a one-byte boolean as numbers. Only Arrow's schema in the footer tells."""
+    """Parquet holds a duration and a one-byte boolean as numbers, and may hold a UUID as bytes. The footer tells."""
     written = leaf_types(field.type)
-    if not any(pa.types.is_duration(leaf) or leaf == pa.bool8() for leaf in written):
+    if not any(pa.types.is_duration(leaf) or leaf in (pa.bool8(), pa.uuid(), pa.null()) for leaf in written):
         return value
     remaining = iter(written)
 
-    def restore(number: str, _: TypeTree) -> str:
+    def restore(number: str, found: TypeTree) -> str:
         leaf = next(remaining)
+        if leaf == pa.null() and found.name != NO_TYPE:
+            return f"cast({number} as {NO_TYPE})"
+        if leaf == pa.uuid() and found.name == "BLOB":
+            return f"cast(hex({number}) as uuid)"
         if leaf == pa.bool8():
             return f"cast({number} as boolean)"
         if not pa.types.is_duration(leaf):

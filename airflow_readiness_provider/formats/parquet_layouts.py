@@ -1,5 +1,7 @@
 """What has to be known about a Parquet file before DuckDB may read it."""
 
+import base64
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,9 +12,11 @@ from pyarrow.parquet import ParquetFile
 
 from airflow_readiness_provider.formats import arrow_types
 from airflow_readiness_provider.formats.counting import not_parquet
+from airflow_readiness_provider.schema.trees import NO_TYPE, type_tree
 
 _BATCH_ROWS = 100_000
 _LAST_MICROSECOND = 2**63 // 1000 - 1
+_UNTYPED = "readiness:untyped"
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,13 @@ class Layout:
 
     @cached_property
     def needs_arrow(self) -> bool:
-        """DuckDB's own reader also makes a float of a decimal that has more than 38 digits."""
-        return self.int96_unit == "ns" or bool(_wide_fields(self.schema))
+        """DuckDB's own reader also makes a float of a decimal that has more than 38 digits.
+
+        That of release 1.3 gives a zone to a time of day with nanoseconds.
+        """
+        leaves = arrow_types.leaf_types(pa.struct(self.schema))
+        has_fine_time = any(pa.types.is_time(leaf) and arrow_types.is_too_fine(leaf) for leaf in leaves)
+        return self.int96_unit == "ns" or has_fine_time or any(map(arrow_types.is_wide_decimal, leaves))
 
 
 def layout_of(path: str, filesystem: Any, name: str) -> tuple[Layout, int]:
@@ -51,14 +60,14 @@ def layout_of(path: str, filesystem: Any, name: str) -> tuple[Layout, int]:
 
 
 def _layout(file: ParquetFile, path: str, filesystem: Any, name: str) -> Layout:
-    schema, columns = file.schema_arrow, list(file.schema)
+    schema, columns = schema_of(file), list(file.schema)
     refusals = {each.name: _too_wide(each, name) for each in _wide_fields(schema) if not _narrows(file, each)}
     unit = "us"
     if int96 := [column.path for column in columns if column.physical_type == "INT96"]:
         with ParquetFile(path, filesystem=filesystem, coerce_int96_timestamp_unit="ns") as fine:
             has_nanoseconds, far_columns = _int96_facts(file, fine, int96)
             if has_nanoseconds:
-                unit, schema = "ns", fine.schema_arrow
+                unit, schema = "ns", schema_of(fine)
                 refusals |= {column: _too_far(column, name) for column in far_columns}
     schema = schema.remove_metadata()
     return Layout(
@@ -75,13 +84,74 @@ def has_intervals(file: ParquetFile) -> bool:
     return any(column.converted_type == "INTERVAL" for column in file.schema)
 
 
+def untyped_mark(columns: Mapping[str, str]) -> dict[str, str]:
+    """For the footer of a file in which DuckDB makes INTEGER of what has no type: which of its plain columns do so."""
+    leaves = (leaf for kind in columns.values() for leaf in type_tree(kind).leaves())
+    places = [str(place) for place, leaf in enumerate(leaves) if leaf.name == NO_TYPE]
+    return {_UNTYPED: ",".join(places)} if places else {}
+
+
+def schema_of(file: ParquetFile) -> pa.Schema:
+    """Arrow's schema, whichever releases wrote and read the file.
+
+    An older Arrow takes a UUID for bytes, and inside a map passes over the types that the footer gives.
+    """
+    footer, untyped = file.metadata.metadata or {}, []
+    # Arrow carries a footer's keys over to the files that it makes of the rows, whose columns may be others.
+    if file.metadata.created_by.startswith("DuckDB"):
+        untyped = footer.get(_UNTYPED.encode(), b"").split(b",")
+    columns, written = enumerate(file.schema), _written_leaves(footer, len(file.schema))
+
+    def restore(leaf: pa.DataType) -> pa.DataType:
+        place, column = next(columns)
+        if str(place).encode() in untyped:
+            return pa.null()
+        if column.logical_type.type == "UUID":
+            return pa.uuid()
+        own = written.get(place, leaf)
+        if pa.types.is_duration(own) and leaf == pa.int64():
+            return own
+        return own if own in (pa.bool8(), pa.uuid()) and leaf == own.storage_type else leaf
+
+    found, fields = file.schema_arrow, []
+    for each in found:
+        kind = arrow_types.with_leaves(each.type, restore)
+        is_same = arrow_types.leaf_types(kind) == arrow_types.leaf_types(each.type)
+        fields.append(each if is_same else each.with_type(kind))
+    return pa.schema(fields, found.metadata)
+
+
+def _written_leaves(footer: Mapping[bytes, bytes], count: int) -> dict[int, pa.DataType]:
+    """By their place, the plain types of the schema that Arrow left in a footer, if it fits the file."""
+    if b"ARROW:schema" not in footer:
+        return {}
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer[b"ARROW:schema"])))
+    leaves = arrow_types.leaf_types(pa.struct(schema))
+    return dict(enumerate(leaves)) if len(leaves) == count else {}
+
+
+def batches_of(file: ParquetFile) -> Iterator[pa.RecordBatch]:
+    """The file's rows in that schema. A row group's columns are fetched together, and only one group is held."""
+    schema = schema_of(file)
+    for group in range(file.num_row_groups):
+        for batch in file.iter_batches(row_groups=[group]):
+            yield pa.record_batch(list(map(arrow_types.cast_array, batch.columns, schema.types)), schema=schema)
+
+
 def _wide_fields(schema: pa.Schema) -> list[pa.Field]:
-    return [each for each in schema if any(map(arrow_types.is_wide_decimal, arrow_types.leaf_types(each.type)))]
+    """The columns whose types have values that DuckDB cannot hold."""
+    return [each for each in schema if any(map(_is_wide, arrow_types.leaf_types(each.type)))]
+
+
+def _is_wide(leaf: pa.DataType) -> bool:
+    return arrow_types.is_wide_decimal(leaf) or arrow_types.is_too_fine(leaf)
 
 
 def narrowed(leaf: pa.DataType) -> pa.DataType:
     """The type in which Arrow hands a value to DuckDB. A duration is a number, as it is for DuckDB's own reader."""
-    return pa.int64() if pa.types.is_duration(leaf) else arrow_types.readable_leaf(leaf)
+    if pa.types.is_duration(leaf):
+        return pa.int64()
+    return arrow_types.readable_leaf(leaf.storage_type if leaf == pa.uuid() else leaf)
 
 
 def _narrows(file: ParquetFile, column: pa.Field) -> bool:
@@ -114,9 +184,11 @@ def _int96_facts(coarse: ParquetFile, fine: ParquetFile, paths: list[str]) -> tu
 
 def _too_wide(column: pa.Field, name: str) -> str:
     target = arrow_types.with_leaves(column.type, narrowed)
+    why = arrow_types.why_narrowed(column.type)
     return (
-        f"Column '{column.name}' of {name} is {column.type}, with a value that {target} "
-        "cannot hold. Have it written with at most 38 digits or as text, or leave it out in the contract's sql."
+        f"Column '{column.name}' of {name} is {column.type}, with a value that {target} cannot hold.{why} Have it "
+        f"written with {'microseconds' if why else 'at most 38 digits'} or as text, or leave it out in the contract's "
+        "sql."
     )
 
 

@@ -8,6 +8,7 @@ import duckdb
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.formats.libraries import FOR_NANOSECONDS, KEEPS_NANOSECONDS, available
 from airflow_readiness_provider.formats.text_values import (
     DATE_FORMATS,
     NON_ISO,
@@ -189,6 +190,8 @@ class TextTable:
                 tests[leaf] = f"{shape_of(trimmed('raw'), self.options)} like 'non_iso%'", _UNCLEAR_DATE
             elif kind != "text":
                 more = _ABOUT_DOUBLE if parser.kind == "DOUBLE" else ""
+                if kind == "timestamptz" and "fine_zoned" in leaf.shapes and not KEEPS_NANOSECONDS:
+                    more = f". {FOR_NANOSECONDS}"
                 tests[leaf] = parser.is_inexact("raw"), _DOES_NOT_FIT.format(parser.kind) + more
         return parsers, tests
 
@@ -231,6 +234,7 @@ class TextTable:
             # What a program wrote has a decimal point, and then no text beside it may have a comma.
             mark, shapes = ".", shapes & {"whole", "negative", "point", "1.234"}
         kind, words, padded = self._kind(leaf, mark), self.options.null_values or (), leaf.padded
+        kind = kind and available(kind)
         if family(kind or "DOUBLE") == "text" or (kind is None and leaf.wordy and not words):
             # With no number or date beside it, NA may be Namibia.
             return TextParser(kind or "VARCHAR", shapes, words, False, False, mark, ())
@@ -269,7 +273,7 @@ class TextTable:
 
 def declared_types(options: FileFormat) -> dict[str, str]:
     try:
-        return {name: parse_type(kind).sql("duckdb") for name, kind in options.types.items()}
+        return {name: available(parse_type(kind).sql("duckdb")) for name, kind in options.types.items()}
     except ValueError as error:
         raise InputError(f"format.types: {error}") from None
 

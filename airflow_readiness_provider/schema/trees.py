@@ -32,6 +32,7 @@ _NAMES = {
 _LIST = re.compile(r"(.*)\[(\d*)\]", re.DOTALL)
 _CONTAINER = re.compile(r"(STRUCT|UNION|MAP|TUPLE)\s*\((.+)\)", re.DOTALL | re.IGNORECASE)
 _FIELD = re.compile(r'("(?:[^"]|"")*"|\S+)\s*(.*)', re.DOTALL)
+_NAMED = re.compile(r'("(?:[^"]|"")*+"(?!\[|$)|[^\s("]+\s+(?!WITH TIME ZONE))\s*\S')
 _MARK = re.compile(r""""[^"]*"|'[^']*'|[(),]""")
 
 
@@ -128,6 +129,9 @@ def type_tree(text: str) -> TypeTree:
     if not container:
         return _plain(text)
     name, items = container[1].upper(), _split(container[2])
+    if name == "STRUCT" and not _NAMED.match(items[0]):
+        # So DuckDB writes a tuple's type before release 2.0.
+        name = "TUPLE"
     if name in ("MAP", "TUPLE"):
         return TypeTree(name, tuple(map(type_tree, items)))
     fields = [field for item in items if (field := _FIELD.fullmatch(item))]

@@ -75,7 +75,8 @@ writers = st.sampled_from(["duckdb", "arrow", "no statistics", "some statistics"
 
 def write(table, path, writer):
     if writer == "duckdb":
-        duckdb.connect().from_arrow(table).write_parquet(path)
+        with duckdb.connect() as connection:
+            connection.from_arrow(table).write_parquet(path)
     else:
         statistics = {"arrow": True, "no statistics": False, "some statistics": ["n", "x"]}[writer]
         pq.write_table(table, path, write_statistics=statistics, row_group_size=max(2, table.num_rows // 2))

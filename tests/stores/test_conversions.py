@@ -15,11 +15,14 @@ import pytest
 
 from airflow_readiness_provider import publish, read
 from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.formats.libraries import KEEPS_NANOSECONDS
+from tests.support.arrow_values import ARROW
 from tests.support.project import DAY, ORDERS
 
 BEFORE = "2025-09-12"
 LARGE_ID = 123456789012345679
 NANOSECONDS = 1_700_000_000_123_456_789
+ELSEWHERE = duckdb.connect()
 
 
 def on(*kinds):
@@ -31,7 +34,7 @@ def decimals(text, precision, scale):
 
 
 def of_sql(items):
-    return duckdb.connect().sql(f"select 1 as id, {items}")
+    return ELSEWHERE.sql(f"select 1 as id, {items}")
 
 
 @pytest.fixture
@@ -104,7 +107,12 @@ def test_hundreds_of_small_files_keep_their_order_and_their_folders(project):
 
 def test_int96_keeps_nanoseconds_or_far_years_and_is_refused_with_both(from_parts):
     options = {"use_deprecated_int96_timestamps": True}
-    fine, far = pa.array([NANOSECONDS, -1], pa.timestamp("ns")), pa.array([datetime(9999, 12, 31), datetime(1, 1, 1)])
+    # An older Arrow writes a time before 1970 wrongly, unless it is at midnight.
+    early = -1 if ARROW >= 22 else -86_400 * 10**9
+    fine, far = (
+        pa.array([NANOSECONDS, early], pa.timestamp("ns")),
+        pa.array([datetime(9999, 12, 31), datetime(1, 1, 1)]),
+    )
     assert from_parts(fine, **options).combine_chunks() == fine
     assert from_parts(far, **options).combine_chunks() == far
     with pytest.raises(InputError, match=r"Column 'x' is TIMESTAMP in .*part-1\.parquet"):
@@ -289,6 +297,11 @@ def test_the_read_command_prints_what_python_cannot_hold(stored_asset):
 def test_the_read_command_prints_nanoseconds(stored_asset):
     asset = stored_asset()
     at, time = pa.array([NANOSECONDS], pa.timestamp("ns", "UTC")), pa.array([1], pa.time64("ns"))
+    if not KEEPS_NANOSECONDS:
+        for array in (at, time):
+            with pytest.raises(InputError, match=r"Column 'x' of the frame .* DuckDB 2.0 keeps nanoseconds"):
+                asset.publish(pa.table({"id": [1], "x": array}))
+        return
     asset.publish(pa.table({"id": [1], "at": at, "time": time}))
     line = asset.cli("read", "-p", DAY).out.splitlines()[1]
     assert line == f"1,2023-11-14 22:13:20.123456789+00:00,00:00:00.000000001,{DAY}"

@@ -14,6 +14,7 @@ from sqlglot import parse_one
 from airflow_readiness_provider import publish, read
 from airflow_readiness_provider.backends.postgres.translate import PostgresTranslator
 from airflow_readiness_provider.errors import InputError, QueryError
+from airflow_readiness_provider.formats.libraries import DUCKDB
 from airflow_readiness_provider.sql.dialect.binder import Binder
 from tests.support import arithmetic
 from tests.support.backends import on_every_store
@@ -165,7 +166,9 @@ def test_floats_near_a_half_are_rounded_as_in_duckdb(asked_asset):
     halves = [[str(id), f"{random.randrange(-99999, 99999)}5e-{random.choice((3, 4, 16))}"] for id in range(200)]
     reference = table_of({"id": "INTEGER", "x": "DOUBLE"}, halves)
     expressions = ["round(x, 2)", "round(x, 15)", "round(x, id % 5 - 1)", "round(round(x / 3 * 3, 3), 2)"]
-    expressions += ["round(x::float, 2)", "trunc(x, 3)", "x::decimal(9,2)", "x::decimal(38,20)", "x % 0.1"]
+    expressions += ["round(x::float, 2)", "x::decimal(9,2)", "x::decimal(38,20)", "x % 0.1"]
+    if DUCKDB >= (1, 4):
+        expressions.append("trunc(x, 3)")
     found = on_staged(asked_asset(), frame_of(reference), lambda query: computed(query, expressions))
     assert found == computed(asking(reference), expressions)
 
@@ -189,7 +192,8 @@ def test_what_overflows_in_duckdb_is_not_computed_in_a_wider_type(asked_asset):
     columns = {"id": "INTEGER", "t": "TINYINT", "ut": "UTINYINT", "d": "DECIMAL(18,2)", "x": "DOUBLE"}
     reference = table_of(columns, [["1", "100", "1", "1000000000", "nan"]])
     expressions = ["t + t", "ut - 2", "d * d", "cast(d as tinyint)", "cast(x as integer)", "d // (id - 1)"]
-    for each in expressions:
+    # An older DuckDB makes NULL of a division by zero.
+    for each in expressions if DUCKDB >= (2, 0) else expressions[:-1]:
         with pytest.raises(duckdb.Error):
             reference.execute(selecting([each])).fetchall()
     found = on_staged(asked_asset(), frame_of(reference), lambda query: [computed(query, [e]) for e in expressions])
@@ -306,10 +310,10 @@ MIXED = {
     "d DATE": ["2025-09-14", "2024-02-29", "2021-01-03", "1969-12-31", None],
     "ts TIMESTAMP": ["2025-09-13 23:59:59.9997", "2024-01-31", "1969-12-31 23:30:00.25", "2025-01-01 12:00:00", None],
     "tz TIMESTAMPTZ": [
-        "2025-03-08 12:30-05",
-        "2025-03-09 12:00-04",
-        "2025-11-02 01:30-05",
-        "2024-12-31 22:00-05",
+        "2025-03-08 12:30:00-05",
+        "2025-03-09 12:00:00-04",
+        "2025-11-02 01:30:00-05",
+        "2024-12-31 22:00:00-05",
         None,
     ],
 }
@@ -347,10 +351,10 @@ QUERIES = [
     "select quantile_cont(id, [0.5, 0.75]) as a, quantile_cont(id, [0.5]) filter (where id > 9) as b from staged",
 ]
 ONLY_ON_POSTGRES = r"""
-cardinality([s]); [s] && ['']; [s, 'a'] @> ['a', null]; list_concat(string_split(s, ','), string_split(s, 'b'))
+[s] && ['']; [s, 'a'] @> ['a', null]; list_concat(string_split(s, ','), string_split(s, 'b'))
 string_split(s, ',')[n:]; string_split(s, ',')[1:n]; array_length(string_split(s, ',')[9:], 1)
 j ->> chr(96 + id::int); to_json(ts)::varchar; unicode(s); sha256(s)
-make_timestamptz(2025, 3, 9, id, 30, 0.5); (d || ' 10:00:00 UTC+2')::timestamptz
+make_timestamptz(2025, 3, 9, id, 30, 0.5)
 """
 
 
@@ -378,6 +382,8 @@ def test_postgresql_has_further_functions_with_duckdbs_values(asked_asset):
     zone = "America/New_York"
     reference = table_of(dict(map(str.split, MIXED)), list(zip(*MIXED.values(), strict=True)), zone)
     expressions = [each.strip() for line in ONLY_ON_POSTGRES.strip().splitlines() for each in line.split(";")]
+    if DUCKDB >= (2, 0):
+        expressions += ["cardinality([s])", "(d || ' 10:00:00 UTC+2')::timestamptz"]
     queries = [
         "select v.k from staged, lateral (values (id), (n)) v(k) order by 1",
         "select id, generate_subscripts(string_split(s, ','), 1) as k from staged order by 1, 2",

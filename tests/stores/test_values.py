@@ -53,6 +53,16 @@ def publish_what_is_taken(asset, send, *tables):
             return refused
 
 
+def can_be_written(array):
+    """An older Arrow writes no view to Parquet, and no list of fixed length inside a NULL."""
+    try:
+        pq.write_table(pa.table({"v": array}), pa.BufferOutputStream())
+    except pa.ArrowNotImplementedError:
+        assert values.ARROW < 25
+        return False
+    return True
+
+
 def as_files(asset, project):
     def send(*tables):
         for index, table in enumerate(tables):
@@ -77,7 +87,8 @@ def ordinary_columns(random, backend):
 @on_every_store
 @pytest.mark.parametrize("way", ["frame", "parquet"])
 def test_every_ordinary_type_reads_back_exactly(stored_asset, backend, project, way):
-    asset, table = stored_asset(), table_of(ordinary_columns(Random(f"{SEED} {backend.kind} {way}"), backend))
+    columns = ordinary_columns(Random(f"{SEED} {backend.kind} {way}"), backend)
+    asset, table = stored_asset(), table_of(columns if way == "frame" else filter(can_be_written, columns))
     (asset.publish if way == "frame" else as_files(asset, project))(table)
     assert_reads_back(asset, table)
 
@@ -89,9 +100,10 @@ def test_awkward_values_are_exact_or_refused(stored_asset, backend, project, way
     kinds = values.AWKWARD + (values.ONLY_IN_FRAMES if way == "frame" else [])
     if backend.kind == "iceberg":
         kinds = random.sample(kinds, 5)
-    table = table_of(values.nested(random, *each, random.randrange(3)) for each in kinds)
+    columns = [values.nested(random, *each, random.randrange(3)) for each in kinds]
+    table = table_of(columns if way == "frame" else filter(can_be_written, columns))
     refused = publish_what_is_taken(asset, asset.publish if way == "frame" else as_files(asset, project), table)
-    assert len(refused) < len(kinds)
+    assert len(refused) < table.num_columns - 1
 
 
 @on_every_store
@@ -103,5 +115,6 @@ def test_files_of_differing_types_are_exact_or_refused(stored_asset, backend, pr
         depth, shape = index // len(values.RELATED) * random.randint(1, 2), random.random()
         for columns, kind in zip(files, random.sample(related, len(files)), strict=True):
             columns.append(values.nested(random, *kind, depth, shapes=Random(shape)))
-    tables = [table_of(columns, index * ROWS) for index, columns in enumerate(files)]
-    assert len(publish_what_is_taken(asset, as_files(asset, project), *tables)) < len(groups)
+    kept = [arrays for arrays in zip(*files, strict=True) if all(map(can_be_written, arrays))]
+    tables = [table_of(columns, index * ROWS) for index, columns in enumerate(zip(*kept, strict=True))]
+    assert len(publish_what_is_taken(asset, as_files(asset, project), *tables)) < len(kept)

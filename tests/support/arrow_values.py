@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
+ARROW = int(pa.__version__.partition(".")[0])
 ROWS = 6
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 DAY_NS = 86_400 * 10**9
@@ -42,15 +43,15 @@ def one_of(*values):
 
 
 INTEGERS = [getattr(pa, f"{sign}int{bits}")() for sign in ("", "u") for bits in (8, 16, 32, 64)]
-# Every store has to take these, at any depth.
+# Every store has to take these, at any depth. Arrow has narrow decimals, and a type for JSON, since release 19.
 ORDINARY = [
     *((kind, integers(kind)) for kind in INTEGERS),
     (pa.bool_(), one_of(True, False)),
     (pa.float16(), floats("e")),
     (pa.float32(), floats("f")),
     (pa.float64(), floats("d")),
-    (pa.decimal32(7, 2), decimals(7, 2)),
-    (pa.decimal64(18, 18), decimals(18, 18)),
+    (getattr(pa, "decimal32", pa.decimal128)(7, 2), decimals(7, 2)),
+    (getattr(pa, "decimal64", pa.decimal128)(18, 18), decimals(18, 18)),
     (pa.decimal128(38, 9), decimals(38, 9)),
     (pa.decimal256(38, 0), decimals(38, 0)),
     (pa.decimal256(76, 38), decimals(20, 9)),
@@ -179,12 +180,13 @@ def nested(random, kind, draw, depth, rows=ROWS, shapes=None):
 
 def encoded(random):
     """Columns whose values are ordinary, in Arrow's other layouts and its extension types."""
+    documents = pa.array(['{"b": 1.10, "a": [null]}', "[]", None] * (ROWS // 3))
     return [
         column(random, pa.string(), one_of(*TEXTS)).dictionary_encode(),
         column(random, pa.int64(), between(-3, 3)).dictionary_encode(),
         pa.FixedSizeListArray.from_arrays(pa.array(["a", "b", None] * ROWS).dictionary_encode(), 3),
         pa.array([[1, None], None, []] * (ROWS // 3), pa.list_view(pa.int32())),
-        pa.ExtensionArray.from_storage(pa.json_(), pa.array(['{"b": 1.10, "a": [null]}', "[]", None] * (ROWS // 3))),
+        pa.ExtensionArray.from_storage(pa.json_(), documents) if hasattr(pa, "json_") else documents,
         pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(ROWS * 4.0).reshape(ROWS, 2, 2)),
     ]
 
@@ -212,7 +214,8 @@ def meaning(scalar):
         return meanings(scalar.values)
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return _temporal(kind, scalar.value)
-    return _plain(scalar.as_py())
+    # An older Arrow gives numpy's float of 16 bits.
+    return _plain(float(scalar.as_py()) if pa.types.is_floating(kind) else scalar.as_py())
 
 
 def _temporal(kind, count):

@@ -6,7 +6,7 @@ import selectors
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ class BusyError(StoreError):
 class Database:
     """A session that connects when first used, and after a lost connection. A text of several statements is atomic."""
 
-    def __init__(self, conn_id: str, connect: Callable[[], Connection], timezone: str) -> None:
+    def __init__(self, conn_id: str, connect: Callable[[], Any], timezone: str) -> None:
         self._conn_id, self._connect, self._timezone = conn_id, connect, timezone
         self._connection: Connection | None = None
         self._in_transaction = False
@@ -113,7 +113,7 @@ class Database:
     def _opened(self) -> Connection:
         if self._connection is None or (not self._in_transaction and _is_lost(self._connection)):
             self.close()
-            connection = self._connect()
+            connection = _with_psycopg_3(self._connect)
             weakref.finalize(self, connection.close)
             connection.autocommit = True
             connection.execute(
@@ -154,6 +154,22 @@ class Database:
         if state.startswith(_STATEMENT_FAULTS) or (not state and isinstance(error, psycopg.DataError)):
             return QueryError(message)
         return StoreError(f"PostgreSQL at '{self._conn_id}' failed: {message}.")
+
+
+def _with_psycopg_3(connect: Callable[[], Any]) -> Connection:
+    """Where Airflow's hook gives a connection of psycopg2, another is opened with all that the hook put into it."""
+    try:
+        given = connect()
+    except Exception as error:
+        if type(error).__module__.startswith("psycopg2"):
+            raise psycopg.OperationalError(str(error)) from None
+        raise
+    if isinstance(given, psycopg.Connection):
+        return given
+    with closing(given):
+        # In `dsn` the password is masked. It may be a token that the hook has just fetched.
+        options, password = given.dsn, given.info.password or ""
+    return psycopg.connect(options, password=password)
 
 
 def _is_lost(connection: Connection) -> bool:

@@ -16,6 +16,7 @@ from airflow_readiness_provider.backends.postgres.types import is_array, to_duck
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.formats.conversions import each_leaf
+from airflow_readiness_provider.formats.libraries import KEEPS_JSON_DIGITS
 from airflow_readiness_provider.schema.rows import FAILED_GATES
 from airflow_readiness_provider.schema.trees import TypeTree, type_tree
 from airflow_readiness_provider.schema.types import MAX_DIGITS, TIMES, Columns, family, is_nested
@@ -185,6 +186,10 @@ def _for_copy(value: str, kind: str) -> str:
 
 def _for_json(value: str, kind: TypeTree) -> str:
     """JSON has no number for NaN or infinity, and jsonb drops the sign of zero."""
+    if kind.name == "DECIMAL" and kind.sizes[0] == kind.sizes[1] and not KEEPS_JSON_DIGITS:
+        # It would be written without the zero before its point.
+        digits = kind.sizes[0]
+        return f"cast({value} as {'varchar' if digits == MAX_DIGITS else f'decimal({digits + 1},{digits})'})"
     if family(kind.name) != "float":
         return value
     is_number = f"isfinite({value}) and not ({value} = 0 and signbit({value}))"

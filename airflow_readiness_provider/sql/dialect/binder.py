@@ -7,6 +7,8 @@ import duckdb
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.engine.session import summary
 from airflow_readiness_provider.errors import QueryError
+from airflow_readiness_provider.formats.libraries import describe, first_type
+from airflow_readiness_provider.schema.trees import type_tree
 from airflow_readiness_provider.schema.types import NO_TYPE, Columns
 
 
@@ -29,7 +31,7 @@ class Binder:
             for table, columns in tables.items():
                 items = ", ".join(f"{quoting.name(name)} {kind}" for name, kind in columns.items())
                 self._connection.execute(f"create or replace table {quoting.name(table)} ({items})")
-            return {row[0]: row[1] for row in self._connection.execute(f"describe from ({sql}\n)").fetchall()}
+            return describe(self._connection, f"from ({sql}\n)")
         except duckdb.Error as error:
             raise QueryError(summary(error)) from None
 
@@ -45,7 +47,7 @@ class Binder:
             sql += f", {beside}"
         if sql not in self._kinds:
             try:
-                self._kinds[sql] = str(self._connection.sql(sql).types[0])
+                self._kinds[sql] = first_type(self._connection, sql)
             except duckdb.Error:
                 self._kinds[sql] = None
         return self._kinds[sql]
@@ -62,4 +64,6 @@ class Binder:
 def _null_of(kind: str) -> str:
     if kind == NO_TYPE:
         return "null"
+    if kind.startswith("STRUCT") and type_tree(kind).name == "TUPLE":
+        return f"row({', '.join(_null_of(str(part)) for part in type_tree(kind).parts)})"
     return f"cast(null as {kind})"

@@ -8,6 +8,7 @@ from typing import ClassVar
 from sqlglot import exp
 
 from airflow_readiness_provider import quoting
+from airflow_readiness_provider.formats.libraries import ROUNDS_EXACTLY, interpolation
 from airflow_readiness_provider.schema.types import NUMBERS, digits, family
 from airflow_readiness_provider.sql.dialect.annotate import kind_of, type_of
 from airflow_readiness_provider.sql.dialect.builder import Call, SqlBuilder, argument, constant_of
@@ -209,7 +210,13 @@ class NumberRules(SqlBuilder):
 
     def _to_tens(self, node: exp.Expr, scale: str) -> str:
         scaled = f"({self.double(node.this)} / {scale})"
-        return f"({self._made_whole(node, scaled)} * {scale})"
+        rounded = f"({self._made_whole(node, scaled)} * {scale})"
+        if ROUNDS_EXACTLY:
+            return rounded
+        # NaN and infinity become zero there.
+        value, zero = self.double(node.this), self.number(0.0)
+        endless = f"abs({value}) = {self.number(float('inf'))} or {self.is_nan(value)}"
+        return f"(case when {endless} then {zero} else {rounded} end)" if node.key == "round" else rounded
 
     def _to_places(self, node: exp.Expr, scale: str, short: bool) -> str:
         """`short` says that a FLOAT holds the scale exactly."""
@@ -218,7 +225,7 @@ class NumberRules(SqlBuilder):
             scaled = f"({value} * {scale})"
             whole = self._made_whole(node, scaled)
             limit = sys.float_info.max
-            if node.key == "round":
+            if node.key == "round" and ROUNDS_EXACTLY:
                 # 2.675 * 100 comes out as 267.5, but DuckDB sees that the double 2.675 lies below the half.
                 half = f"abs({scaled} - {self.truncated(scaled)}) = {self.number(0.5)}"
                 below = f"{self._lost(value, scale, short)} * {value} < 0"
@@ -297,7 +304,10 @@ class NumberRules(SqlBuilder):
             return self.cast(f"replace({self.cast(value, 'VARCHAR')}, '.', '')", "DOUBLE")
 
         step = f"{units(f'({high} - {low})')} * {part}"
-        if precision > 18:
-            return self.cast(f"{low} + {self._whole(self.truncated(step), wide=True)} * {unit}", kind)
+        if interpolation(precision) == "step":
+            return self.cast(f"{low} + {self._whole(self.truncated(step), precision > 18)} * {unit}", kind)
+        if interpolation(precision) == "weights":
+            found = self.truncated(f"{units(low)} * (1 - {part}) + {units(high)} * {part}")
+            return self.cast(f"{self._whole(found, wide=True)} * {unit}", kind)
         found = self.truncated(f"{units(low)} + {step}")
         return self.cast(f"{self.as_bigint(found)} * {unit}", kind)

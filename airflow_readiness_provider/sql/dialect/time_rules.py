@@ -8,6 +8,7 @@ from typing import ClassVar
 from sqlglot import exp
 
 from airflow_readiness_provider import quoting
+from airflow_readiness_provider.formats.libraries import ROUNDS_EXACTLY
 from airflow_readiness_provider.schema.types import TIMES, family
 from airflow_readiness_provider.sql.dialect.annotate import kind_of, type_of
 from airflow_readiness_provider.sql.dialect.builder import constant_of
@@ -114,8 +115,9 @@ class TimeRules(NumberRules):
         return self.microseconds(self.moment(value), type_of(value))
 
     def milliseconds(self, value: exp.Expr) -> str:
-        """Those since 1970, rounded."""
-        return f"round({self.function_epoch_us(value)} * 0.001)"
+        """Those since 1970, made whole as DuckDB does it."""
+        exact = f"{self.function_epoch_us(value)} * 0.001"
+        return f"round({exact})" if ROUNDS_EXACTLY else f"{self.trunc}({exact})"
 
     def on_datefromparts(self, node: exp.Expr) -> str:
         year, month, day = (self.text(node.args[key]) for key in ("year", "month", "day"))
@@ -143,7 +145,9 @@ class TimeRules(NumberRules):
         return f"date_trunc({quoting.literal(unit)}, {value})"
 
     def on_timestamptrunc(self, node: exp.Expr) -> str:
-        return self.truncated_time(unit_of(node.text("unit")), self.moment(node.this))
+        time = self.truncated_time(unit_of(node.text("unit")), self.moment(node.this))
+        # Before release 1.5, DuckDB gives a date for a unit of a day or more.
+        return self.cast(time, "DATE") if kind_of(node) == "date" else time
 
     on_datetrunc = on_timestamptrunc
 

@@ -9,11 +9,19 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.formats.conversions import each_leaf, exactly, refused_if
 from airflow_readiness_provider.formats.intervals import interval_columns, read_with_durations
+from airflow_readiness_provider.formats.libraries import KEEPS_JSON_DIGITS
 from airflow_readiness_provider.schema.trees import TypeTree, type_tree
 from airflow_readiness_provider.schema.types import Columns, family
 from airflow_readiness_provider.sql.names import TableName
 
 _TEXT = TypeTree("VARCHAR")
+_STRING_OR_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?\d[\d.eE+-]*)'
+# More than 15 digits, or an exponent of three.
+_LONG_NUMBER = r"(\d\.?){16}|[eE][+-]?\d{3}"
+_JSON_INSIDE = (
+    "has JSON inside a list, a map or a struct, and a number of more than 15 digits. DuckDB 2.0 keeps that, and this "
+    "is an older release. Cast the JSON to text."
+)
 
 Limit = Callable[[str, TypeTree], tuple[str, str] | None]
 """For an expression of a plain type: the condition under which a database cannot hold it, and what to say then."""
@@ -45,7 +53,7 @@ def _tables(texts: Iterator[pa.RecordBatch], columns: Columns) -> Iterator[pa.Ta
             # Only all of a column's intervals can tell whether they are durations.
             connection.execute(f"create table if not exists gathered as {query} limit 0; insert into gathered {query}")
         if interval_columns(columns):
-            rows = read_with_durations(connection, "gathered", session.describe("gathered"))
+            rows = read_with_durations(connection, "gathered", session.describe("from gathered"))
             yield rows.schema.empty_table()
             yield from map(pa.table, rows)
 
@@ -63,13 +71,28 @@ def typed_value(text: str, kind: str) -> str:
         return f"unhex({text})"
     if not tree.parts:
         return _parsed(text, tree)
+    if not KEEPS_JSON_DIGITS and tree.has("JSON"):
+        text = refused_if(_has_long_number(text), f"A column of the type {kind} {_JSON_INSIDE}", text)
+    elif not KEEPS_JSON_DIGITS and tree.has("DECIMAL"):
+        text = f"replace({_marked_numbers(text)}, chr(1), '\"')"
     nested = f"cast(cast({text} as json) as {tree.with_leaves(_in_json)})"
     return each_leaf(nested, tree, _parsed)
 
 
+def _marked_numbers(json: str) -> str:
+    """The JSON with chr(1), which it cannot itself contain, on both sides of each number."""
+    marked = rf"regexp_replace({json}, '{_STRING_OR_NUMBER}', '\1' || chr(1) || '\2' || chr(1), 'g')"
+    return f"replace({marked}, chr(1) || chr(1), '')"
+
+
+def _has_long_number(json: str) -> str:
+    numbers = rf"regexp_extract_all({json}, '{_STRING_OR_NUMBER}', 2)"
+    return f"len(list_filter({numbers}, lambda _number: regexp_matches(_number, '{_LONG_NUMBER}'))) > 0"
+
+
 def _in_json(leaf: TypeTree) -> TypeTree:
     """Those types that `_parsed` takes as text."""
-    return _TEXT if _has_era(leaf) or leaf.name in ("TIME WITH TIME ZONE", "INTERVAL") else leaf
+    return _TEXT if _has_era(leaf) or leaf.name in ("TIME WITH TIME ZONE", "INTERVAL", "BLOB") else leaf
 
 
 def _parsed(text: str, kind: TypeTree) -> str:
@@ -106,6 +129,8 @@ def loadable(session: Session, query: str, table: TableName, columns: Columns, l
 def _value(value: str, found: TypeTree, target: TypeTree, place: str, limit: Limit) -> str:
     def within_limit(leaf: str, kind: TypeTree) -> str:
         beyond = limit(leaf, kind)
+        if target.parts and kind.name == "JSON" and not KEEPS_JSON_DIGITS:
+            leaf = refused_if(_has_long_number(leaf), f"{place} {_JSON_INSIDE}", leaf)
         if beyond is None:
             return leaf
         return refused_if(beyond[0], f"{place} {beyond[1]}", leaf)

@@ -1,0 +1,89 @@
+"""What differs between the releases of DuckDB that Airflow's pins bring. No other module knows its version."""
+
+from typing import Literal
+
+import duckdb
+import pyarrow as pa
+
+from airflow_readiness_provider import quoting
+from airflow_readiness_provider.formats.conversions import each_leaf
+from airflow_readiness_provider.schema.trees import NO_TYPE, TIMESTAMPTZ, TypeTree, type_tree
+
+DUCKDB = tuple(int(part) for part in duckdb.__version__.split(".")[:2])
+KEEPS_NANOSECONDS = DUCKDB >= (2, 0)
+"""Whether times with a zone, and times of day, can have nanoseconds. An older release cuts them off without a word."""
+KEEPS_NO_TYPE = DUCKDB >= (2, 0)
+"""Whether a table or a file can have a column without a type. An older release makes it INTEGER."""
+STORES_TUPLES = DUCKDB >= (2, 0)
+"""Whether the fields of a value such as `(1, 2)` get names in a file."""
+READS_ALL_BINARIES = DUCKDB >= (1, 4)
+"""Release 1.3 does not know Arrow's binary_view, and keeps bytes in a NULL struct, which then go to other rows."""
+READS_ALL_SLICES = DUCKDB >= (2, 0)
+"""An older release gives a struct in a struct the values of other rows, if its Arrow array is a slice."""
+KEEPS_JSON_DIGITS = DUCKDB >= (2, 0)
+"""Whether numbers keep their digits when JSON is taken apart or put together. An older release makes them floats."""
+ROUNDS_EXACTLY = DUCKDB >= (2, 0)
+"""An older release's round() trusts a float's product with a power of ten, and its epoch_ms() cuts the rest off."""
+FOR_NANOSECONDS = "DuckDB 2.0 keeps nanoseconds in such a column, and this is an older release"
+_IN_MICROSECONDS = {"TIMESTAMPTZ_NS": TypeTree(TIMESTAMPTZ), "TIME_NS": TypeTree("TIME")}
+
+
+def arrow_reader(relation: duckdb.DuckDBPyRelation, batch_rows: int = 100_000) -> pa.RecordBatchReader:
+    if DUCKDB < (1, 5):
+        return relation.fetch_arrow_reader(batch_rows)
+    return relation.to_arrow_reader(batch_rows)
+
+
+def interpolation(precision: int) -> Literal["weights", "step", "sum"]:
+    """How a quantile between two decimals is found, as floats that are then cut to the scale.
+
+    `weights` is `low * (1 - part) + high * part`, and `sum` is `low + (high - low) * part`. With `step`, `low` is
+    added after the cut.
+    """
+    if precision > 18:
+        return "step" if DUCKDB >= (2, 0) else "weights"
+    return "step" if (1, 4) <= DUCKDB < (2, 0) else "sum"
+
+
+def available(kind: str) -> str:
+    """The type, with microseconds wherever this release has no nanoseconds."""
+    if KEEPS_NANOSECONDS or not type_tree(kind).has(*_IN_MICROSECONDS):
+        return kind
+    return str(type_tree(kind).with_leaves(lambda leaf: _IN_MICROSECONDS.get(leaf.name, leaf)))
+
+
+def without_stray_bytes(value: str, kind: TypeTree) -> str:
+    """A value that came from Arrow, with each struct that holds bytes put together anew where that is needed."""
+    if READS_ALL_BINARIES or not kind.has("STRUCT"):
+        return value
+    return each_leaf(value, kind, lambda leaf, own: f"cast({leaf} as blob)" if own.name == "BLOB" else leaf)
+
+
+def describe(connection: duckdb.DuckDBPyConnection, query: str) -> dict[str, str]:
+    """The names and types of a query's columns. It reads no row."""
+    columns = {row[0]: row[1] for row in connection.execute(f"describe {query}").fetchall()}
+    if KEEPS_NO_TYPE or not any("INTEGER" in kind for kind in columns.values()):
+        return columns
+    one_row = f"(select 1) left join (from ({query}\n) limit 0) as described on true"
+    kinds = connection.execute(f"select typeof(columns(described.*)) from {one_row}").fetchall()[0]
+    return dict(zip(columns, kinds, strict=True))
+
+
+def first_type(connection: duckdb.DuckDBPyConnection, query: str) -> str:
+    """The type of a query's first column. It is quicker than `describe`."""
+    kind = str(connection.sql(query).types[0])
+    if KEEPS_NO_TYPE or "INTEGER" not in kind:
+        return kind
+    return next(iter(describe(connection, query).values()))
+
+
+def copy_rows(connection: duckdb.DuckDBPyConnection, query: str) -> tuple[str, int]:
+    """Put a query's rows in a new table. Gives a query for them, in the same types, and their number."""
+    columns = {} if KEEPS_NO_TYPE else describe(connection, query)
+    table = quoting.new_name()
+    (count,) = connection.execute(f"create table {table} as {query}").fetchall()[0]
+    untyped = {quoting.name(name): kind for name, kind in columns.items() if type_tree(kind).has(NO_TYPE)}
+    if not untyped:
+        return f"from {table}", count
+    items = ", ".join(f"cast({name} as {kind}) as {name}" for name, kind in untyped.items())
+    return f"select * replace ({items}) from {table}", count
