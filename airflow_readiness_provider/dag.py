@@ -7,14 +7,16 @@ from typing import Any
 
 import pendulum
 
-from airflow_readiness_provider.compat.sdk import DAG, AssetAny, BaseOperator, Context, conf, task_group
+from airflow_readiness_provider.compat.decorators import task_group
+from airflow_readiness_provider.compat.sdk import DAG, AssetAny, BaseOperator, Context, conf
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators.publish import PublishOperator
 from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
+from airflow_readiness_provider.runtime.assets import airflow_asset
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import airflow_asset, check_choice, choose_partitions, no_futile_retries
+from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries
 from airflow_readiness_provider.sensors.contract import ReadinessSensor
 
 

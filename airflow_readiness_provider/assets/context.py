@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -17,14 +17,11 @@ from airflow_readiness_provider.ledger.entries import MAKES_LIVE, Author, Change
 from airflow_readiness_provider.ledger.logs import PartitionLog
 from airflow_readiness_provider.ledger.ports import Adapters, Guard, Store, unguarded
 from airflow_readiness_provider.messages import without_quotes
+from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.readiness.check import InputRequirements, check
 from airflow_readiness_provider.readiness.pinned import PinnedInput, pinned_inputs
 from airflow_readiness_provider.readiness.reports import Report
-
-
-def utc_now() -> datetime:
-    return datetime.now(UTC)
 
 
 @dataclass(frozen=True)

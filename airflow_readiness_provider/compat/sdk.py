@@ -19,13 +19,9 @@ if TYPE_CHECKING or AIRFLOW >= (3,):
         ObjectStoragePath,
         Variable,
         XComArg,
-        task_group,
     )
-    from airflow.sdk.bases.decorator import DecoratedOperator, TaskDecorator, task_decorator_factory
     from airflow.sdk.definitions.param import DagParam
 else:
-    from airflow.decorators import task_group
-    from airflow.decorators.base import DecoratedOperator, TaskDecorator, task_decorator_factory
     from airflow.io.path import ObjectStoragePath
     from airflow.models import DAG, BaseOperator, BaseOperatorLink, Connection, Variable
     from airflow.models.param import DagParam
@@ -36,16 +32,13 @@ else:
 
 if TYPE_CHECKING or AIRFLOW >= (3, 1):
     from airflow.sdk import BaseHook
-    from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
     from airflow.sdk.io import has_fs
 else:
     from airflow.hooks.base import BaseHook
     from airflow.io import has_fs
-    from airflow.utils.context import KNOWN_CONTEXT_KEYS
 
 if TYPE_CHECKING or AIRFLOW >= (3, 2):
     from airflow.sdk import conf
-    from airflow.sdk.bases.decorator import determine_kwargs
     from airflow.sdk.exceptions import (
         AirflowFailException,
         AirflowNotFoundException,
@@ -62,7 +55,6 @@ else:
         AirflowSensorTimeout,
         AirflowSkipException,
     )
-    from airflow.utils.operator_helpers import determine_kwargs
 
 __all__ = [
     "AirflowFailException",
@@ -81,16 +73,10 @@ __all__ = [
     "Context",
     "DAG",
     "DagParam",
-    "DecoratedOperator",
-    "KNOWN_CONTEXT_KEYS",
     "ObjectStoragePath",
-    "TaskDecorator",
     "TriggerEvent",
     "Variable",
     "XComArg",
     "conf",
-    "determine_kwargs",
     "has_fs",
-    "task_decorator_factory",
-    "task_group",
 ]

@@ -2,12 +2,12 @@
 
 from urllib.parse import quote
 
-from airflow_readiness_provider.compat.sdk import conf
+from airflow_readiness_provider.compat.settings import setting
 from airflow_readiness_provider.compat.version import AIRFLOW
 
 
 def base_url() -> str:
-    return (conf.get("api" if AIRFLOW >= (3,) else "webserver", "base_url", fallback="") or "").rstrip("/")
+    return (setting("api" if AIRFLOW >= (3,) else "webserver", "base_url") or "").rstrip("/")
 
 
 def runs_url(dag_id: str) -> str:

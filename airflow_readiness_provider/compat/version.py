@@ -4,6 +4,7 @@ import re
 import sys
 from importlib.metadata import version
 
+from airflow_readiness_provider.compat.settings import setting
 from airflow_readiness_provider.errors import ContractError
 
 _INSTALLED: str = getattr(sys.modules.get("airflow"), "__version__", None) or version("apache-airflow")
@@ -21,3 +22,10 @@ def check_native_partitions(task_id: str, wanted: bool) -> None:
             f"{task_id}: native_partitions needs Airflow 3.3, and this is {_INSTALLED}. Remove it: the event still "
             "names its partitions in `extra`, where this package's tasks find them."
         )
+
+
+def pre_imports_for_dags() -> bool:
+    """Whether this process forks one for each DAG file, and may import modules for them. A scheduler of 2.x does."""
+    commands = ("dag-processor",) if AIRFLOW >= (3,) else ("dag-processor", "scheduler")
+    allowed = setting("dag_processor" if AIRFLOW >= (3,) else "scheduler", "parsing_pre_import_modules") or "true"
+    return "".join(sys.argv[1:2]) in commands and allowed.lower() in ("true", "t", "1")

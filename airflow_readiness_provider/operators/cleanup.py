@@ -11,7 +11,7 @@ from airflow_readiness_provider.contract.catalog import Target, contracts_of
 from airflow_readiness_provider.errors import ContractError, ReadinessError, StoreError
 from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.recovery.gc import Collected, Retention, expire_old_snapshots, gc
-from airflow_readiness_provider.runtime.tasks import asset_context
+from airflow_readiness_provider.runtime.assets import asset_context
 
 MAX_LISTED = 100
 _MAX_PROBLEMS = 5

@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from airflow_readiness_provider.compat.sdk import (
+from airflow_readiness_provider.compat.decorators import (
     KNOWN_CONTEXT_KEYS,
-    Context,
     DecoratedOperator,
     TaskDecorator,
     task_decorator_factory,
 )
+from airflow_readiness_provider.compat.sdk import Context
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators.publish import PublishOperator

@@ -8,16 +8,10 @@ from airflow_readiness_provider.compat.version import check_native_partitions
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.recovery.promote import promote
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
+from airflow_readiness_provider.runtime.assets import airflow_asset, asset_context, emit_asset_event, suppress_outlet
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import (
-    airflow_asset,
-    asset_context,
-    choose_partitions,
-    emit_asset_event,
-    no_futile_retries,
-    suppress_outlet,
-)
+from airflow_readiness_provider.runtime.tasks import choose_partitions, no_futile_retries
 
 
 class PromoteOperator(BaseOperator):

@@ -26,19 +26,11 @@ from airflow_readiness_provider.publishing.asset_events import queue_asset_event
 from airflow_readiness_provider.publishing.publish import Outcome, Request, keep_after_skip, publish
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, Templated, from_xcoms
+from airflow_readiness_provider.runtime.assets import airflow_asset, asset_context, emit_asset_event, suppress_outlet
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.metrics import Metrics
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import (
-    airflow_asset,
-    asset_context,
-    check_choice,
-    choose_partitions,
-    emit_asset_event,
-    no_futile_retries,
-    run_of,
-    suppress_outlet,
-)
+from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries, run_of
 from airflow_readiness_provider.schema.rows import Rows
 from airflow_readiness_provider.sources.results import ResultsLike, outside_results
 from airflow_readiness_provider.sources.rows import RowSource, SourceLike, source_rows

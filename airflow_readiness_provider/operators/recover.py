@@ -16,15 +16,10 @@ from airflow_readiness_provider.recovery.impact import Opener, impact, scope_of
 from airflow_readiness_provider.recovery.recompute import recompute
 from airflow_readiness_provider.recovery.sweep import sweep
 from airflow_readiness_provider.runtime.arguments import Templated
+from airflow_readiness_provider.runtime.assets import airflow_asset, asset_context, emit_asset_event, suppress_outlet
 from airflow_readiness_provider.runtime.metrics import Metrics
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import (
-    airflow_asset,
-    asset_context,
-    emit_asset_event,
-    no_futile_retries,
-    suppress_outlet,
-)
+from airflow_readiness_provider.runtime.tasks import no_futile_retries
 
 
 class _CatalogOperator(BaseOperator):

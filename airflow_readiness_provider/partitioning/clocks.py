@@ -12,6 +12,10 @@ Range = tuple[datetime, datetime]
 _NEAR = timedelta(days=2)
 
 
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
 def utc(instant: datetime) -> datetime:
     """The same instant as a plain UTC datetime, whose arithmetic no clock change disturbs."""
     moved = instant.astimezone(UTC)

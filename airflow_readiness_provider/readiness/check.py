@@ -1,13 +1,14 @@
 """Check whether a partition's inputs are complete, and apply `on_late` to those that are not."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import SerializeAsAny
 
-from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.windows import Window, oldest_allowed, window_for
 from airflow_readiness_provider.models import Record
@@ -18,6 +19,9 @@ from airflow_readiness_provider.readiness.pins import Pin, Pins
 from airflow_readiness_provider.readiness.ports import Scheduled, Sources
 from airflow_readiness_provider.readiness.reports import InputReport, Report
 from airflow_readiness_provider.readiness.verdicts import judge
+
+if TYPE_CHECKING:
+    from airflow_readiness_provider.contract.contract import Contract
 
 
 class InputRequirements(Record):

@@ -5,7 +5,7 @@ from typing import Any
 from airflow_readiness_provider.compat.sdk import BaseOperator, BaseOperatorLink
 from airflow_readiness_provider.compat.ui import runs_url
 from airflow_readiness_provider.compat.version import HAS_API_SERVER
-from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.runtime.addresses import TITLE, page_url
 
 
@@ -16,8 +16,8 @@ class ReadinessLink(BaseOperatorLink):
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
         tasks = (operator, *operator.get_flat_relatives(upstream=False))
-        contracts = (getattr(each, "contract", None) for each in tasks)
-        asset = next((each.asset.id for each in contracts if isinstance(each, Contract)), None)
+        assets = (getattr(getattr(each, "contract", None), "asset", None) for each in tasks)
+        asset = next((each.id for each in assets if isinstance(each, Asset)), None)
         return page_url(asset=asset, partition=asset and getattr(operator, "linked_partition", None))
 
 

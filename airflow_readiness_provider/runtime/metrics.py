@@ -1,16 +1,21 @@
 """Metrics, through Airflow's own StatsD or OpenTelemetry client. One that cannot be sent changes no outcome."""
 
+from __future__ import annotations
+
 import logging
 import re
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
-from airflow_readiness_provider.assets.context import utc_now
 from airflow_readiness_provider.compat import stats
 from airflow_readiness_provider.contract.asset import Asset
+from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.publishing.publish import Outcome
 from airflow_readiness_provider.readiness.pins import Pins
+
+if TYPE_CHECKING:
+    from airflow_readiness_provider.publishing.publish import Outcome
 
 log = logging.getLogger("airflow.task.readiness")
 
@@ -25,7 +30,7 @@ class Metrics:
         self._tags = tags
         self._noted: list[tuple[str, timedelta | None, dict[str, str]]] = []
 
-    def __enter__(self) -> "Metrics":
+    def __enter__(self) -> Metrics:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -1,23 +1,17 @@
-"""What all of this package's tasks share: the run and its partitions, the open asset, and its asset events."""
+"""What all of this package's tasks share: the run, its partitions, and which errors are worth a retry."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, get_args
 
 from airflow_readiness_provider import errors
-from airflow_readiness_provider.assets.context import AssetContext
-from airflow_readiness_provider.compat.sdk import AirflowFailException, AirflowSkipException, Asset, Context
+from airflow_readiness_provider.compat.sdk import AirflowFailException, AirflowSkipException, Context
 from airflow_readiness_provider.compat.tasks import run_facts
-from airflow_readiness_provider.contract.asset import AssetRef
-from airflow_readiness_provider.contract.contract import Contract
-from airflow_readiness_provider.ledger.entries import Author
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.clocks import utc
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.partitioning.runs import Run, WhenNoneEnded, select_partitions
-from airflow_readiness_provider.plugins import Wiring
-from airflow_readiness_provider.runtime.notify import Notify, OnAlert
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule
 
 log = logging.getLogger("airflow.task.readiness")
@@ -60,21 +54,6 @@ def run_of(context: Context) -> Run:
     )
 
 
-def author_of(context: Context) -> Author:
-    run: Any = context["dag_run"]
-    task: Any = context["ti"]
-    facts = run_facts(context)
-    return Author(
-        actor=facts.user or "airflow",
-        run_id=run.run_id,
-        dag_id=task.dag_id,
-        task_id=task.task_id,
-        logical_date=run.logical_date,
-        run_after=facts.run_after,
-        log_url=task.log_url,
-    )
-
-
 def choose_partitions(
     context: Context, partitioning: Partitioning, given: object, when_none_ended: WhenNoneEnded
 ) -> tuple[Partition, ...]:
@@ -94,10 +73,6 @@ def choose_partitions(
     return selection.partitions
 
 
-def asset_context(contract: Contract, context: Context, on_alert: OnAlert = None) -> AssetContext:
-    return AssetContext(contract, Wiring(), author_of(context), notify=Notify(context, on_alert), emits_events=True)
-
-
 @contextmanager
 def no_futile_retries() -> Iterator[None]:
     """Fail at once on an error that the same task, run again, would meet again or would overwrite."""
@@ -107,28 +82,3 @@ def no_futile_retries() -> Iterator[None]:
         raise
     except _FUTILE as error:
         raise AirflowFailException(str(error)) from None
-
-
-def airflow_asset(asset: AssetRef) -> Asset:
-    """The Airflow asset, equal to `Asset("mart.flights_daily")`, so that a consumer needs only the id."""
-    try:
-        return Asset(asset.id)
-    except ValueError as error:
-        raise errors.ContractError(f"This Airflow takes no asset named '{asset.id}': {error}. Change the id.") from None
-
-
-def emit_asset_event(
-    context: Context, asset: AssetRef, versions: dict[str, str | None], *, native: bool = False, **extra: Any
-) -> None:
-    """Put the keys of `versions` on the event that the task emits when it succeeds."""
-    event: Any = context["outlet_events"][airflow_asset(asset)]
-    keys: Sequence[str] = list(versions)
-    event.extra = {**event.extra, "partitions": keys, "versions": versions, **extra}
-    if native:
-        event.add_partitions(keys)
-
-
-def suppress_outlet(context: Context, asset: AssetRef) -> None:
-    """Emit no event for the asset, as nothing went live. A task that succeeds would emit all its outlets."""
-    task: Any = context["ti"].task
-    task.outlets = [each for each in task.outlets if each != airflow_asset(asset)]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from airflow_readiness_provider.assets.context import utc_now
 from airflow_readiness_provider.compat.notes import task_note
 from airflow_readiness_provider.compat.sdk import (
     AirflowFailException,
@@ -15,6 +14,7 @@ from airflow_readiness_provider.compat.sdk import (
     AirflowSkipException,
     Context,
 )
+from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.metrics import Metrics
 

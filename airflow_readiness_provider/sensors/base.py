@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any, cast
 
-from airflow_readiness_provider.assets.context import utc_now
 from airflow_readiness_provider.compat.sdk import (
     AirflowFailException,
     AirflowRescheduleException,
@@ -23,6 +22,7 @@ from airflow_readiness_provider.compat.sdk import (
 from airflow_readiness_provider.compat.tasks import deferral_timed_out, execute_again
 from airflow_readiness_provider.contract.notifications import Cause
 from airflow_readiness_provider.errors import ContractError, MissingConnectionError, SourceError
+from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded

@@ -13,8 +13,8 @@ from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.publishing.publish import keep_previous
 from airflow_readiness_provider.readiness.check import InputRequirements, NotReady
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
+from airflow_readiness_provider.runtime.assets import asset_context
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import asset_context
 from airflow_readiness_provider.sensors.base import BaseReadinessSensor
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, cast
 
-from airflow_readiness_provider.compat.sdk import DAG, Context, determine_kwargs
+from airflow_readiness_provider.compat.decorators import determine_kwargs
+from airflow_readiness_provider.compat.sdk import DAG, Context
 from airflow_readiness_provider.contract.dependency import OnLate, Timetable
 from airflow_readiness_provider.errors import ContractError, PartitionError
 from airflow_readiness_provider.partitioning.clocks import utc

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 
-from airflow_readiness_provider.assets.context import utc_now
 from airflow_readiness_provider.compat.sdk import BaseTrigger, TriggerEvent, conf
 from airflow_readiness_provider.compat.supervisor import share_with_threads
 from airflow_readiness_provider.errors import MissingConnectionError, ReadinessError
+from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.reports import Report, describe_pending
 from airflow_readiness_provider.triggers.probes import joined_hub

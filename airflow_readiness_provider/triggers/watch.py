@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from airflow_readiness_provider.assets.context import utc_now
 from airflow_readiness_provider.contract.windows import Window
+from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.readiness.check import InputRequirements, windows_of
 from airflow_readiness_provider.readiness.evidence import Evidence

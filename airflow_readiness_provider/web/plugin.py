@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+from airflow_readiness_provider import preload
 from airflow_readiness_provider.runtime.addresses import PREFIX, ROUTE, TITLE, served_at
 
 
@@ -16,9 +17,10 @@ class LazyApp:
 
 
 class ReadinessPlugin(AirflowPlugin):
-    """Adds the status API and its page to Airflow's API server."""
+    """Adds the status API and its page to Airflow's API server, where there is one, and makes parsing cheap."""
 
     name = "readiness"
+    listeners = [preload]  # noqa: RUF012
     fastapi_apps = [{"name": TITLE, "app": LazyApp(), "url_prefix": PREFIX}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         {

@@ -1,7 +1,8 @@
 """`waive`, `hold`, `release`, `feedback`, `alerts` and `ack`."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from enum import Enum
+from typing import Annotated
 
 from typer import Option
 
@@ -18,6 +19,13 @@ from airflow_readiness_provider.partitioning.durations import parse_end
 
 NeededReason = Annotated[str, Option(help="Why, for the ledger.")]
 _TIME = "A time, a date (to its end) or a duration such as 3d. Without a zone, in the asset's."
+
+
+class Ruling(Enum):
+    """The choices of `--ruling`. The Typer of Airflow 3.0 takes no `Literal`."""
+
+    CONFIRMED = "confirmed"
+    DISMISSED = "dismissed"
 
 
 @command
@@ -67,13 +75,13 @@ def feedback_command(
     column: Annotated[str | None, Option(help="The column in doubt.")] = None,
     reference: Annotated[str | None, Option(help="A link to the consumer's question or trace.")] = None,
     feedback_id: Annotated[str | None, Option("--id", help="The feedback to rule on.")] = None,
-    ruling: Annotated[Literal["confirmed", "dismissed"] | None, Option(help="The owner's ruling.")] = None,
+    ruling: Annotated[Ruling | None, Option(help="The owner's ruling.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Record a consumer's doubt, or its owner's ruling. Without --reason, list the feedback."""
     context, partitions = open_partitions(contract, keys, default="empty")
     if feedback_id and ruling and reason is not None:
-        found = [rule_on(context, feedback_id, ruling, reason)]
+        found = [rule_on(context, feedback_id, ruling.value, reason)]
     elif feedback_id or ruling:
         raise UsageError("A ruling needs --id, --ruling and --reason.")
     elif reason is not None and len(partitions) < 2:
