@@ -99,7 +99,7 @@ class FileWorkspace(LocalWorkspace):
 def read_files(rows: FileRows) -> pa.RecordBatchReader:
     """All files are opened before the first row is given, so a lost one is an error and not a short result."""
     with _errors():
-        files = [ParquetFile(file.path, filesystem=rows.filesystem) for file in rows.files]
+        files = [ParquetFile(file.path, filesystem=rows.filesystem, pre_buffer=True) for file in rows.files]
     if any(map(has_intervals, files)):
         decoded = _through_duckdb(rows)
         return pa.RecordBatchReader.from_batches(next(decoded).schema, decoded)
@@ -107,7 +107,9 @@ def read_files(rows: FileRows) -> pa.RecordBatchReader:
     def batches() -> Iterator[pa.RecordBatch]:
         for file in files:
             with _errors(), file:
-                yield from file.iter_batches()
+                # A row group's columns are fetched together, and no more than one group is held.
+                for group in range(file.num_row_groups):
+                    yield from file.iter_batches(row_groups=[group])
 
     return pa.RecordBatchReader.from_batches(files[0].schema_arrow, batches())
 

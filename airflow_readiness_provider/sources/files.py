@@ -1,9 +1,15 @@
 """The type `files`: a folder or a file for each partition, on a local disk, on S3 or on another file system."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from airflow_readiness_provider.backends.folder.files import LocalFiles
+from airflow_readiness_provider.backends.s3.locations import bucket_problem
 from airflow_readiness_provider.files.ports import Files
 from airflow_readiness_provider.files.settings import FilesSettings
 from airflow_readiness_provider.files.source import FileSource
+from airflow_readiness_provider.models import mistake
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.plugins import SourcePlugin, Wiring
 
@@ -14,6 +20,12 @@ class FilesDependency(FilesSettings, SourcePlugin):
     """A dependency on files, which picks their file system by the path."""
 
     kind = "files"
+
+    @model_validator(mode="after")
+    def _check_bucket(self) -> Self:
+        if is_s3(self.path) and (problem := bucket_problem(self.path)):
+            raise mistake(problem, "path")
+        return self
 
     def open(self, wiring: Wiring) -> FileSource:
         threads = _REMOTE_THREADS if paths.is_url(self.path) else 1

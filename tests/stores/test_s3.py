@@ -125,7 +125,7 @@ def test_listings_go_past_one_page(stored_asset, backend):
 def test_the_gates_read_the_local_copy_and_an_odd_prefix_works(stored_asset, backend, monkeypatch):
     asset = stored_asset(asset={"store": backend.store("a b+c/金额=1")})
     with monkeypatch.context() as patch:
-        patch.delattr("airflow_readiness_provider.backends.s3.client.Aws.arrow_filesystem")
+        patch.delattr("airflow_readiness_provider.backends.s3.blobs.S3Prefix.parquet")
         asset.publish(orders(2))
     assert asset.ids() == [0, 1]
 

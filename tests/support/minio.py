@@ -1,5 +1,6 @@
 """A real MinIO, and a new bucket for each test."""
 
+import base64
 import json
 import os
 import tempfile
@@ -65,6 +66,8 @@ def minio_server():
     server = Minio(f"http://127.0.0.1:{port}")
     settings = {"MINIO_ROOT_USER": server.user, "MINIO_ROOT_PASSWORD": server.password}
     settings |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
+    # One key for SSE-KMS, named lake.
+    settings["MINIO_KMS_SECRET_KEY"] = f"lake:{base64.b64encode(bytes(32)).decode()}"
     with tempfile.TemporaryDirectory(prefix="readiness-minio-") as folder:
         command = [binary, "server", f"{folder}/data", "--address", f"127.0.0.1:{port}"]
         with running(command, f"{folder}/log", ready=server.is_ready, env=os.environ | settings):

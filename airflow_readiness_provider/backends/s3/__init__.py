@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from airflow_readiness_provider.backends.s3.client import Aws
+from airflow_readiness_provider.backends.s3.locations import bucket_problem
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.store import FixedName
 from airflow_readiness_provider.contract.types import Address
@@ -36,6 +37,8 @@ class S3Settings(FileStorePlugin):
     def _check_prefix(self) -> Self:
         if not _PREFIX.fullmatch(self.path):
             raise mistake(f"'{self.path:.200}' is no S3 prefix. Write s3://bucket/prefix, with no empty or '..' part.")
+        if problem := bucket_problem(self.path):
+            raise mistake(problem)
         return self
 
     def blobs(self) -> Blobs:

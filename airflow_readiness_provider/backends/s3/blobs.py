@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
 from airflow_readiness_provider.backends.s3.client import Aws
 from airflow_readiness_provider.backends.s3.errors import aws_errors, code_of, status_of
+from airflow_readiness_provider.backends.s3.reading import Page, filesystem_of, pages
 from airflow_readiness_provider.errors import AccessError, LostRowsError, StoreError
 from airflow_readiness_provider.files.ports import Pointer
 from airflow_readiness_provider.retries import retry
@@ -94,9 +95,8 @@ class S3Prefix:
             "lost, and nothing is published there. Use Amazon S3, a server that honours them, or another kind of store."
         )
 
-    def _pages(self, name: str, **options: str) -> Iterator[dict[str, Any]]:
-        pages = self._aws.s3.get_paginator("list_objects_v2")
-        yield from pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{name}/", **options)
+    def _pages(self, name: str, **options: str) -> Iterator[Page]:
+        return pages(self._aws.s3, {"Bucket": self._bucket, "Prefix": f"{self._prefix}{name}/", **options})
 
     def folders(self, name: str) -> list[str]:
         with aws_errors(self.url):
@@ -105,8 +105,8 @@ class S3Prefix:
 
     def files(self, name: str, after: str = "") -> list[str]:
         with aws_errors(self.url):
-            pages = self._pages(name, Delimiter="/", StartAfter=f"{self._prefix}{name}/{after}")
-            return [each["Key"].rpartition("/")[2] for page in pages for each in page.get("Contents", ())]
+            listing = self._pages(name, Delimiter="/", StartAfter=f"{self._prefix}{name}/{after}")
+            return [each["Key"].rpartition("/")[2] for page in listing for each in page.get("Contents", ())]
 
     def delete_folder(self, name: str) -> None:
         """A version has a few files, and a single delete, unlike a batch, reports a refusal as an error."""
@@ -120,7 +120,9 @@ class S3Prefix:
         local = scratch / f"{uuid.uuid4().hex}.parquet"
         yield local
         with aws_errors(self.url):
-            self._aws.s3.upload_file(str(local), **self._at(name))
+            # On some machines boto3 would choose a client of its own, which lacks the connection's configuration.
+            classic = TransferConfig(preferred_transfer_client="classic")
+            self._aws.s3.upload_file(str(local), **self._at(name), Config=classic)
 
     def parquet(self, files: Sequence[StoredFile]) -> FileRows:
         with aws_errors(self.url):
@@ -130,7 +132,7 @@ class S3Prefix:
                         f"{self.url}/{file.path} is gone or has changed, so its version is not whole. Publish it again."
                     )
             paths = tuple(RowFile(f"{self._bucket}/{self._prefix}{file.path}", size=file.size) for file in files)
-            return FileRows(paths, filesystem=self._aws.arrow_filesystem())
+            return FileRows(paths, filesystem=filesystem_of(self._aws.s3, paths, StoreError))
 
     def _size(self, name: str) -> int | None:
         try:

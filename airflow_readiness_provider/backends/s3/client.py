@@ -1,85 +1,105 @@
 """AWS clients from an Airflow connection or, when none is named, from AWS's own chain."""
 
 import asyncio
-import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+from airflow_readiness_provider.errors import AccessError, SourceError
+
 CONNECTIONS = 32
+_EXTRA_ARGS = ("ServerSideEncryption", "SSEKMSKeyId", "BucketKeyEnabled", "ACL", "ExpectedBucketOwner")
 
 
 @dataclass(frozen=True)
 class Aws:
-    """The credentials and clients of one connection, for inputs, stores and Glue alike."""
+    """The configuration of one connection. Every client is made from it, for inputs, stores, triggers and Glue."""
 
     conn_id: str | None
 
     @cached_property
-    def hook(self) -> Any:
-        """The amazon provider's hook, which would fall back to AWS's chain if the connection were missing."""
+    def _hook(self) -> Any:
+        """The amazon provider's hook. Its own look-up would take a missing connection for AWS's chain."""
         from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
+        from airflow.providers.amazon.aws.utils.connection_wrapper import AwsConnectionWrapper
 
         from airflow_readiness_provider.connections import connection
 
-        connection(self.conn_id or "")
-        return AwsBaseHook(aws_conn_id=self.conn_id, client_type="s3")
+        hook = AwsBaseHook(aws_conn_id=self.conn_id, client_type="s3")
+        hook.conn_config = AwsConnectionWrapper(conn=connection(self.conn_id or ""))
+        return hook
 
     @cached_property
-    def session(self) -> Any:
-        if self.conn_id:
-            return self.hook.get_session()
+    def _session(self) -> Any:
         import boto3
 
-        return boto3.Session()
+        session = self._hook.get_session() if self.conn_id else boto3.Session()
+        self._add_s3_arguments(session.events)
+        return session
 
     def client(self, service: str) -> Any:
-        if not self.conn_id:
-            return self.session.client(service)
-        endpoint = self.hook.conn_config.get_service_endpoint_url(service)
-        return self.session.client(service, endpoint_url=endpoint, config=self.hook.config, verify=self.hook.verify)
+        from botocore.config import Config
+
+        return self._session.client(service, **self._options(service, Config(max_pool_connections=CONNECTIONS)))
 
     @cached_property
     def s3(self) -> Any:
         return self.client("s3")
 
-    def arrow_filesystem(self) -> Any:
-        """Its paths are `bucket/key`. It holds the credentials of this moment, so make one for each reading."""
-        from pyarrow.fs import S3FileSystem
+    def async_s3(self) -> Any:
+        """A client to enter with `async with`. This blocks, so it belongs on a thread."""
+        from aiobotocore.config import AioConfig
+        from aiobotocore.session import get_session
 
-        endpoint, found = self.s3.meta.endpoint_url, self.session.get_credentials()
-        keys = found.get_frozen_credentials() if found else None
-        login = (
-            {"access_key": keys.access_key, "secret_key": keys.secret_key, "session_token": keys.token} if keys else {}
+        session = self._hook.get_session(deferrable=True) if self.conn_id else get_session()
+        self._add_s3_arguments(session)
+        # The next round is the retry.
+        defaults = AioConfig(
+            max_pool_connections=CONNECTIONS, connect_timeout=10, read_timeout=30, retries={"total_max_attempts": 2}
         )
-        authority = self.hook.verify if self.conn_id else os.environ.get("AWS_CA_BUNDLE")
-        return S3FileSystem(
-            tls_ca_file_path=authority if isinstance(authority, str) else None,
-            region=self.s3.meta.region_name,
-            endpoint_override=None if endpoint.endswith(".amazonaws.com") else endpoint,
-            anonymous=keys is None,
-            **login,
-        )
+
+        async def warm() -> None:
+            async with session.create_client("s3", **self._options("s3", defaults)):
+                pass
+
+        # A session's first client parses S3's model, which would stall the triggerer's loop.
+        asyncio.run(warm())
+        return session.create_client("s3", **self._options("s3", defaults))
+
+    def _options(self, service: str, defaults: Any) -> dict[str, Any]:
+        """The arguments of a client. What the connection sets wins over the `defaults`."""
+        if not self.conn_id:
+            return {"config": defaults}
+        return {
+            "endpoint_url": self._hook.conn_config.get_service_endpoint_url(service),
+            "config": defaults.merge(self._hook.config),
+            "verify": self._hook.verify,
+        }
+
+    def _add_s3_arguments(self, events: Any) -> None:
+        """The connection's `service_config.s3` takes two options under the names that `S3Hook` has for them."""
+        options = self._hook.service_config if self.conn_id else {}
+        arguments, pays = options.get("extra_args", {}), options.get("requester_pays", False)
+        if not isinstance(pays, bool) or not isinstance(arguments, dict) or arguments.keys() - _EXTRA_ARGS:
+            raise AccessError(
+                f"The connection '{self.conn_id}' has a mistake in service_config.s3. Give requester_pays as true or "
+                f"false, and extra_args as an object with any of {', '.join(_EXTRA_ARGS)}."
+            )
+        if pays:
+            arguments = arguments | {"RequestPayer": "requester"}
+        events.register("before-parameter-build.s3", partial(_add_accepted, arguments))
+
+
+def _add_accepted(arguments: dict[str, Any], params: dict[str, Any], model: Any, **_: Any) -> None:
+    """Add to a request those of the arguments that its operation takes."""
+    for name, value in arguments.items():
+        if name in model.input_shape.members:
+            params.setdefault(name, value)
 
 
 def prepare_client(conn_id: str | None) -> Any:
-    """A client to enter with `async with`. This blocks, so it belongs on a thread."""
-    from aiobotocore.config import AioConfig
-    from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
+    """The triggerer's S3 client, to enter with `async with`. This blocks, so it belongs on a thread."""
+    from airflow_readiness_provider.backends.s3.errors import aws_errors
 
-    hook = Aws(conn_id).hook if conn_id else AwsBaseHook(aws_conn_id=None, client_type="s3")
-    # The next round is the retry. What the connection sets itself wins.
-    ours = AioConfig(
-        max_pool_connections=CONNECTIONS, connect_timeout=10, read_timeout=30, retries={"total_max_attempts": 2}
-    )
-
-    def client() -> Any:
-        return hook.get_client_type(region_name=hook.region_name, config=ours.merge(hook.config), deferrable=True)
-
-    async def warm() -> None:
-        async with client():
-            pass
-
-    # The first client of a process parses S3's model, which would stall the triggerer's loop. Later ones share it.
-    asyncio.run(warm())
-    return client()
+    with aws_errors("S3", SourceError):
+        return Aws(conn_id).async_s3()

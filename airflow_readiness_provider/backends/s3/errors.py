@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from boto3.exceptions import S3UploadFailedError
 from botocore import exceptions as boto
+from urllib3.exceptions import HTTPError
 
 from airflow_readiness_provider.errors import AccessError, ContractError, ReadinessError, StoreError
 
@@ -14,6 +15,7 @@ _PASSING = {"ExpiredToken", "ExpiredTokenException", "RequestExpired", "RequestT
 _DENIED = {
     *("AccessDenied", "AccessDeniedException", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException"),
     *("InvalidArgument", "InvalidRequest", "InvalidToken", "UnrecognizedClientException"),
+    *("KMS.DisabledException", "KMS.KMSInvalidStateException", "KMS.NotFoundException"),
 }
 _MISPLACED = {"NoSuchBucket", "InvalidBucketName", "EntityNotFoundException"}
 _UNCONFIGURED = (boto.NoCredentialsError, boto.PartialCredentialsError, boto.NoRegionError, boto.ProfileNotFound)
@@ -34,7 +36,7 @@ def aws_errors(place: str, failure: type[ReadinessError] = StoreError) -> Iterat
         yield
     except S3UploadFailedError as error:
         raise _explained(place, error.__context__ or error, failure) from None
-    except (boto.ClientError, boto.BotoCoreError, OSError) as error:
+    except (boto.ClientError, boto.BotoCoreError, HTTPError, OSError) as error:
         raise _explained(place, error, failure) from None
 
 
@@ -44,6 +46,8 @@ def _explained(place: str, error: BaseException, failure: type[ReadinessError]) 
         return AccessError(f"Cannot reach {place}: {error}. Name a connection that has AWS credentials and a region.")
     if isinstance(error, boto.ParamValidationError):
         return ContractError(f"'{place}' is no S3 location. Write s3://bucket/prefix.")
+    if isinstance(error, boto.PaginationError):
+        return failure(f"The listing of {place} is cut, and its server does not say where it goes on.")
     if not isinstance(error, boto.ClientError):
         cause = getattr(error, "strerror", None) or type(error).__name__
         return failure(f"The request to {place} failed ({cause}).")

@@ -6,12 +6,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from botocore.exceptions import (
-    ClientError,
-)
+from botocore.exceptions import ClientError
 
 from airflow_readiness_provider.backends.s3.client import Aws
 from airflow_readiness_provider.backends.s3.errors import aws_errors, code_of
+from airflow_readiness_provider.backends.s3.locations import split
+from airflow_readiness_provider.backends.s3.reading import Page, Request, filesystem_of, next_request, pages
 from airflow_readiness_provider.errors import SourceError
 from airflow_readiness_provider.files.copies import Copies
 from airflow_readiness_provider.files.signals import Fetched
@@ -31,39 +31,43 @@ class S3Files:
     """Input files on S3."""
 
     client: Any
-    arrow_filesystem: Callable[[], Any]
     copies: Copies = field(default_factory=Copies, compare=False)
 
     @classmethod
     def connect(cls, location: str, conn_id: str | None) -> Self:
-        aws = Aws(conn_id)
         with aws_errors(location, SourceError):
-            return cls(aws.s3, aws.arrow_filesystem)
+            return cls(Aws(conn_id).s3)
 
     def stat(self, path: str) -> DataFile | None:
         """By a listing: HEAD rounds times to seconds, and cannot tell a missing bucket from a missing key."""
         with aws_errors(path, SourceError):
-            return _exact(path, self.client.list_objects_v2(**_first_under(path)))
+            for page in pages(self.client, _first_under(path)):
+                if page.get("Contents"):
+                    return _exact(path, page)
+        return None
 
     def list(self, folder: str) -> Sequence[DataFile]:
-        bucket, prefix = _split(f"{folder}/")
+        bucket, prefix = split(f"{folder}/")
         with aws_errors(folder, SourceError):
-            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
-            return [_file(each["Key"][len(prefix) :], each) for page in pages for each in page.get("Contents", ())]
+            listing = pages(self.client, {"Bucket": bucket, "Prefix": prefix})
+            return [_file(each["Key"][len(prefix) :], each) for page in listing for each in page.get("Contents", ())]
 
     def folders(self, folder: str, prefixes: tuple[str, ...]) -> Sequence[str]:
-        bucket, start = _split(f"{folder}/")
+        bucket, start = split(f"{folder}/")
         names = []
         with aws_errors(folder, SourceError):
             for prefix in prefixes:
-                listing = self.client.get_paginator("list_objects_v2")
-                for page in listing.paginate(Bucket=bucket, Prefix=start + prefix, Delimiter="/"):
+                for page in pages(self.client, {"Bucket": bucket, "Prefix": start + prefix, "Delimiter": "/"}):
                     names += [each["Prefix"][len(start) : -1] for each in page.get("CommonPrefixes", ())]
         return names
 
     def read(self, path: str, limit: int) -> bytes:
         with self._open(path) as body:
-            return bytes(body.read(limit))
+            # Only a read to the end checks that the whole body has come.
+            content = bytearray()
+            while len(content) < limit and (chunk := body.read(limit - len(content))):
+                content += chunk
+            return bytes(content)
 
     def count_rows(self, path: str, file: DataFile, options: FileFormat) -> int:
         if options.kind_of(path) != "parquet":
@@ -76,8 +80,8 @@ class S3Files:
         return count_parquet(io.BytesIO(tail if needed <= len(tail) else self._tail(path, file, needed)), path)
 
     def rows(self, files: Sequence[RowFile], options: FileFormat) -> FileRows:
-        plain = (replace(file, path=file.path.partition("://")[2], content=self._content(file.path)) for file in files)
-        return FileRows(tuple(plain), options, self.arrow_filesystem())
+        plain = [replace(file, path=file.path.partition("://")[2], content=self._content(file.path)) for file in files]
+        return FileRows(tuple(plain), options, filesystem_of(self.client, plain, SourceError))
 
     def _content(self, path: str) -> Callable[[], Iterator[bytes]]:
         def in_one_request() -> Iterator[bytes]:
@@ -92,7 +96,7 @@ class S3Files:
 
     @contextmanager
     def _open(self, path: str, **conditions: str) -> Iterator[Any]:
-        bucket, key = _split(path)
+        bucket, key = split(path)
         with (
             aws_errors(path, SourceError),
             closing(self.client.get_object(Bucket=bucket, Key=key, **conditions)["Body"]) as body,
@@ -102,21 +106,29 @@ class S3Files:
 
 @dataclass(frozen=True)
 class AsyncS3Files:
-    """Input files on S3 for the triggerer. Each method makes one request, whose answer is small."""
+    """Input files on S3 for the triggerer. Its requests have small answers."""
 
     client: Any
 
     async def stat(self, path: str) -> DataFile | None:
-        with aws_errors(path, SourceError):
-            return _exact(path, await self.client.list_objects_v2(**_first_under(path)))
+        return _exact(path, await self._first_page(path))
 
     async def may_hold_files(self, folder: str) -> bool:
-        with aws_errors(folder, SourceError):
-            page = await self.client.list_objects_v2(**_first_under(f"{folder}/"))
-        return bool(page.get("Contents") or page.get("IsTruncated"))
+        return bool(await self._first_page(f"{folder}/"))
+
+    async def _first_page(self, location: str) -> Page:
+        """The first page that has a key with this prefix, or else an empty one."""
+        request: Request | None = _first_under(location)
+        with aws_errors(location, SourceError):
+            while request:
+                page: Page = await self.client.list_objects_v2(**request)
+                if page.get("Contents"):
+                    return page
+                request = next_request(request, page)
+        return {}
 
     async def fetch(self, path: str, limit: int) -> Fetched | None:
-        bucket, key = _split(path)
+        bucket, key = split(path)
         with aws_errors(path, SourceError):
             try:
                 response = await self.client.get_object(Bucket=bucket, Key=key)
@@ -131,19 +143,14 @@ class AsyncS3Files:
         return Fetched(bytes(content), utc(response["LastModified"]))
 
 
-def _split(location: str) -> tuple[str, str]:
-    bucket, _, key = location.partition("://")[2].partition("/")
-    return bucket, key
-
-
-def _first_under(location: str) -> dict[str, Any]:
-    bucket, prefix = _split(location)
+def _first_under(location: str) -> Request:
+    bucket, prefix = split(location)
     return {"Bucket": bucket, "Prefix": prefix, "MaxKeys": 1}
 
 
-def _exact(path: str, page: dict[str, Any]) -> DataFile | None:
+def _exact(path: str, page: Page) -> DataFile | None:
     """A key sorts before all that it is a prefix of."""
-    key = _split(path)[1]
+    key = split(path)[1]
     found = (each for each in page.get("Contents", ()) if each["Key"] == key and not key.endswith("/"))
     return next((_file(key.rpartition("/")[2], each) for each in found), None)
 
