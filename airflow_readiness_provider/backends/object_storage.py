@@ -4,24 +4,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from importlib import import_module
 from typing import Any, Self
 
 import fsspec
-from airflow.sdk import ObjectStoragePath
-from airflow.sdk.io import has_fs
-from pyarrow.fs import FSSpecHandler, PyFileSystem
 
+from airflow_readiness_provider.compat.sdk import ObjectStoragePath, has_fs
 from airflow_readiness_provider.connections import connection
 from airflow_readiness_provider.errors import AccessError, ContractError, ReadinessError, SourceError
 from airflow_readiness_provider.files.copies import Copies
+from airflow_readiness_provider.files.remote import arrow_filesystem
 from airflow_readiness_provider.formats.counting import count_parquet
 from airflow_readiness_provider.partitioning.clocks import utc
 from airflow_readiness_provider.readiness.evidence import DataFile
 from airflow_readiness_provider.schema.formats import FileFormat
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
 
-# Each fsspec file system has its own name for these.
-_TIMES = ("mtime", "updated", "LastModified", "last_modified", "modificationTime", "created")
+# Each fsspec file system has its own name for these. On GCS, `mtime` also moves when only the metadata changes.
+_TIMES = ("timeCreated", "mtime", "updated", "LastModified", "last_modified", "modificationTime", "created")
 _TAGS = ("generation", "etag", "ETag")
 
 
@@ -36,18 +36,14 @@ class ObjectStorageFiles:
     def connect(cls, root: str, conn_id: str | None) -> Self:
         if conn_id:
             connection(conn_id)
-        try:
-            if conn_id is None and not has_fs(root.partition(":")[0]):
-                # No provider serves some schemes that fsspec does, among them hdfs.
-                return cls(fsspec.url_to_fs(f"{root}/")[0])
-            return cls(ObjectStoragePath(f"{root}/", conn_id=conn_id).fs)
-        except (ValueError, ImportError) as error:
-            raise ContractError(
-                f"Airflow has no file system for {root} ({error}). Install the provider or fsspec package that "
-                "serves it."
-            ) from None
-        except OSError as error:
-            raise SourceError(f"Cannot reach {root} ({type(error).__name__})") from None
+        with _errors(root):
+            try:
+                return cls(_file_system(root, conn_id))
+            except (ValueError, ImportError) as error:
+                raise ContractError(
+                    f"Airflow has no file system for {root} ({error}). Install the provider or fsspec package that "
+                    "serves it."
+                ) from None
 
     def stat(self, path: str) -> DataFile | None:
         with _errors(path), suppress(FileNotFoundError):
@@ -82,14 +78,19 @@ class ObjectStorageFiles:
             return count_parquet(stream, path) if parquet else self.copies.count_rows(stream, path, options)
 
     def rows(self, files: Sequence[RowFile], options: FileFormat) -> FileRows:
-
         own = tuple(replace(file, path=self._own(file.path), content=self.copies.content(file.path)) for file in files)
-        return FileRows(own, options, PyFileSystem(FSSpecHandler(self.fs)))
+        return FileRows(own, options, arrow_filesystem(own, self._read_range))
+
+    def _read_range(self, path: str, start: int, stop: int) -> bytes:
+        with _errors(path):
+            content = bytes(self.fs.cat_file(path, start=start, end=stop))
+        if len(content) != stop - start:
+            raise SourceError(f"{path} changed while it was read. Run again.")
+        return content
 
     @property
     def _strict(self) -> dict[str, Any]:
         """File systems with a `find` of their own list by prefix, and raise what they meet."""
-
         return {"on_error": _unless_absent} if type(self.fs).find is fsspec.AbstractFileSystem.find else {}
 
     def _own(self, location: str) -> str:
@@ -103,6 +104,20 @@ class ObjectStorageFiles:
         modified = utc(datetime.fromisoformat(time) if isinstance(time, str) else time)
         tag = next((info[each] for each in _TAGS if info.get(each)), modified.isoformat())
         return DataFile(name, info["size"], modified, str(tag))
+
+
+def _file_system(root: str, conn_id: str | None) -> Any:
+    """A path would keep its file system, and so its connection, for as long as the process lives. So would fsspec."""
+    scheme = root.partition(":")[0]
+    if has_fs(scheme):
+        fs = import_module(has_fs.__module__).get_fs(scheme, conn_id)
+        fs.clear_instance_cache()
+        return fs
+    if conn_id:
+        # The user may have attached one to this connection.
+        return ObjectStoragePath(f"{root}/", conn_id=conn_id).fs
+    # No provider serves some schemes that fsspec does, among them hdfs.
+    return fsspec.url_to_fs(f"{root}/")[0]
 
 
 def _unless_absent(error: OSError) -> None:

@@ -1,12 +1,18 @@
 """Other file systems, through Airflow's object storage paths. fsspec's memory one stands for HDFS and GCS."""
 
+import json
+import sys
 import uuid
+from datetime import UTC, datetime
 
 import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from airflow_readiness_provider import publish
-from airflow_readiness_provider.errors import AccessError, ContractError
+from airflow_readiness_provider.compat.sdk import has_fs
+from airflow_readiness_provider.connections import connection
+from airflow_readiness_provider.errors import AccessError, ContractError, SourceError
 from tests.support.project import DAY
 from tests.support.waiting import outcome, parquet, report_on
 
@@ -45,3 +51,41 @@ def test_a_fault_is_unknown_and_a_refusal_is_an_error(events, monkeypatch):
 def test_an_unknown_scheme_names_the_fix(events):
     with pytest.raises(ContractError, match="Install the provider"):
         report_on(events | {"path": "nothing://x/{partition}"})
+
+
+def test_a_fault_in_a_download_is_worth_a_retry(project, events, monkeypatch):
+    def drop(*arguments, **options):
+        raise ConnectionResetError
+
+    put(events, "a.parquet", parquet(2))
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", drop)
+    with pytest.raises(SourceError, match="ConnectionResetError"):
+        publish(project.contract(), DAY, source={"path": events["path"]})
+
+
+def test_a_change_of_an_objects_metadata_does_not_make_the_marker_stale(events, monkeypatch):
+    find = MemoryFileSystem.find
+
+    def as_gcsfs_gives_it(self, *arguments, **options):
+        now = datetime.now(UTC)
+        times = {"timeCreated": "2025-09-14T01:00:00.123Z", "updated": now.isoformat(), "mtime": now, "generation": "1"}
+        return {name: info | times for name, info in find(self, *arguments, **options).items()}
+
+    put(events, "a.parquet", parquet(2))
+    put(events, "_SUCCESS", b"")
+    monkeypatch.setattr(MemoryFileSystem, "find", as_gcsfs_gives_it)
+    assert outcome(report_on(events)) == "PASS"
+
+
+def test_a_changed_connection_is_read_again(events, monkeypatch):
+    passwords = []
+
+    def provider(conn_id, options):
+        passwords.append(connection(conn_id).password)
+        return MemoryFileSystem()
+
+    monkeypatch.setattr(sys.modules[has_fs.__module__], "_register_filesystems", lambda: {"memory": provider})
+    for password in ("old", "new"):
+        monkeypatch.setenv("AIRFLOW_CONN_CLOUD", json.dumps({"conn_type": "generic", "password": password}))
+        report_on(events | {"conn_id": "cloud"})
+    assert passwords == ["old", "new"]
