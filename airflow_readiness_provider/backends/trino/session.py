@@ -120,6 +120,12 @@ class Trino:
             return AccessError(f"On Trino at '{self._conn_id}': {message}. Write the table as catalog.schema.table.")
         if name == "TABLE_NOT_FOUND":
             return NoTableError(message)
+        if name == "MERGE_TARGET_ROW_MULTIPLE_MATCHES":
+            # Our one MERGE matches each row with one distinct group, so this is never true.
+            return StoreError(
+                f"Trino at '{self._conn_id}' refused the swap with {name}, which its releases 478 to 483 are known to "
+                "report falsely. Readers keep the previous version. Run again, or use another release of Trino."
+            )
         if any(map(_is_lost_race, _causes(error.failure_info))):
             return LostRaceError(message[:200])
         if may_quote_a_value(error):
