@@ -16,7 +16,7 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.formats import arrow_types
 from airflow_readiness_provider.formats.conversions import each_leaf, interval_of, marked
-from airflow_readiness_provider.formats.libraries import arrow_reader, describe, without_stray_bytes
+from airflow_readiness_provider.formats.libraries import LOST_IN_ARROW, arrow_reader, describe, guarded
 from airflow_readiness_provider.schema.trees import TypeTree, type_tree
 
 
@@ -59,6 +59,11 @@ def _from_other_connection(relation: duckdb.DuckDBPyRelation, origin: str) -> pa
         # Bits would arrive as the bytes in which DuckDB holds them.
         if type_tree(kind).has("BIT"):
             raise _no_such_type(name, kind, origin)
+        if type_tree(kind).has(*LOST_IN_ARROW):
+            raise InputError(
+                f"Column '{name}' of {origin} is {kind}, which DuckDB hands to another connection only since release "
+                "2.0. Cast it to another type."
+            )
     return arrow_reader(relation)
 
 
@@ -88,7 +93,7 @@ def _arrow_query(connection: duckdb.DuckDBPyConnection, frame: Any, origin: str)
     table = _register(connection, frame)
     items = []
     for name, kind in describe(connection, f"from {table}").items():
-        value = without_stray_bytes(quoting.name(name), type_tree(kind))
+        value = guarded(quoting.name(name), type_tree(kind))
         if any(map(pa.types.is_duration, leaves[name])):
             value = each_leaf(value, type_tree(kind), _in_days)
         items.append(f"{value} as {quoting.name(name)}")

@@ -24,6 +24,8 @@ KEEPS_JSON_DIGITS = DUCKDB >= (2, 0)
 """Whether numbers keep their digits when JSON is taken apart or put together. An older release makes them floats."""
 ROUNDS_EXACTLY = DUCKDB >= (2, 0)
 """An older release's round() trusts a float's product with a power of ten, and its epoch_ms() cuts the rest off."""
+LOST_IN_ARROW = () if DUCKDB >= (2, 0) else ("UHUGEINT", "TIME_NS")
+"""The types that this release cannot hand from one connection to another."""
 FOR_NANOSECONDS = "DuckDB 2.0 keeps nanoseconds in such a column, and this is an older release"
 _IN_MICROSECONDS = {"TIMESTAMPTZ_NS": TypeTree(TIMESTAMPTZ), "TIME_NS": TypeTree("TIME")}
 
@@ -52,11 +54,21 @@ def available(kind: str) -> str:
     return str(type_tree(kind).with_leaves(lambda leaf: _IN_MICROSECONDS.get(leaf.name, leaf)))
 
 
-def without_stray_bytes(value: str, kind: TypeTree) -> str:
-    """A value that came from Arrow, with each struct that holds bytes put together anew where that is needed."""
-    if READS_ALL_BINARIES or not kind.has("STRUCT"):
-        return value
-    return each_leaf(value, kind, lambda leaf, own: f"cast({leaf} as blob)" if own.name == "BLOB" else leaf)
+def guarded(value: str, kind: TypeTree) -> str:
+    """A column that comes from Arrow, in an expression that changes no value and keeps an older release right."""
+    # Bytes are cast so that the structs around them are put together anew.
+    has_stray_bytes = not READS_ALL_BINARIES and kind.has("STRUCT")
+    # A filter on a bare float would be left to Arrow, for which NaN is not larger than every number.
+    may_lose_nan = DUCKDB < (2, 0) and kind.name not in ("LIST", "MAP")
+
+    def guard(leaf: str, own: TypeTree) -> str:
+        if own.name == "BLOB" and has_stray_bytes:
+            return f"cast({leaf} as blob)"
+        if own.name in ("FLOAT", "DOUBLE") and may_lose_nan:
+            return f"(-(-{leaf}))"
+        return leaf
+
+    return each_leaf(value, kind, guard)
 
 
 def describe(connection: duckdb.DuckDBPyConnection, query: str) -> dict[str, str]:

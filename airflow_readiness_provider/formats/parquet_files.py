@@ -23,7 +23,7 @@ from airflow_readiness_provider.formats.arrow_types import (
 )
 from airflow_readiness_provider.formats.conversions import each_leaf, exactly, interval_of, refusal, refused_if
 from airflow_readiness_provider.formats.file_sets import check_columns, download
-from airflow_readiness_provider.formats.libraries import copy_rows, describe, without_stray_bytes
+from airflow_readiness_provider.formats.libraries import copy_rows, describe, guarded
 from airflow_readiness_provider.formats.parquet_layouts import Layout, layout_of, narrowed
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from airflow_readiness_provider.schema.trees import NO_TYPE, TypeTree, type_tree
@@ -158,7 +158,7 @@ def _scan(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> _Sca
     refusals = dict(layout.refusals)
     values = {}
     for index, (field, kind) in enumerate(zip(layout.schema, kinds, strict=True)):
-        value = without_stray_bytes(f"c{index}", kind) if files[0].by_arrow else f"c{index}"
+        value = guarded(f"c{index}", kind) if files[0].by_arrow else f"c{index}"
         values[field.name] = _as_written(value, kind, field, origin)
         if field.name in refusals:
             values[field.name] = f"cast({refusal(refusals[field.name])} as {kind})"

@@ -10,6 +10,7 @@ from sqlglot import exp, parse_one
 from airflow_readiness_provider import publish
 from airflow_readiness_provider.assets.details import details_of
 from airflow_readiness_provider.expressions.syntax import AGGREGATES, SCALARS
+from airflow_readiness_provider.formats.libraries import DUCKDB
 from tests.support.gating import by_name
 from tests.support.project import DAY, ORDERS
 
@@ -150,7 +151,7 @@ OF_EACH_ROW = {
     "max(hour(at) * 100 + minute(at))": 2330,
     "min(extract(epoch from seen))": 1757721600,
     "min(year(day) * 10000 + month(day) * 100 + day(day))": 20240229,
-    "min(date_trunc('month', day))": "2024-02-01T00:00:00",
+    "min(date_trunc('month', day))": "2024-02-01T00:00:00" if DUCKDB >= (1, 5) else "2024-02-01",
     "min(date_trunc('day', at))": "2025-09-12T00:00:00-04:00",
     "max(day - date '2025-09-01')": 13,
     "min(day + 1)": "2024-03-01",
@@ -288,6 +289,7 @@ def test_bands_and_distributions_compare_with_history(stored_asset):
     assert metrics["distribution_shift(x)"] == {"0": 1, "-100042": 1, "100638": 1}
 
 
+NAMED_AS_ITS_TABLE = "with staged as (select id + 10 as id from staged) select max(id) from staged"
 QUERIES = {
     "select id, n / 0 as ratio from staged where id < 3 order by id": [(1, INF), (2, -INF)],
     "select n from staged order by n desc": [(7,), (2,), (-7,), (None,)],
@@ -297,7 +299,7 @@ QUERIES = {
     "select id * 2 as twice, twice + 1 from staged where twice = 4": [(4, 5)],
     "with a as (from staged select id, n), b as (select id, x from staged where ok) "
     "select * from a left join b using (id) where id < 3 order by id": [(1, 7, 2.5), (2, -7, None)],
-    "with staged as (select id + 10 as id from staged) select max(id) from staged": [(14,)],
+    NAMED_AS_ITS_TABLE: [(14,)],
     "select count(*) from staged where id not in (select n from staged)": [(0,)],
     "select id from staged where n not in (select id from staged) order by 1": [(1,), (2,)],
     "select 0 union all select n from staged where n not in (select id from staged) and ok order by 1": [(0,), (7,)],
@@ -326,7 +328,11 @@ def test_queries_keep_duckdbs_meaning(stored_asset):
 
     asset = stored_asset(soft=[{"name": "asked", "source": "python"}])
     publish(asset.contract, DAY, frame=ROWS, results=[ask])
-    assert found == QUERIES
+    expected = dict(QUERIES)
+    if DUCKDB < (1, 4):
+        assert 'You can try "main.staged"' in str(found.pop(NAMED_AS_ITS_TABLE))
+        del expected[NAMED_AS_ITS_TABLE]
+    assert found == expected
 
 
 def test_values_of_every_type_come_back_as_they_went_in(stored_asset):
