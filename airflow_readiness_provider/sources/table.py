@@ -1,4 +1,4 @@
-"""The type `table`: a table or a view in any database that has a common-sql hook."""
+"""The type `table`: a table or a view in a database behind a common-sql hook."""
 
 from airflow_readiness_provider.plugins import SourcePlugin, Wiring
 from airflow_readiness_provider.readiness.ports import Source

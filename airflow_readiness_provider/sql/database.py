@@ -1,7 +1,5 @@
 """A SQL database behind a common-sql hook: bound values, bounded queries, and connections that are used again."""
 
-import copy
-import re
 import time
 import weakref
 from collections.abc import Iterator, Mapping
@@ -13,16 +11,12 @@ from airflow_readiness_provider.errors import AccessError, ReadinessError, Sourc
 from airflow_readiness_provider.messages import may_quote_rows
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.retries import with_timeout
+from airflow_readiness_provider.sql import drivers
 from airflow_readiness_provider.sql.errors import is_lasting, may_quote_a_value, primary_message
 
 MAX_ROWS = 5_000
 # The server's own limit comes first, since it frees the server too. Ours covers a server that has gone quiet.
 _GRACE_SECONDS = 2
-_DIALECTS = {"gcpbigquery": "bigquery", "mssql": "tsql"} | {
-    name: name
-    for name in ("postgres", "mysql", "sqlite", "trino", "presto", "redshift", "snowflake", "oracle", "databricks")
-}
-_PIECES = r"""'(?:[^']{escape})*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|::\w+|:(?P<name>\w+)"""
 
 
 @dataclass(frozen=True)
@@ -50,7 +44,7 @@ class Database:
 
     def __init__(self, conn_id: str, hook: Any) -> None:
         self.conn_id = conn_id
-        self.dialect = _DIALECTS.get(getattr(hook, "conn_type", ""), "")
+        self.dialect = drivers.dialect_of(hook)
         self._hook = hook
         self._password = hook.connection.password
         self._placeholder = hook.placeholder
@@ -58,8 +52,7 @@ class Database:
         weakref.finalize(self, close_all, self._idle)
 
     def connect(self) -> Any:
-        # A hook keeps its latest connection in itself, so two threads must not use one.
-        return copy.copy(self._hook).get_conn()
+        return drivers.connect(self._hook)
 
     def query(self, sql: str, values: Mapping[str, Any], seconds: float) -> Answer:
         """`sql` is in the database's dialect, with `:name` for each of `values`. Nothing is ever committed."""
@@ -81,7 +74,9 @@ class Database:
             with closing(connection.cursor()) as cursor:
                 attempt.handles = [cursor, connection]
                 self._limit(connection, cursor, seconds)
-                cursor.execute(*self._bound(sql, values, type(connection).__module__))
+                cursor.execute(
+                    *drivers.bound(sql, values, self.dialect, self._placeholder, type(connection).__module__)
+                )
                 rows = cursor.fetchmany(MAX_ROWS + 1) if cursor.description or self.dialect == "trino" else []
                 if len(rows) > MAX_ROWS:
                     raise SourceError(f"the query returned more than the limit of {MAX_ROWS:,} rows")
@@ -107,7 +102,7 @@ class Database:
         # A SQLite connection belongs to its thread, and costs nothing.
         if not attempt.abandoned and self.dialect != "sqlite":
             with suppress(Exception):
-                if self.dialect not in ("trino", "presto"):
+                if self.dialect not in drivers.WITHOUT_TRANSACTIONS:
                     connection.rollback()
                 self._idle.append(connection)
                 return
@@ -126,22 +121,6 @@ class Database:
         elif self.dialect == "sqlite":
             end = time.monotonic() + seconds
             connection.set_progress_handler(lambda: time.monotonic() > end, 10_000)
-
-    def _bound(self, sql: str, values: Mapping[str, Any], driver: str) -> tuple[Any, ...]:
-        """The arguments of `execute`. A colon inside a text, a quoted name or a comment stays what it is."""
-        connector, used = driver.startswith("mysql.connector"), []
-
-        def bind(piece: re.Match[str]) -> str:
-            if piece["name"] not in values:
-                # This driver has no escape for %s, but MySQL joins adjacent texts.
-                return piece[0].replace("%s", "%' 's") if connector else piece[0]
-            used.append(values[piece["name"]])
-            return f":{len(used)}" if self.dialect == "oracle" else str(self._placeholder)
-
-        escaped = sql.replace("%", "%%") if self._placeholder == "%s" and not connector else sql
-        pieces = _PIECES.replace("[^']{escape}", r"[^'\\]|\\." if self.dialect == "mysql" else "[^']")
-        text = re.sub(pieces, bind, escaped, flags=re.DOTALL)
-        return (text, tuple(used)) if used else (sql,)
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -175,6 +154,4 @@ def close_all(connections: list[Any]) -> None:
 
 
 def open_database(wiring: Wiring, conn_id: str) -> Database:
-    from airflow_readiness_provider.connections import sql_hook
-
-    return wiring.shared(("sql", conn_id), lambda: Database(conn_id, sql_hook(conn_id)))
+    return wiring.shared(("sql", conn_id), lambda: Database(conn_id, drivers.hook_of(conn_id)))

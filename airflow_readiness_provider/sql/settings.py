@@ -19,6 +19,7 @@ from airflow_readiness_provider.models import mistake
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.plugins import StorePlugin
+from airflow_readiness_provider.sql.drivers import hook_of
 
 
 class TableSettings(Dependency):
@@ -114,10 +115,10 @@ class TableStorePlugin(StorePlugin):
 
         @cache
         def hook() -> Any:
-            from airflow_readiness_provider.connections import connection, sql_hook
+            from airflow_readiness_provider.connections import connection
 
             if (found := connection(conn_id).conn_type) != extra:
                 raise AccessError(f"The connection '{conn_id}' has the type '{found}', not '{extra}'. {advice}")
-            return sql_hook(conn_id)
+            return hook_of(conn_id)
 
         return lambda: hook().get_conn()

@@ -85,10 +85,12 @@ class SqlSource:
     def _column(self, name: str) -> exp.Column:
         return column_in(self._columns, name, self._table.sql())
 
-    def _values(self, wanted: InputPartition) -> dict[str, str]:
+    def _values(self, wanted: InputPartition) -> dict[str, Any]:
         """PostgreSQL heeds the offset for a column that has a zone, and drops it for one that has none."""
         length = 19 if self._database.dialect in NAIVE_DIALECTS else None
         start, end = (each.astimezone(wanted.zone) for each in (wanted.partition.start, wanted.partition.end))
+        if self._database.dialect == "oracle":
+            return {"partition": wanted.key, "start": start.replace(tzinfo=None), "end": end.replace(tzinfo=None)}
         return {"partition": wanted.key, "start": start.isoformat(" ")[:length], "end": end.isoformat(" ")[:length]}
 
     def _partitions(self, wanted: InputPartition) -> TablePartitions:

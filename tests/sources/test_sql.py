@@ -268,3 +268,9 @@ def test_arrays_and_domains_keep_their_values(shop):
     shop.run("""update orders set "interval[]" = '{{1 day}, {2 days}}' """)
     with pytest.raises(InputError, match=r"column 'interval\[\]' holds a value that does not fit"):
         fetch(DAY).read_all()
+
+
+def test_a_hook_keeps_the_connection_that_it_was_opened_with(shop, monkeypatch):
+    database = open_database(Wiring(), "shop")
+    monkeypatch.delenv("AIRFLOW_CONN_SHOP")
+    assert database.query("select count(*) from orders", {}, 5).rows == [(0,)]
