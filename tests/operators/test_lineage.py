@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+from openlineage.client.serde import Serde
+
 from airflow_readiness_provider import publish, status
 from airflow_readiness_provider.runtime.lineage import lineage_of
 from tests.support.demo_run import ROOT
@@ -45,25 +47,38 @@ def test_events_name_the_versions_and_the_gates_results(project):
     assert done.returncode == 0, done.stderr[-3000:]
     sent = {(each["job"]["name"][-6:], each["eventType"]): each for each in map(json.loads, events.open())}
 
-    (read,), (written,) = sent["day_13", "COMPLETE"]["inputs"], sent["day_13", "COMPLETE"]["outputs"]
+    (read, tested), (written,) = sent["day_13", "COMPLETE"]["inputs"], sent["day_13", "COMPLETE"]["outputs"]
     assert (read["namespace"], read["name"]) == ("file", str(project.root / "landing/orders"))
     assert read["facets"]["version"]["datasetVersion"] == "load-7"
     assert read["inputFacets"]["subset"]["inputCondition"]["partitions"][0]["identifier"] == DAY
     assert written["facets"]["version"]["datasetVersion"] == status(contract, DAY).serving.version
     assert written["outputFacets"]["outputStatistics"]["rowCount"] == 3
-    assert results(written) == [
+    assert (tested["name"], tested["inputFacets"]["dataQualityMetrics"]["rowCount"]) == (written["name"], 3)
+    assert results(tested) == [
         ("g0", True, "pass", "error"),
         ("s0", False, "fail", "warn"),
         ("s1", False, "skip", "warn"),
     ]
 
-    (rejected,) = sent["day_12", "FAIL"]["outputs"]
-    assert ("version" in rejected["facets"], results(rejected)[0]) == (False, ("g0", False, "fail", "error"))
+    (_, tested), (rejected,) = sent["day_12", "FAIL"]["inputs"], sent["day_12", "FAIL"]["outputs"]
+    assert ("version" in rejected["facets"], results(tested)[0]) == (False, ("g0", False, "fail", "error"))
 
 
 def results(dataset):
-    listed = dataset["facets"]["dataQualityAssertions"]["assertions"]
+    listed = dataset["inputFacets"]["dataQualityAssertions"]["assertions"]
     return [(each["name"], each["success"], each["status"], each["severity"]) for each in listed]
+
+
+def test_any_client_serializes_the_facets_and_the_results_are_on_an_input(project):
+    project.land(orders(3), version="load-7")
+    contract = project.contract("row_count > 2", soft=["row_count > 100"], dependencies=[ORDERS])
+    outcome = publish(contract, DAY)
+    found = lineage_of(contract, [outcome])
+    read, tested, written = map(Serde.to_dict, (*found.inputs, *found.outputs))
+    assert [each["facets"]["version"]["datasetVersion"] for each in (read, written)] == ["load-7", outcome.version]
+    listed = tested["inputFacets"]["dataQualityAssertions"]["assertions"]
+    assert [(each["assertion"], each["success"]) for each in listed] == [("g0", True), ("s0", False)]
+    assert (tested["name"], list(written["facets"])) == (written["name"], ["version"])
 
 
 def test_tables_and_prefixes_have_the_names_that_other_producers_give_them(project, database, bucket):
@@ -76,7 +91,7 @@ def test_tables_and_prefixes_have_the_names_that_other_producers_give_them(proje
         name="report", dependencies=[{"name": "daily", "contract": "daily.yaml"}], asset={"store": store}
     )
     found = lineage_of(report, [publish(report, DAY)])
-    assert [(each.namespace, each.name) for each in (*found.inputs, *found.outputs)] == [
+    assert [(each.namespace, each.name) for each in (found.inputs[0], *found.outputs)] == [
         (f"s3://{bucket}", "a/b"),
         (f"postgres://127.0.0.1:{database.port}", f"{database.database}.public.report"),
     ]
