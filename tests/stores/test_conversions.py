@@ -108,7 +108,7 @@ def test_hundreds_of_small_files_keep_their_order_and_their_folders(project):
 def test_int96_keeps_nanoseconds_or_far_years_and_is_refused_with_both(from_parts):
     options = {"use_deprecated_int96_timestamps": True}
     # An older Arrow writes a time before 1970 wrongly, unless it is at midnight.
-    early = -1 if ARROW >= 22 else -86_400 * 10**9
+    early = -1 if ARROW >= 23 else -86_400 * 10**9
     fine, far = (
         pa.array([NANOSECONDS, early], pa.timestamp("ns")),
         pa.array([datetime(9999, 12, 31), datetime(1, 1, 1)]),
@@ -149,7 +149,8 @@ def test_a_struct_whose_fields_changed_places_is_refused_by_a_table(stored_asset
     asset = stored_asset()
     asset.publish([{"id": 1, "at": {"lat": 48.9, "lon": 2.4}}], BEFORE)
     with pytest.raises(InputError, match=r"Column 'at' .*daily cannot hold"):
-        asset.publish([{"id": 2, "at": {"lon": 12.5, "lat": 41.9}}])
+        # From a dict, an older Arrow would sort the fields by name.
+        asset.publish(pa.table({"id": [2], "at": pa.StructArray.from_arrays([[12.5], [41.9]], ["lon", "lat"])}))
 
 
 @on("folder", "postgres")
