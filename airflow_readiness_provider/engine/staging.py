@@ -67,7 +67,10 @@ def _within_calendar(place: str, value: str, kind: TypeTree) -> str:
     if kind.name not in ("TIMESTAMP_S", "TIMESTAMP_MS"):
         return value
     message = f"{place} holds a time more than 290,000 years away. Check its unit, or cast it to a number."
-    return refused_if(f"{value} is not null and try(cast({value} as timestamp)) is null", message, value)
+    # Before DuckDB 2.0, even try_cast fails for such a time.
+    first, last = f"'290309-12-22 (BC)'::{kind}", f"'294247-01-10'::{kind}"
+    is_finite = f"{value} <> 'infinity'::{kind} and {value} <> '-infinity'::{kind}"
+    return refused_if(f"({value} < {first} or {value} > {last}) and {is_finite}", message, value)
 
 
 def split_queries(conditions: Mapping[str, exp.Expr]) -> tuple[exp.Select, exp.Select]:

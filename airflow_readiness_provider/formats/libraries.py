@@ -24,6 +24,8 @@ KEEPS_JSON_DIGITS = DUCKDB >= (2, 0)
 """Whether numbers keep their digits when JSON is taken apart or put together. An older release makes them floats."""
 ROUNDS_EXACTLY = DUCKDB >= (2, 0)
 """An older release's round() trusts a float's product with a power of ten, and its epoch_ms() cuts the rest off."""
+TRIES_IN_LAMBDAS = DUCKDB != (1, 5)
+"""Release 1.5.0 does not find a lambda's parameter inside try()."""
 LOST_IN_ARROW = () if DUCKDB >= (2, 0) else ("UHUGEINT", "TIME_NS")
 """The types that this release cannot hand from one connection to another."""
 FOR_NANOSECONDS = "DuckDB 2.0 keeps nanoseconds in such a column, and this is an older release"

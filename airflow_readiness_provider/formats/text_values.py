@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass
 
+from airflow_readiness_provider.formats.libraries import TRIES_IN_LAMBDAS
 from airflow_readiness_provider.quoting import literal, literals
 from airflow_readiness_provider.schema.formats import NULL_WORDS, FileFormat
 from airflow_readiness_provider.schema.trees import type_tree
@@ -142,8 +143,11 @@ class TextParser:
     formats: tuple[str, ...]
 
     def value(self, raw: str) -> str:
+        if not self.kind:
+            return "null"
+        value = self._read(self._text(raw))[0]
         # Without `try`, the Parquet of a day that has no NULL would say that the column can have none.
-        return f"try({self._read(self._text(raw))[0]})" if self.kind else "null"
+        return f"try({value})" if TRIES_IN_LAMBDAS else value
 
     def is_inexact(self, raw: str) -> str:
         """True for a text that `value` would drop or change."""

@@ -9,7 +9,7 @@ from random import Random
 import duckdb
 import pyarrow as pa
 import pytest
-from sqlglot import parse_one
+from sqlglot import exp, parse_one
 
 from airflow_readiness_provider import publish, read
 from airflow_readiness_provider.backends.postgres.translate import PostgresTranslator
@@ -333,7 +333,8 @@ strftime(ts, 'day %-d of %B %Y, %H:%M:%S.%f'); strptime(strftime(d, '%d/%m/%Y'),
 make_date(2024, id, 1); to_timestamp(n); tz::date; strptime(strftime(ts, '%H:%M'), '%H:%M')
 strptime(strftime(ts, '%Y-%m-%dT%H:%M:%S'), '%Y-%m-%dT%H:%M:%S'); strptime(strftime(ts, '%I:%M %p'), '%I:%M %p')
 (id, n) = (5, n); (id, n) <> (5, 7); (id, n) in ((1, 7), (5, 2)); (id, n) not in ((1, 7), (5, 2))
-regexp_replace(s, '(ab|abc),', ''); array_to_string([s], '-')
+regexp_replace(s, '(ab|abc),', ''); array_to_string([s], '-'); [id, n, 9][-1]; [id, n, 9][id::int - 1]
+[id, n][0]; [7, 8, 9][[2, 3][1]]
 """
 QUERIES = [
     "select string_agg(s, '|' order by id) as a, string_agg(distinct s order by s) as b from staged",
@@ -383,7 +384,10 @@ def test_postgresql_has_further_functions_with_duckdbs_values(asked_asset):
     reference = table_of(dict(map(str.split, MIXED)), list(zip(*MIXED.values(), strict=True)), zone)
     expressions = [each.strip() for line in ONLY_ON_POSTGRES.strip().splitlines() for each in line.split(";")]
     if DUCKDB >= (2, 0):
-        expressions += ["cardinality([s])", "(d || ' 10:00:00 UTC+2')::timestamptz"]
+        expressions.append("(d || ' 10:00:00 UTC+2')::timestamptz")
+    # An older sqlglot does not know the function, so it is refused.
+    if DUCKDB >= (2, 0) and hasattr(exp, "Cardinality"):
+        expressions.append("cardinality([s])")
     queries = [
         "select v.k from staged, lateral (values (id), (n)) v(k) order by 1",
         "select id, generate_subscripts(string_split(s, ','), 1) as k from staged order by 1, 2",

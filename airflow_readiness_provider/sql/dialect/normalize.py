@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from sqlglot import exp
+from sqlglot import Dialect, exp
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
@@ -20,6 +20,7 @@ def normalized(query: exp.Expr, tables: Mapping[str, Columns], result: Columns) 
         raise QueryError(f"{found.sql('duckdb'):.80} runs only in DuckDB. Write it out in plain SQL.")
     for name in query.find_all(exp.Identifier):
         name.set("this", name.name.lower())
+    _places_as_written(query)
     _plain_aggregates(query)
     _single_quantiles(query)
     _plain_intervals(query)
@@ -37,6 +38,15 @@ def normalized(query: exp.Expr, tables: Mapping[str, Columns], result: Columns) 
         _without_distinct_on(select)
     _align(query, [name.lower() for name in result])
     return query
+
+
+def _places_as_written(query: exp.Expr) -> None:
+    """An older sqlglot parses `l[2]` as `l[1]`, and adds the one again when it writes the query."""
+    duckdb = Dialect.get_or_raise("duckdb").generator()
+    for node in reversed(list(query.find_all(exp.Bracket))):
+        if not node.args.get("source_offset") and not node.args.get("offset"):
+            node.set("expressions", duckdb.bracket_offset_expressions(node))
+            node.set("offset", 1)
 
 
 def _plain_aggregates(query: exp.Expr) -> None:
