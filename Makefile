@@ -3,7 +3,7 @@ PORT ?= 8080
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo ui test lint servers install pins
+.PHONY: demo ui test test-airflow lint servers install pins
 
 demo: $(INSTALLED)  ## Run the flights example through Airflow. Needs no server.
 	$(BIN)/python -m demo
@@ -15,13 +15,16 @@ ui: $(INSTALLED)  ## Start Airflow on the demo's results, with the "Data readine
 test: $(INSTALLED)  ## Run all tests. Those whose server is not installed skip; see `make servers`.
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
+test-airflow: $(INSTALLED)  ## Test the wheel on one Airflow under its own pins: make test-airflow VERSION=2.11.2
+	bash .ci/airflow $(VERSION) $(ARGS)
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-servers:  ## Install PostgreSQL, MariaDB, Chromium (Debian, as root), MinIO and Trino (conda-forge).
+servers:  ## Install PostgreSQL, MariaDB, Chromium (Debian, as root), MinIO, Trino and Python 3.12 (conda-forge).
 	bash .ci/servers
 
 install: $(INSTALLED)

@@ -4,6 +4,7 @@ Airflow does the same for its own modules and providers, but only for names that
 """
 
 from importlib import import_module
+from typing import Any
 
 from pluggy import HookimplMarker
 
@@ -11,7 +12,7 @@ from airflow_readiness_provider.compat.version import pre_imports_for_dags
 
 _MODULES = ("dag", "operators", "operators.decorator", "sensors.external", "sensors.s3", "sensors.sql")
 # Models build their validators, and sqlglot loads parts of itself, on first use. Nothing here is ever opened.
-_SAMPLE = {
+_SAMPLE: dict[str, Any] = {
     "asset": {"id": "a", "owner": "a", "partitioning": "day", "store": "s3://b/a", "sql": "select * from files"},
     "dependencies": [
         {"name": "files", "path": "s3://b/{partition}", "marker": "_SUCCESS"},
@@ -34,8 +35,12 @@ def preload() -> None:
     for name in _MODULES:
         import_module(f"{__package__}.{name}")
     from airflow_readiness_provider.contract.contract import Contract
+    from airflow_readiness_provider.contract.dependency import Dependency
     from airflow_readiness_provider.contract.store import StoreSettings
+    from airflow_readiness_provider.partitioning.partitions import Partitioning
     from airflow_readiness_provider.readiness.check import InputRequirements
 
     InputRequirements.of(Contract.model_validate(_SAMPLE))
     StoreSettings.model_validate({"path": "a"})
+    Dependency.model_validate(_SAMPLE["dependencies"][0])
+    Partitioning(grain="day")

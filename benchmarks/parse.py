@@ -33,7 +33,7 @@ SOURCES = {
         sensor="S3ReadinessSensor",
         arguments='path="s3://lake/events/dt={partition}", marker="_SUCCESS"',
     ),
-    "build_dag": 'from airflow_readiness_provider import build_dag\ndag = build_dag("orders.yaml", dag_id="dag_NUMBER")',
+    "build_dag": 'from airflow_readiness_provider import build_dag\nd = build_dag("orders.yaml", dag_id="dag_NUMBER")',
 }
 COLD = """
 import runpy, sys, time

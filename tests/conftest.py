@@ -16,6 +16,9 @@ atexit.register(shutil.rmtree, home, ignore_errors=True)
 os.environ.update(
     AIRFLOW_HOME=home,
     AIRFLOW__CORE__LOAD_EXAMPLES="false",
+    # The defaults of Airflow 3, so that one test means the same on Airflow 2.
+    AIRFLOW__SCHEDULER__CREATE_CRON_DATA_INTERVALS="false",
+    AIRFLOW__SCHEDULER__CREATE_DELTA_DATA_INTERVALS="false",
     AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL="1",
     AIRFLOW__API_AUTH__JWT_SECRET="a-secret-for-tests-" * 4,
     AIRFLOW__OPENLINEAGE__DISABLED="true",

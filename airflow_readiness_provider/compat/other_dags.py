@@ -1,9 +1,10 @@
 """The states of another DAG's runs: from the task API of Airflow 3, or from the database of Airflow 2."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from airflow_readiness_provider.compat.supervisor import task_runner
@@ -11,6 +12,8 @@ from airflow_readiness_provider.compat.version import AIRFLOW
 
 TaskStates = dict[str, dict[str, str | None]]
 """By run id, then by task id. A mapped task's states are under its id and each index, as in `load_0`."""
+
+_NO_GROUP = "only-a-check-that-the-dag-exists"
 
 
 class NotFoundError(Exception):
@@ -25,10 +28,16 @@ class RunsOverApi:
         self._ask = runner.RuntimeTaskInstance
 
     def check_exists(self) -> None:
-        """A trigger cannot ask this, and before Airflow 3.2 nobody can."""
+        """A trigger cannot ask this. Before Airflow 3.2, only the error for a missing task group tells."""
         if AIRFLOW >= (3, 2):
             with _not_found_on_404():
                 self._ask.get_dag(dag_id=self._dag_id)
+            return
+        try:
+            self.task_states([datetime(1970, 1, 1, tzinfo=UTC)], None, _NO_GROUP)
+        except NotFoundError as error:
+            if _NO_GROUP not in str(error):
+                raise
 
     def count(self, dates: list[datetime], states: list[str]) -> int:
         return int(self._ask.get_dr_count(dag_id=self._dag_id, logical_dates=dates, states=states))
@@ -48,7 +57,7 @@ def _not_found_on_404() -> Iterator[None]:
         direct = getattr(getattr(error, "response", None), "status_code", None)
         passed_on = getattr(getattr(error, "error", None), "detail", None) or {}
         if 404 in (direct, passed_on.get("status_code")):
-            raise NotFoundError from None
+            raise NotFoundError(passed_on or getattr(error, "detail", "")) from None
         raise
 
 
@@ -100,9 +109,10 @@ class RunsInDatabase:
 OtherDag = RunsOverApi | RunsInDatabase
 
 
-def other_dag(dag_id: str) -> OtherDag | None:
-    """None in a process that cannot ask."""
+def other_dag(dag_id: str, *, in_trigger: bool) -> OtherDag | None:
+    """None outside a task and a trigger. Even on Airflow 2, the database that is at hand there may be another one."""
     if AIRFLOW < (3,):
-        return RunsInDatabase(dag_id)
+        in_task = getattr(sys.modules.get("airflow.models.taskinstance"), "_CURRENT_CONTEXT", None)
+        return RunsInDatabase(dag_id) if in_task or in_trigger else None
     runner = task_runner()
     return RunsOverApi(dag_id, runner) if runner else None

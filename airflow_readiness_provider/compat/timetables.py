@@ -48,7 +48,19 @@ def one_delta_before(timetable: Any, tick: datetime) -> datetime:
 
 
 def zone_of(timetable: object) -> str | None:
-    return getattr(getattr(timetable, "_timezone", None), "name", None)
+    zone = getattr(timetable, "_timezone", None) or getattr(timetable, "timezone", None)
+    return zone if isinstance(zone, str) else getattr(zone, "name", None)
+
+
+def plain_cron(timetable: object) -> str | None:
+    """The expression of one of Airflow's own two cron timetables. A subclass may tick otherwise."""
+    kind = type(timetable)
+    if kind.__module__.startswith("airflow.") and kind.__name__ in (
+        "CronTriggerTimetable",
+        "CronDataIntervalTimetable",
+    ):
+        return getattr(timetable, "_expression", None) or getattr(timetable, "expression", None)
+    return None
 
 
 def cron_timetable(expression: str, timezone: str | None, intervals: bool | None) -> Any:

@@ -168,7 +168,10 @@ class DagRunSource:
 
     def poll(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
         """Inspect from a trigger, which cannot ask whether a DAG exists, and whose questions may never be answered."""
-        return self._inspect(wanted, lambda question: with_timeout(partial(self._ask, question), CALL_SECONDS))
+        self._reach(in_trigger=True)
+        return self._inspect(
+            wanted, lambda question: with_timeout(partial(self._ask, question, in_trigger=True), CALL_SECONDS)
+        )
 
     def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
         standings = self._standings(wanted, self._ask_from_task)
@@ -236,10 +239,9 @@ class DagRunSource:
             self._exists = True
         return self._ask(question)
 
-    def _ask(self, question: Callable[[OtherDag], T]) -> T:
+    def _ask(self, question: Callable[[OtherDag], T], *, in_trigger: bool = False) -> T:
         dag_id, group = self._dependency.external_dag_id, self._dependency.external_task_group_id
-        if (dag := other_dag(dag_id)) is None:
-            raise OutOfReachError(f"only a task in Airflow can see the runs of {dag_id}; check them with a sensor")
+        dag = self._reach(in_trigger=in_trigger)
         try:
             return question(dag)
         except NotFoundError:
@@ -247,6 +249,12 @@ class DagRunSource:
             raise AccessError(f"Airflow has no {what}. Check the id, and that the DAG's file parses.") from None
         except Exception as error:
             raise SourceError(f"Airflow's API failed on the runs of {dag_id} ({type(error).__name__})") from None
+
+    def _reach(self, *, in_trigger: bool) -> OtherDag:
+        dag_id = self._dependency.external_dag_id
+        if (dag := other_dag(dag_id, in_trigger=in_trigger)) is None:
+            raise OutOfReachError(f"only a task in Airflow can see the runs of {dag_id}; check them with a sensor")
+        return dag
 
 
 def _fingerprint(wanted: InputPartition, outcome: RunOutcome) -> str | None:

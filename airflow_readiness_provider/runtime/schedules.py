@@ -1,5 +1,6 @@
 """An Airflow timetable as the model's `Schedule`, and as the runs of another DAG."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -13,6 +14,7 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import MAX_RUNS, Span, run_key
 
 _FURTHEST = timedelta(days=366 * 9)
+_EVERY_DAY = re.compile(r"@daily|\d+ \d+ \* \* \*")
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -54,11 +56,14 @@ class TimetableSchedule:
 
     @property
     def timezone(self) -> str | None:
-        return timetables.zone_of(self.timetable)
+        return timetables.zone_of(self._given if timetables.plain_cron(self._given) else self.timetable)
 
     @property
     def daily(self) -> bool:
         """Whether it ticks once on each of nine days that hold every weekday and the turn of a year."""
+        # Computing ticks would be most of the cost of parsing a DAG.
+        if _EVERY_DAY.fullmatch(timetables.plain_cron(self._given) or ""):
+            return True
         ticks = [utc(run.run_after) for run in islice(self.runs_from(datetime(2024, 12, 27, tzinfo=UTC)), 9)]
         return len(ticks) == 9 and all(b - a == timedelta(days=1) for a, b in pairwise(ticks))
 

@@ -11,6 +11,7 @@ from airflow_readiness_provider.compat.supervisor import share_with_threads
 from airflow_readiness_provider.errors import MissingConnectionError, ReadinessError
 from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.readiness.check import InputRequirements
+from airflow_readiness_provider.readiness.pinned import OutOfReachError
 from airflow_readiness_provider.readiness.reports import Report, describe_pending
 from airflow_readiness_provider.triggers.probes import joined_hub
 from airflow_readiness_provider.triggers.watch import Watch
@@ -82,11 +83,14 @@ class ReadinessTrigger(BaseTrigger):
         return False
 
     async def _next_round(self, watch: Watch) -> list[Report] | None:
-        """None if a connection stays missing. The task found it, so its secrets back end may only be down."""
+        """None if the task must look for itself. It found each connection, so a missing one may only be down."""
         patience_ends = time.monotonic() + CONNECTION_PATIENCE_SECONDS
         while True:
             try:
                 return await watch.next_round()
+            except OutOfReachError:
+                # The `dag.test()` of Airflow 3.0 runs a trigger with no way to ask about other DAGs.
+                return None
             except MissingConnectionError as error:
                 if self.awaited != str(error):
                     self.awaited = str(error)

@@ -2,13 +2,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from airflow.sdk import task
 
 from airflow_readiness_provider import read, status
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators import PublishOperator
 from airflow_readiness_provider.sensors import ReadinessSensor
+from tests.support.names import task
 from tests.support.project import DAY, ORDERS, orders
 
 

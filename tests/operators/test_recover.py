@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from airflow.sdk import BaseNotifier, task
 
 from airflow_readiness_provider import build_dag, publish, read, status
 from airflow_readiness_provider.operators import PromoteOperator, PublishOperator, RecomputeOperator, SweepOperator
 from airflow_readiness_provider.sensors import ReadinessSensor
 from demo import seed
+from tests.support.names import BaseNotifier, task
 from tests.support.project import DAY, ORDERS, cli, orders
 
 # The sweep looks back from the present.

@@ -3,12 +3,12 @@
 from datetime import datetime, timedelta
 
 import pytest
-from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, CronDataIntervalTimetable, CronTriggerTimetable
 
 from airflow_readiness_provider import Partitioning
 from airflow_readiness_provider.errors import PartitionError
 from airflow_readiness_provider.partitioning.runs import Run, select_partitions
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule
+from tests.support.names import DAG, Asset, CronDataIntervalTimetable, CronTriggerTimetable, asset_or_time
 
 DAYS = Partitioning(grain="day")
 SIX = "0 6 * * *"
@@ -35,7 +35,7 @@ def chosen(run, schedule=SIX, partitioning=DAYS, **options):
         (SIX, None),
         (timedelta(days=1), None),
         (INTERVALS, "06-01T06:00"),
-        (AssetOrTimeSchedule(timetable=CronTriggerTimetable(SIX, timezone="UTC"), assets=[Asset("a")]), None),
+        (asset_or_time(timetable=CronTriggerTimetable(SIX, timezone="UTC"), assets=[Asset("a")]), None),
         ("@once", None),
     ],
     ids=["cron", "delta", "intervals", "asset-or-time", "once"],

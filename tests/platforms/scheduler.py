@@ -24,6 +24,7 @@ class Scheduler(cluster.Cluster):
             options |= {"SCHEDULER__MIN_FILE_PROCESS_INTERVAL": 3600, "SCHEDULER__JOB_HEARTBEAT_SEC": 1}
         super().__init__(home, options | settings)
         self.database = database
+        del self.env["AIRFLOW__SCHEDULER__CREATE_CRON_DATA_INTERVALS"]
 
     def command(self, *arguments, program=cluster.AIRFLOW):
         done = subprocess.run([program, *map(str, arguments)], env=self.env, capture_output=True, text=True)

@@ -4,6 +4,7 @@ import pytest
 from airflow.providers_manager import ProvidersManager
 
 from airflow_readiness_provider import build_dag, status
+from airflow_readiness_provider.compat.timetables import zone_of
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.sensors import ReadinessSensor
 from tests.support.inline import MORNING
@@ -78,5 +79,6 @@ def test_build_dag_schedules_in_the_partitionings_zone_or_on_upstream_events(pro
     downstream = build_dag(
         project.contract(name="down", dependencies=[{"name": "up", "contract": "up.yaml"}], asset=berlin)
     )
-    assert str(upstream.timetable.timezone) == "Europe/Berlin"
-    assert "mart.up" in repr(downstream.timetable.asset_condition.objects)
+    assert zone_of(upstream.timetable) == "Europe/Berlin"
+    condition = getattr(downstream.timetable, "asset_condition", None) or downstream.timetable.dataset_condition
+    assert "mart.up" in repr(condition.objects)

@@ -4,18 +4,26 @@ from datetime import UTC, datetime, timedelta
 
 import pendulum
 import pytest
-from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, CronDataIntervalTimetable, DeltaTriggerTimetable, EventsTimetable, TaskGroup, task
 
 from airflow_readiness_provider import check, publish, status
+from airflow_readiness_provider.compat.version import AIRFLOW
 from airflow_readiness_provider.errors import ContractError, PartitionError
 from airflow_readiness_provider.operators import PublishOperator
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.readiness.check import windows_of
 from airflow_readiness_provider.runtime.arguments import from_xcoms
 from airflow_readiness_provider.sensors import ExternalIntervalSensor, ReadinessSensor
+from tests.support.names import (
+    DAG,
+    CronDataIntervalTimetable,
+    DeltaTriggerTimetable,
+    EmptyOperator,
+    EventsTimetable,
+    TaskGroup,
+    task,
+)
 from tests.support.project import DAY, ORDERS, orders
-from tests.support.waiting import needs_of, outcome, set_runs
+from tests.support.waiting import dated, needs_of, outcome, set_runs
 
 MIDNIGHT = datetime(2025, 9, 14, tzinfo=UTC)
 NEW_YORK = {"grain": "day", "timezone": "America/New_York"}
@@ -175,7 +183,7 @@ def test_1500_runs(airflow, upstream):
     ticks = hours(MIDNIGHT - timedelta(hours=1499), 1500)
     with create_session() as session:
         fixed = {"dag_id": upstream, "state": "success", "run_type": "scheduled"}
-        session.add_all(DagRun(run_id=f"r{i}", logical_date=at, run_after=at, **fixed) for i, at in enumerate(ticks))
+        session.add_all(DagRun(run_id=f"r{i}", **dated(at), **fixed) for i, at in enumerate(ticks))
     with airflow.dag("@hourly") as dag:
         sensor(upstream, lookback="1499h")
     assert keys(airflow.run(dag, MIDNIGHT)) == ticks
@@ -205,15 +213,14 @@ def test_runs_mix_with_files_in_a_contract_which_still_works_outside_airflow(air
 
 
 def test_the_link_leads_to_the_upstream_runs():
-    from airflow.serialization.serialized_objects import DagSerialization
+    from airflow.serialization import serialized_objects
 
+    stored = getattr(serialized_objects, "DagSerialization", None) or serialized_objects.SerializedDAG
     with DAG("d", schedule="@daily") as dag:
         wait = sensor("hourly_ingest")
-    assert wait.operator_extra_links[0].get_link(wait, ti_key=None).endswith("/dags/hourly_ingest/runs")
-    assert DagSerialization.from_dict(DagSerialization.to_dict(dag)).get_task("wait").extra_links == [
-        "Data readiness",
-        "Upstream DAG",
-    ]
+    page, links = ("runs", ["Data readiness"]) if AIRFLOW >= (3,) else ("grid", [])
+    assert wait.operator_extra_links[0].get_link(wait, ti_key=None).endswith(f"/dags/hourly_ingest/{page}")
+    assert stored.from_dict(stored.to_dict(dag)).get_task("wait").extra_links == [*links, "Upstream DAG"]
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@
 from datetime import UTC, datetime
 
 import pytest
-from airflow.sdk import DAG, BaseNotifier, task
 
 from airflow_readiness_provider import publish, status
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators import PublishOperator, VerifyPinsOperator
 from airflow_readiness_provider.sensors import ReadinessSensor, S3ReadinessSensor, SqlReadinessSensor
+from tests.support.names import DAG, BaseNotifier, task
 from tests.support.project import DAY
 
 JUNE_11 = datetime(2025, 6, 11, 6, tzinfo=UTC)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from airflow_readiness_provider.compat.version import AIRFLOW
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.plugins import Wiring
@@ -71,25 +72,30 @@ def lake(minio, bucket):
     return Lake(minio.client, bucket)
 
 
+def dated(date):
+    """A run's dates, under this Airflow's names."""
+    return {"logical_date": date, "run_after": date} if AIRFLOW >= (3,) else {"execution_date": date}
+
+
 def set_runs(dag_id, dates, state="success", **tasks):
     """Give a DAG that the inline Airflow knows a run in `state` at each logical date, with its tasks in `tasks`."""
     from airflow.models.dagrun import DagRun
     from airflow.models.serialized_dag import SerializedDagModel
+    from airflow.utils import types
     from airflow.utils.session import create_session
-    from airflow.utils.types import DagRunTriggeredByType, DagRunType
 
     with create_session() as session:
         dag = SerializedDagModel.get_dag(dag_id, session=session)
         for date in dates:
-            run = next(iter(DagRun.find(dag_id=dag_id, logical_date=date, session=session)), None) or dag.create_dagrun(
-                run_id=f"scheduled__{date.isoformat()}",
-                logical_date=date,
+            run_id = f"scheduled__{date.isoformat()}"
+            run = next(iter(DagRun.find(dag_id=dag_id, run_id=run_id, session=session)), None) or dag.create_dagrun(
+                run_id=run_id,
                 data_interval=(date, date),
-                run_after=date,
-                run_type=DagRunType.SCHEDULED,
-                triggered_by=DagRunTriggeredByType.TEST,
+                run_type=types.DagRunType.SCHEDULED,
                 state="running",
                 session=session,
+                **dated(date),
+                **({"triggered_by": types.DagRunTriggeredByType.TEST} if AIRFLOW >= (3,) else {}),
             )
             run.state = state
             for task in run.get_task_instances(session=session) if tasks else ():

@@ -8,11 +8,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiobotocore.httpsession import AIOHTTPSession
 
+from airflow_readiness_provider.compat.version import AIRFLOW
 from airflow_readiness_provider.sql.database import Database
 from airflow_readiness_provider.triggers import ReadinessTrigger, probes, watch
 from airflow_readiness_provider.triggers import probes as hub
 from airflow_readiness_provider.triggers.probes import joined_hub
 from airflow_readiness_provider.triggers.watch import Watch, seconds_to_next_round
+from tests.support.names import CronDataIntervalTimetable
 from tests.support.project import DAY
 from tests.support.waiting import needs_of, outcome, parquet
 
@@ -183,12 +185,14 @@ def test_sql_waits_share_a_few_connections_off_the_loop_and_spare_the_table(shop
 
 def test_a_trigger_survives_airflows_storage_of_its_arguments():
     from airflow.models.trigger import Trigger
-    from airflow.sdk import CronDataIntervalTimetable
-    from airflow.serialization.decoders import smart_decode_trigger_kwargs
 
     from airflow_readiness_provider.runtime.schedules import encode_timetable
 
     schedule = encode_timetable(CronDataIntervalTimetable("@hourly", "Asia/Kolkata"))
     _, arguments = trigger({"external_dag_id": "up", "external_schedule": schedule}).serialize()
-    stored = Trigger._decrypt_kwargs(Trigger.encrypt_kwargs(arguments))
-    assert {name: smart_decode_trigger_kwargs(each) for name, each in stored.items()} == arguments
+    stored = Trigger("any", arguments).kwargs
+    if AIRFLOW >= (3, 2):
+        from airflow.serialization.decoders import smart_decode_trigger_kwargs
+
+        stored = {name: smart_decode_trigger_kwargs(each) for name, each in stored.items()}
+    assert stored == arguments
