@@ -122,8 +122,9 @@ def test_pymssql_leaves_percent_signs_alone(database, cursor):
     assert substitute_params(*used.execute.call_args.args).decode() == SQL.removesuffix(":partition") + f"N'{DAY}'"
 
 
-@pytest.mark.parametrize(("number", "error"), [(18456, AccessError), (40613, SourceError)])
-def test_a_refused_sql_server_login_lasts_and_a_paused_database_does_not(database, number, error):
+# In this order, since pymssql 2.3.7 repeats the gravest failure to connect that its process has met.
+@pytest.mark.parametrize(("number", "severity", "error"), [(40613, 11, SourceError), (18456, 14, AccessError)])
+def test_a_refused_sql_server_login_lasts_and_a_paused_database_does_not(database, number, severity, error):
     class Handler(BaseRequestHandler):
         def answer(self, body):
             self.request.recv(65536)
@@ -132,7 +133,7 @@ def test_a_refused_sql_server_login_lasts_and_a_paused_database_does_not(databas
         def handle(self):
             # The answer to TDS's greeting: a version, and no encryption. Then an error, and the end.
             self.answer(bytes.fromhex("00000b0006 0100110001 ff 0f0007d00000 02"))
-            message = struct.pack("<IBBH", number, 1, 14, 2) + "No".encode("utf-16-le") + bytes(6)
+            message = struct.pack("<IBBH", number, 1, severity, 2) + "No".encode("utf-16-le") + bytes(6)
             self.answer(b"\xaa" + struct.pack("<H", len(message)) + message + b"\xfd\x02" + bytes(11))
 
     with serving(Handler) as port, pytest.raises(error, match=str(number)):
