@@ -155,9 +155,9 @@ def test_digits_in_nested_values_survive_a_table(stored_asset):
 
     round_trip("2.5")
     if libraries.KEEPS_JSON_DIGITS:
-        round_trip(long)
-        return
-    with pytest.raises(InputError, match=r"^Column 'x' .* more than 15 digits\. DuckDB 2.0 keeps"):
+        round_trip("0.30000000000000004")
+        round_trip(2**63 - 1)
+    with pytest.raises(InputError, match=r"^Column 'x' .* more than 15 digits that DuckDB may change"):
         round_trip(long)
 
 

@@ -19,8 +19,8 @@ _STRING_OR_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?\d[\d.eE+-]*)'
 # More than 15 digits, or an exponent of three.
 _LONG_NUMBER = r"(\d\.?){16}|[eE][+-]?\d{3}"
 _JSON_INSIDE = (
-    "has JSON inside a list, a map or a struct, and a number of more than 15 digits. DuckDB 2.0 keeps that, and this "
-    "is an older release. Cast the JSON to text."
+    "has JSON inside a list, a map or a struct, and a number of more than 15 digits that DuckDB may change. "
+    "Cast the JSON to text."
 )
 
 Limit = Callable[[str, TypeTree], tuple[str, str] | None]
@@ -85,9 +85,14 @@ def _marked_numbers(json: str) -> str:
     return f"replace({marked}, chr(1) || chr(1), '')"
 
 
-def _has_long_number(json: str) -> str:
+def _has_long_number(json: str, only_inexact: bool = False) -> str:
+    """:param only_inexact: whether to pass over those that 64 bits or a float hold as they are written"""
     numbers = rf"regexp_extract_all({json}, '{_STRING_OR_NUMBER}', 2)"
-    return f"len(list_filter({numbers}, lambda _number: regexp_matches(_number, '{_LONG_NUMBER}'))) > 0"
+    test = f"regexp_matches(_number, '{_LONG_NUMBER}')"
+    if only_inexact:
+        for kind in ("bigint", "ubigint", "double"):
+            test += f" and try_cast(_number as {kind})::varchar is distinct from _number"
+    return f"len(list_filter({numbers}, lambda _number: {test})) > 0"
 
 
 def _in_json(leaf: TypeTree) -> TypeTree:
@@ -129,8 +134,8 @@ def loadable(session: Session, query: str, table: TableName, columns: Columns, l
 def _value(value: str, found: TypeTree, target: TypeTree, place: str, limit: Limit) -> str:
     def within_limit(leaf: str, kind: TypeTree) -> str:
         beyond = limit(leaf, kind)
-        if target.parts and kind.name == "JSON" and not KEEPS_JSON_DIGITS:
-            leaf = refused_if(_has_long_number(leaf), f"{place} {_JSON_INSIDE}", leaf)
+        if target.parts and kind.name == "JSON":
+            leaf = refused_if(_has_long_number(leaf, KEEPS_JSON_DIGITS), f"{place} {_JSON_INSIDE}", leaf)
         if beyond is None:
             return leaf
         return refused_if(beyond[0], f"{place} {beyond[1]}", leaf)
