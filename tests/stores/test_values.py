@@ -54,11 +54,12 @@ def publish_what_is_taken(asset, send, *tables):
 
 
 def can_be_written(array):
-    """An older Arrow writes no view to Parquet, and no list of fixed length inside a NULL."""
+    """An older Arrow writes no view to Parquet, and cannot write or read back a list of fixed length inside a NULL."""
     try:
-        pq.write_table(pa.table({"v": array}), pa.BufferOutputStream())
-    except pa.ArrowNotImplementedError:
-        assert values.ARROW < 25
+        pq.write_table(pa.table({"v": array}), file := pa.BufferOutputStream())
+        pq.read_table(pa.BufferReader(file.getvalue()))
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        assert values.ARROW < 27
         return False
     return True
 
