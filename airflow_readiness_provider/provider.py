@@ -45,7 +45,7 @@ def get_provider_info() -> dict[str, Any]:
                         "The connection for a store_root on S3. Default: AWS's own chain of credentials.", "lake"
                     ),
                     "memory_limit": _option(
-                        "DuckDB's memory for a publish, past which it spills. Set it as an environment variable.",
+                        "DuckDB's memory for a publish, past which it spills.",
                         "4GB",
                         "1GB",
                     ),

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from importlib import import_module
 from typing import Any, Self
 
 import fsspec
 
-from airflow_readiness_provider.compat.sdk import ObjectStoragePath, has_fs
+from airflow_readiness_provider.compat.sdk import ObjectStoragePath, get_fs, has_fs
 from airflow_readiness_provider.connections import connection
 from airflow_readiness_provider.errors import AccessError, ContractError, ReadinessError, SourceError
 from airflow_readiness_provider.files.copies import Copies
@@ -110,7 +109,7 @@ def _file_system(root: str, conn_id: str | None) -> Any:
     """A path would keep its file system, and so its connection, for as long as the process lives. So would fsspec."""
     scheme = root.partition(":")[0]
     if has_fs(scheme):
-        fs = import_module(has_fs.__module__).get_fs(scheme, conn_id)
+        fs = get_fs(scheme, conn_id)
         fs.clear_instance_cache()
         return fs
     if conn_id:

@@ -32,10 +32,10 @@ else:
 
 if TYPE_CHECKING or AIRFLOW >= (3, 1):
     from airflow.sdk import BaseHook
-    from airflow.sdk.io import has_fs
+    from airflow.sdk.io import get_fs, has_fs
 else:
     from airflow.hooks.base import BaseHook
-    from airflow.io import has_fs
+    from airflow.io import get_fs, has_fs
 
 if TYPE_CHECKING or AIRFLOW >= (3, 2):
     from airflow.sdk import conf
@@ -78,5 +78,6 @@ __all__ = [
     "Variable",
     "XComArg",
     "conf",
+    "get_fs",
     "has_fs",
 ]

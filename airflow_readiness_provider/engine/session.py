@@ -1,6 +1,5 @@
 """One DuckDB connection in which the pinned inputs are tables."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,7 +9,8 @@ import duckdb
 import pyarrow as pa
 from sqlglot import exp
 
-from airflow_readiness_provider import quoting
+from airflow_readiness_provider import errors, quoting
+from airflow_readiness_provider.compat.settings import setting
 from airflow_readiness_provider.engine.clipping import clip_condition
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.engine.shortcuts import Footers, ParquetShortcuts
@@ -35,6 +35,8 @@ from airflow_readiness_provider.schema.rows import (
 )
 
 _MACHINE_FAULT = re.compile(r"No space left|File too large|Disk quota|Could not write|Read-only file system")
+# Of our own error in the read of a remote file, Arrow hands DuckDB only the traceback's text.
+_READ_FAULT = re.compile(r"^airflow_readiness_provider\.errors\.(AccessError|SourceError|StoreError): (.*)", re.M)
 # Each thread holds a row group of its own, which cannot spill.
 _BYTES_PER_THREAD = 230_000_000
 # The first letters of bytes, KiB, MiB and so on, in which DuckDB shows its memory limit.
@@ -63,7 +65,7 @@ class Session:
             config={
                 "autoinstall_known_extensions": False,
                 "python_enable_replacements": False,
-                "memory_limit": os.environ.get("AIRFLOW__READINESS__MEMORY_LIMIT", "1GB"),
+                "memory_limit": setting("readiness", "memory_limit") or "1GB",
                 "temp_directory": str(self.scratch / "spill"),
             }
         )
@@ -113,13 +115,15 @@ class Session:
             self.connection.execute(f"create or replace view {quoting.name(table)} as {query}")
             self._columns[table.lower()] = self.describe(query)
 
+    def _relation(self, table: str) -> duckdb.DuckDBPyRelation:
+        """Before DuckDB 2.0, `table()` does not find a quoted name."""
+        return self.connection.sql(f"from {quoting.name(table)}").set_alias(table)
+
     def query(self, rows: Rows, name: str = SOURCE) -> str | None:
         """A query for `rows`, good for one reading. None if there are no rows, and nothing names their columns."""
         if isinstance(rows, BuiltRows):
             visible = (each.name for each in self._inputs.values() if not each.reference)
-            tables = {
-                each: self.connection.table(quoting.name(each)) if self.columns(each) else None for each in visible
-            }
+            tables = {each: self._relation(each) if self.columns(each) else None for each in visible}
             rows = FrameRows(rows.build(tables))
         with reading("the rows to publish" if name == SOURCE else f"input '{name}'"):
             if isinstance(rows, FileRows):
@@ -209,7 +213,10 @@ def without_columns(table: str) -> str:
     return f"Input '{table}' is empty and has no file that names its columns. List them in format.types."
 
 
-def machine_fault(error: duckdb.Error) -> StoreError | None:
+def machine_fault(error: duckdb.Error) -> Exception | None:
+    if found := _READ_FAULT.search(str(error)):
+        fault: Exception = getattr(errors, found[1])(found[2])
+        return fault
     if isinstance(error, duckdb.OutOfMemoryException):
         return StoreError(f"DuckDB ran out of memory: {summary(error)} Raise AIRFLOW__READINESS__MEMORY_LIMIT.")
     if _MACHINE_FAULT.search(str(error)):

@@ -17,7 +17,7 @@ from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.expressions.terms import STAGED, Measured, Term
 from airflow_readiness_provider.files.ports import Blobs
 from airflow_readiness_provider.formats.intervals import read_with_durations
-from airflow_readiness_provider.formats.parquet_layouts import has_intervals
+from airflow_readiness_provider.formats.parquet_layouts import batches_of, has_intervals, schema_of
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import (
@@ -107,11 +107,9 @@ def read_files(rows: FileRows) -> pa.RecordBatchReader:
     def batches() -> Iterator[pa.RecordBatch]:
         for file in files:
             with _errors(), file:
-                # A row group's columns are fetched together, and no more than one group is held.
-                for group in range(file.num_row_groups):
-                    yield from file.iter_batches(row_groups=[group])
+                yield from batches_of(file)
 
-    return pa.RecordBatchReader.from_batches(files[0].schema_arrow, batches())
+    return pa.RecordBatchReader.from_batches(schema_of(files[0]), batches())
 
 
 def _through_duckdb(rows: FileRows) -> Iterator[pa.RecordBatch]:

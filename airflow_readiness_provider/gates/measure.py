@@ -1,7 +1,7 @@
 """Asks an engine for all terms at once: one scan of each table, and more only to isolate a failure."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from sqlglot import exp
 
@@ -9,20 +9,11 @@ from airflow_readiness_provider.errors import QueryError
 from airflow_readiness_provider.expressions import values as floats
 from airflow_readiness_provider.expressions.terms import Measured, Measurement, Term, Unmeasured
 from airflow_readiness_provider.gates import plan
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 
 OTHER = "other"
-
-
-class Engine(Protocol):
-    """Runs the gates' queries over the tables `staged` and the inputs, in the asset's time zone."""
-
-    def columns(self, table: str) -> Mapping[str, str]:
-        """Names and DuckDB types. An input that is proven empty and has no schema has no columns."""
-
-    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
-        """Run a query that has DuckDB's meaning. Raises QueryError if the query is at fault, else StoreError."""
 
 
 @runtime_checkable

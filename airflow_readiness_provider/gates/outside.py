@@ -15,7 +15,7 @@ from airflow_readiness_provider.expressions.syntax import parse_sql
 from airflow_readiness_provider.expressions.terms import STAGED
 from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.judge import Comparison
-from airflow_readiness_provider.gates.measure import Engine
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.models import Spec
 from airflow_readiness_provider.partitioning.partitions import Partition

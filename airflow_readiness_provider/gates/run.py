@@ -16,7 +16,8 @@ from airflow_readiness_provider.expressions.terms import STAGED, Measured, Measu
 from airflow_readiness_provider.gates import built_in, plan
 from airflow_readiness_provider.gates.baselines import History
 from airflow_readiness_provider.gates.judge import Comparison, Judge, measures_values
-from airflow_readiness_provider.gates.measure import Engine, Meter, nothing
+from airflow_readiness_provider.gates.measure import Meter, nothing
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.gates.samples import Sample, Sampler
 from airflow_readiness_provider.gates.sensitive import misspelt, sensitive_columns, unknown_names

@@ -18,7 +18,7 @@ from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import STAGED
 from airflow_readiness_provider.expressions.values import to_json
 from airflow_readiness_provider.gates import plan
-from airflow_readiness_provider.gates.measure import Engine
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.samples import MAX_COLUMNS
 from airflow_readiness_provider.gates.sensitive import hidden_among, sensitive_columns, without_hidden
 from airflow_readiness_provider.ledger.entries import Entry

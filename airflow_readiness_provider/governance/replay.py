@@ -13,7 +13,7 @@ from airflow_readiness_provider.contract.gates import Gate
 from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import STAGED
 from airflow_readiness_provider.gates import plan
-from airflow_readiness_provider.gates.measure import Engine
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.gates.run import GateRun
 from airflow_readiness_provider.ledger.entries import Entry

@@ -7,10 +7,8 @@ from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from sqlglot import exp
-
 from airflow_readiness_provider.contract.asset import AssetRef
-from airflow_readiness_provider.gates.measure import Engine
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.readiness.ports import Sources
@@ -18,6 +16,7 @@ from airflow_readiness_provider.schema.rows import Content, Input, Rows, StoredR
 
 if TYPE_CHECKING:
     import pyarrow
+    from sqlglot import exp
 
 KnownTypes = dict[str, dict[str, str]]
 """The column types of each text input, by the input's name."""

@@ -14,7 +14,8 @@ from airflow_readiness_provider.expressions.terms import Measured, Rule, Season,
 from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.baselines import SEARCHED, History, comparable
 from airflow_readiness_provider.gates.judge import Judge
-from airflow_readiness_provider.gates.measure import Engine, Meter
+from airflow_readiness_provider.gates.measure import Meter
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.gates.sensitive import sensitive_columns
 from airflow_readiness_provider.ledger.entries import Entry

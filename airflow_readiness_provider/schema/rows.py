@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from sqlglot import exp
-
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.schema.formats import FileFormat
 
 if TYPE_CHECKING:
     import pyarrow
+    from sqlglot import exp
 
 # The name under which the ledger keeps the column types of `source=` files. No input can have it.
 SOURCE = "(source)"

@@ -40,7 +40,7 @@ class LazyFrame(Protocol):
 
 
 class Relation(Protocol):
-    def to_arrow_reader(self) -> object: ...
+    def sql_query(self) -> str: ...
 
 
 Frame = ArrowStream | ArrowScan | LazyFrame | Relation

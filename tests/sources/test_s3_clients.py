@@ -202,6 +202,16 @@ def test_a_fault_in_a_download_is_worth_a_retry(lake, project, proxy, fault, nam
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_a_scan_is_worth_a_retry(contract, proxy, fault):
+    reads = fail_reads(proxy, fault, "part-0", 100)
+    publish(contract, DAY)
+    # The last read is Arrow's, for DuckDB.
+    fail_reads(proxy, fault, "part-0", len(reads) - 1)
+    with pytest.raises(SourceError, match=r"s3://.*part-0\.parquet failed"):
+        publish(contract, DAY, force=True)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_in_reading_a_version_is_worth_a_retry(lake, project, proxy, fault):
     contract = project.contract(asset={"store": {"path": f"s3://{lake.bucket}/mart", "conn_id": "lake"}})
     publish(contract, DAY, frame=pa.Table.from_pylist(orders(20_000)))

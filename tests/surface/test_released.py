@@ -18,6 +18,8 @@ from tests.surface.waits import SENSORS, STATES, Waits
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
 # Release 0.1 left out each key of a pin's origin that had no value, except this one, which belongs to another type.
 STRAY_NULLS = [f"XCom of {each}.pins[].inputs[].origin.dependency.external_schedule" for each in ("files", "table")]
+# The default is now None, which defers as before unless `mode` or Airflow's setting says otherwise.
+STILL_DEFERS = ": deferrable defaults to True"
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
@@ -33,7 +35,8 @@ def recorded_json(release, name, folder):
 @pytest.mark.parametrize("part", facts.PARTS)
 def test_all_that_was_released_still_holds(release, part, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert facts.breaks(recorded_facts(release, part), facts.PARTS[part](tmp_path)) == []
+    recorded = [each for each in recorded_facts(release, part) if not each.endswith(STILL_DEFERS)]
+    assert facts.breaks(recorded, facts.PARTS[part](tmp_path)) == []
 
 
 @each_release

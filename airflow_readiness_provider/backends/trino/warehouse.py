@@ -15,7 +15,6 @@ from airflow_readiness_provider.backends.trino.translate import TrinoTranslator
 from airflow_readiness_provider.backends.trino.types import format_type, to_duckdb, to_trino
 from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.errors import QueryError, ReadinessError, StoreError
-from airflow_readiness_provider.formats.conversions import each_leaf
 from airflow_readiness_provider.schema.rows import FAILED_GATES
 from airflow_readiness_provider.schema.trees import TIMESTAMPTZ, TypeTree, type_tree
 from airflow_readiness_provider.schema.types import TIMES, Columns, family, is_nested
@@ -153,14 +152,25 @@ def _beyond_iceberg(value: str, kind: TypeTree) -> tuple[str, str] | None:
 def _as_text(value: str, kind: str) -> str:
     """A DuckDB expression whose text `_from_text` reads as the value."""
     tree = type_tree(kind)
-    texts = each_leaf(value, _without_names(tree), _leaf_as_text)
+    texts = _with_texts(value, tree)
     return f"to_json({texts})::varchar" if tree.parts else texts
 
 
-def _without_names(kind: TypeTree) -> TypeTree:
+def _with_texts(value: str, kind: TypeTree, depth: int = 0) -> str:
     """Fields travel by their places. By name, Trino would leave one NULL if its name has a capital letter."""
-    name = "TUPLE" if kind.name == "STRUCT" else kind.name
-    return TypeTree(name, tuple(map(_without_names, kind.parts)), sizes=kind.sizes)
+    item = f"_item{depth}"
+    if kind.name == "LIST":
+        return f"list_transform({value}, lambda {item}: {_with_texts(item, kind.parts[0], depth + 1)})"
+    if kind.name == "MAP":
+        key = _with_texts(f"{item}.key", kind.parts[0], depth + 1)
+        entry = f"struct_pack(key := {key}, value := {_with_texts(f'{item}.value', kind.parts[1], depth + 1)})"
+        return f"map_from_entries(list_transform(map_entries({value}), lambda {item}: {entry}))"
+    if kind.parts:
+        # Before release 2.0, DuckDB's JSON for row() is an object with empty keys, and not an array.
+        parts = enumerate(kind.parts, 1)
+        fields = (_with_texts(f"struct_extract_at({value}, {place})", part, depth + 1) for place, part in parts)
+        return f"case when {value} is not null then json_array({', '.join(fields)}) end"
+    return _leaf_as_text(value, kind)
 
 
 def _leaf_as_text(value: str, kind: TypeTree) -> str:
