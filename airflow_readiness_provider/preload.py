@@ -4,7 +4,7 @@ Airflow does the same for its own modules and providers, but only for names that
 """
 
 from importlib import import_module
-from typing import Any
+from pkgutil import resolve_name
 
 from pluggy import HookimplMarker
 
@@ -12,15 +12,23 @@ from airflow_readiness_provider.compat.version import pre_imports_for_dags
 
 _MODULES = ("dag", "operators", "operators.decorator", "sensors.external", "sensors.s3", "sensors.sql")
 # Models build their validators, and sqlglot loads parts of itself, on first use. Nothing here is ever opened.
-_SAMPLE: dict[str, Any] = {
+_FILES = {"name": "files", "path": "s3://b/{partition}", "marker": "_SUCCESS"}
+_CONTRACT = {
     "asset": {"id": "a", "owner": "a", "partitioning": "day", "store": "s3://b/a", "sql": "select * from files"},
     "dependencies": [
-        {"name": "files", "path": "s3://b/{partition}", "marker": "_SUCCESS"},
+        _FILES,
         {"name": "rows", "conn_id": "c", "table": "t", "partition_column": "dt", "condition": "row_count > 0"},
         {"name": "runs", "external_dag_id": "d", "external_schedule": "@daily"},
         {"name": "other", "asset": {"id": "b", "partitioning": "day", "store": {"conn_id": "c", "table": "t"}}},
     ],
     "quality_gates": {"hard": [{"name": "g", "expression": "violation_count(id > 0) = 0"}]},
+}
+_SAMPLES = {
+    "contract.contract:Contract": _CONTRACT,
+    "contract.dependency:Dependency": _FILES,
+    "contract.store:StoreSettings": {"path": "a"},
+    "partitioning.partitions:Partitioning": "day",
+    "readiness.check:InputRequirements": {"partitioning": "day", "dependencies": [_FILES]},
 }
 
 
@@ -34,13 +42,5 @@ def on_starting(component: object) -> None:
 def preload() -> None:
     for name in _MODULES:
         import_module(f"{__package__}.{name}")
-    from airflow_readiness_provider.contract.contract import Contract
-    from airflow_readiness_provider.contract.dependency import Dependency
-    from airflow_readiness_provider.contract.store import StoreSettings
-    from airflow_readiness_provider.partitioning.partitions import Partitioning
-    from airflow_readiness_provider.readiness.check import InputRequirements
-
-    InputRequirements.of(Contract.model_validate(_SAMPLE))
-    StoreSettings.model_validate({"path": "a"})
-    Dependency.model_validate(_SAMPLE["dependencies"][0])
-    Partitioning(grain="day")
+    for model, sample in _SAMPLES.items():
+        resolve_name(f"{__package__}.{model}").model_validate(sample)

@@ -21,6 +21,14 @@ if TYPE_CHECKING or AIRFLOW >= (3, 2):
 else:
     from airflow.utils.operator_helpers import determine_kwargs
 
+if not TYPE_CHECKING and (3,) <= AIRFLOW < (3, 1):
+
+    class DecoratedOperator(DecoratedOperator):
+        """That of Airflow 3.0 passes on an `xcom_push` that it never calls, and that only Python operators have."""
+
+        xcom_push = None
+
+
 __all__ = [
     "KNOWN_CONTEXT_KEYS",
     "DecoratedOperator",
