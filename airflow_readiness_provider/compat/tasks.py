@@ -38,10 +38,15 @@ def success_callbacks(task: BaseOperator) -> list[Any]:
     return [given] if callable(given) else list(given or ())
 
 
+def deferral_failed(next_method: str) -> bool:
+    """Whether the task was woken without an event, since its trigger crashed or ran out of time."""
+    return next_method == "__fail__"
+
+
 def deferral_timed_out(next_method: str, next_kwargs: Mapping[str, Any] | None) -> bool:
     """Whether the scheduler, and no trigger, woke the task."""
     error = (next_kwargs or {}).get("error")
-    return next_method == "__fail__" and error in ("Trigger timeout", "Trigger/execution timeout")
+    return deferral_failed(next_method) and error in ("Trigger timeout", "Trigger/execution timeout")
 
 
 def execute_again(task: BaseOperator, context: Context) -> Any:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from typing import Any, cast
 
@@ -19,7 +20,7 @@ from airflow_readiness_provider.compat.sdk import (
     XComArg,
     conf,
 )
-from airflow_readiness_provider.compat.tasks import deferral_timed_out, execute_again
+from airflow_readiness_provider.compat.tasks import deferral_failed, deferral_timed_out, execute_again
 from airflow_readiness_provider.contract.notifications import Cause
 from airflow_readiness_provider.errors import ContractError, MissingConnectionError, SourceError
 from airflow_readiness_provider.partitioning.clocks import utc_now
@@ -99,24 +100,31 @@ class BaseReadinessSensor(BaseSensorOperator):
         return pins
 
     def execute(self, context: Context) -> dict[str, Any]:
-        try:
-            with ongoing_wait(context) as wait, no_futile_retries():
-                return self._wait(context, wait)
-        except Exception as error:
-            if self.never_fail and not isinstance(error, AirflowRescheduleException):
+        with ongoing_wait(context) as wait:
+            try:
+                with no_futile_retries():
+                    return self._wait(context, wait)
+            except (AirflowRescheduleException, AirflowSkipException):
+                raise
+            except Exception as error:
+                if not self.never_fail:
+                    raise
+                wait.outcome = wait.outcome or "error"
                 raise AirflowSkipException(f"Skipped because never_fail is set: {error}") from None
-            raise
 
     def execute_complete(self, context: Context, event: dict[str, Any] | None = None) -> dict[str, Any]:
         if event and event.get("error"):
-            raise (AirflowSkipException if self.never_fail else AirflowFailException)(event["error"])
+            with ongoing_wait(context) as wait:
+                wait.outcome = "error"
+                raise (AirflowSkipException if self.never_fail else AirflowFailException)(event["error"])
         return cast(dict[str, Any], execute_again(self, context))
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         """Goes past the stock sensor's version, in which `soft_fail` turns any error into a skip."""
         if deferral_timed_out(next_method, next_kwargs):
             return execute_again(self, context)
-        return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
+        with ongoing_wait(context) if deferral_failed(next_method) else nullcontext():
+            return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
 
     def _wait(self, context: Context, wait: Wait) -> dict[str, Any]:
         needs, adapters = self.needs(context), Wiring()

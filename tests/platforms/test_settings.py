@@ -13,8 +13,9 @@ import pytest
 
 from airflow_readiness_provider import build_dag, status
 from airflow_readiness_provider.compat.version import AIRFLOW
-from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.errors import AccessError, ContractError
 from airflow_readiness_provider.operators import PromoteOperator, PublishOperator
+from airflow_readiness_provider.runtime import metrics
 from airflow_readiness_provider.sensors import S3ReadinessSensor
 from airflow_readiness_provider.triggers import ReadinessTrigger, readiness
 from tests.support.names import DAG
@@ -109,6 +110,34 @@ def test_a_trigger_waits_for_a_connection_and_then_leaves_it_to_the_task(airflow
     assert asyncio.run(event(restore=True)) == {"ready": True, "awaited": ""}
 
 
+def test_each_way_that_a_wait_ends_is_counted_once_and_leaves_no_note(airflow, project, monkeypatch):
+    from airflow.models import Variable
+    from airflow.utils.session import create_session
+
+    async def refused(self):
+        raise AccessError("The key was revoked.")
+
+    sent = []
+    monkeypatch.setattr(metrics, "_send", lambda name, length, tags: length or sent.append((tags["task_id"], name)))
+    monkeypatch.setattr(ReadinessTrigger, "_until_decided", refused)
+    monkeypatch.setattr(readiness, "seconds_to_leave", lambda: 0)
+    files = FILES | {"path": f"{project.root}/{{partition}}"}
+    with airflow.dag() as dag:
+        S3ReadinessSensor(task_id="late", timeout=0, soft_fail=True, **files)
+        S3ReadinessSensor(task_id="revoked", **files)
+        S3ReadinessSensor(
+            task_id="lenient", never_fail=True, retries=2, **FILES | {"path": "s3://b/{partition}"}, conn_id="none"
+        )
+    assert airflow.run(dag).states == {"late": "skipped", "revoked": "failed", "lenient": "skipped"}
+    assert sorted(sent) == [
+        ("late", "readiness.wait.late"),
+        ("lenient", "readiness.wait.error"),
+        ("revoked", "readiness.wait.error"),
+    ]
+    with create_session() as session:
+        assert session.query(Variable).count() == 0
+
+
 def test_metrics_reach_an_opentelemetry_collector_before_the_process_ends():
     from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
@@ -125,6 +154,8 @@ def test_metrics_reach_an_opentelemetry_collector_before_the_process_ends():
 
     code = """if True:
         import datetime, os, airflow.settings
+        if airflow.__version__.startswith("3.2"):
+            import airflow.sdk.serde  # This sets the client up, as a task's start does.
         from airflow_readiness_provider.runtime.metrics import Metrics
         with Metrics(asset_id="mart.orders") as metrics:
             metrics.count("gate.block", gate="no|twins")
