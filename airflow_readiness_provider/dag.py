@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 import pendulum
 
 from airflow_readiness_provider.compat.decorators import task_group
 from airflow_readiness_provider.compat.sdk import DAG, AssetAny, BaseOperator, Context, conf
+from airflow_readiness_provider.compat.version import BACKFILLS_MAPPED_TASKS
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators.publish import PublishOperator
@@ -36,6 +37,7 @@ def build_dag(
 ) -> DAG:
     """Build a contract's DAG: `partitions` picks the run's keys, and `wait` and `publish` are mapped to each.
 
+    On Airflow 2 they are not mapped, and take all keys at once.
     Without `asset.schedule`, the DAG follows the events of its published inputs that are partitioned like it.
 
     >>> dag = build_dag("orders.yaml", deadline="8h")
@@ -83,7 +85,10 @@ def build_dag(
         keys = PartitionsOperator(
             task_id="partitions", partitioning=asset.partitioning, when_none_ended=when_none_ended
         )
-        each_partition.expand(key=keys.output)
+        if BACKFILLS_MAPPED_TASKS:
+            each_partition.expand(key=keys.output)
+        else:
+            each_partition(key=cast(str, keys.output))
     return dag
 
 
@@ -128,8 +133,9 @@ class PartitionsOperator(BaseOperator):
     def execute(self, context: Context) -> list[str] | list[list[str]]:
         """The keys or, if there are more than Airflow maps a task over, lists of neighbouring keys."""
         with no_futile_retries():
-            keys = [each.key for each in choose_partitions(context, self.partitioning, None, self.when_none_ended)]
+            chosen = choose_partitions(context, self.partitioning, None, self.when_none_ended, unclaimed=True)
+        keys = [each.key for each in chosen]
         size = math.ceil(len(keys) / conf.getint("core", "max_map_length", fallback=1024))
-        if size == 1:
+        if size == 1 or not BACKFILLS_MAPPED_TASKS:
             return keys
         return [keys[first : first + size] for first in range(0, len(keys), size)]

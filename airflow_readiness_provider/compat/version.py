@@ -12,6 +12,8 @@ AIRFLOW = tuple(map(int, re.findall(r"\d+", _INSTALLED)[:3]))
 
 HAS_API_SERVER = AIRFLOW >= (3,)
 """Whether Airflow can host the status API and the page."""
+BACKFILLS_MAPPED_TASKS = AIRFLOW >= (3,)
+"""The backfill command of Airflow 2 often misses the moment to expand a mapped task, and then hangs."""
 HAS_LOGIN_COOKIE = AIRFLOW >= (3, 1, 1)
 """Whether a browser's own requests carry the login. Before, only those of a script do."""
 

@@ -94,7 +94,10 @@ def expand(text: str, quote: Quote = str) -> str:
         if written.startswith("$$"):
             parts.append(quote(written[1:]))
         else:
-            parts.append(_value_of(written, quote))
+            value = _value_of(written, quote)
+            # On S3, `a//b` is another place than `a/b`.
+            doubled = text.startswith("/", position) and not value.endswith("://")
+            parts.append(value.rstrip("/") if doubled else value)
     return "".join([*parts, text[position:]])
 
 
@@ -131,6 +134,8 @@ def _value_of(written: str, quote: Quote) -> str:
     name, default = reference.groups()
     if value := os.environ.get(name):
         try:
+            if not value.isprintable():
+                raise ValueError("holds a line break or another control character. Remove it.")
             return quote(value)
         except ValueError as error:
             raise ValueError(f"the environment variable {name} {error}") from None

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, get_args
 
 from airflow_readiness_provider import errors
+from airflow_readiness_provider.compat.events import unclaimed_events
 from airflow_readiness_provider.compat.sdk import AirflowFailException, AirflowSkipException, Context
 from airflow_readiness_provider.compat.tasks import run_facts
 from airflow_readiness_provider.messages import format_keys
@@ -36,6 +38,14 @@ def _event_keys(events: Iterable[Any]) -> tuple[str, ...]:
     return tuple(key for extra in extras for key in _keys(extra.get("partitions")) if key != "all")
 
 
+def _unclaimed_keys(context: Context) -> tuple[str, ...]:
+    try:
+        return _event_keys(unclaimed_events(context))
+    except Exception as error:
+        log.warning("Airflow did not list the events after this run's own (%r). A later run gets them.", error)
+        return ()
+
+
 def run_of(context: Context) -> Run:
     run: Any = context["dag_run"]
     start, end = run.data_interval_start, run.data_interval_end
@@ -55,15 +65,24 @@ def run_of(context: Context) -> Run:
 
 
 def choose_partitions(
-    context: Context, partitioning: Partitioning, given: object, when_none_ended: WhenNoneEnded
+    context: Context,
+    partitioning: Partitioning,
+    given: object,
+    when_none_ended: WhenNoneEnded,
+    *,
+    unclaimed: bool = False,
 ) -> tuple[Partition, ...]:
-    """The run's output partitions. Skips the task if there are none."""
+    """The run's output partitions. Skips the task if there are none.
+
+    :param unclaimed: also those of the asset events that started no run. They can change, so only one task may ask.
+    """
     if given is not None and not _keys(given):
         raise errors.PartitionError("partition= is an empty list. Pass at least one key, or leave it out.")
     schedule = TimetableSchedule(context["dag"].timetable)
-    selection = select_partitions(
-        partitioning, run_of(context), schedule, task_keys=_keys(given), when_none_ended=when_none_ended
-    )
+    run = run_of(context)
+    if unclaimed and run.event_keys:
+        run = replace(run, event_keys=(*run.event_keys, *_unclaimed_keys(context)))
+    selection = select_partitions(partitioning, run, schedule, task_keys=_keys(given), when_none_ended=when_none_ended)
     if not selection.partitions:
         raise AirflowSkipException(
             f"No partition for this run ({selection.rule}). when_none_ended='latest' takes the last."

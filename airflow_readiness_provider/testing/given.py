@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import pyarrow as pa
 from sqlglot import exp
@@ -116,6 +117,9 @@ def _array(name: str, column: str, values: list[Any]) -> pa.Array:
     # Arrow would bend later values to the first one's type: a time to its date, or one without a zone to UTC.
     kinds = {_kind(value) for value in values if value is not None}
     try:
+        if kinds == {UUID}:
+            # An older Arrow does not know this type of Python's.
+            return pa.array([value and value.bytes for value in values], pa.binary(16)).cast(pa.uuid())
         if len(kinds) <= 1:
             return pa.array(values)
     except (pa.ArrowException, OverflowError, TypeError):

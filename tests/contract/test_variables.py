@@ -163,7 +163,7 @@ def test_a_value_may_not_bring_a_placeholder_or_a_password(env):
 
 def test_a_value_stays_text_when_settings_are_stored_and_read_in_another_environment(monkeypatch):
     draw = random.Random(13)
-    pieces = ["$", "{", "}", "${V}", "${V_OTHER}", "$${", ":-", "a", ": ", "\n- ", "#", "'", '"', "[", "\\1", "é"]
+    pieces = ["$", "{", "}", "${V}", "${V_OTHER}", "$${", ":-", "a", ": ", " - ", "#", "'", '"', "[", "\\1", "é"]
     for _ in range(200):
         value = "".join(draw.choices(pieces, k=draw.randint(1, 6)))
         monkeypatch.setenv("V", value)

@@ -27,7 +27,8 @@ class Scheduler(cluster.Cluster):
         del self.env["AIRFLOW__SCHEDULER__CREATE_CRON_DATA_INTERVALS"]
 
     def command(self, *arguments, program=cluster.AIRFLOW):
-        done = subprocess.run([program, *map(str, arguments)], env=self.env, capture_output=True, text=True)
+        command = [program, *map(str, arguments)]
+        done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=240)
         assert done.returncode == 0, f"{done.stdout[-3000:]}{done.stderr[-3000:]}"
         return done.stdout
 
@@ -49,7 +50,7 @@ class Scheduler(cluster.Cluster):
         return self.rows("select * from dag_run where dag_id = %s", dag_id)
 
     def tasks(self, dag_id, run_id, task_id):
-        """Each DAG here has one run, so `run_id` is not needed."""
+        """Those of all runs, since most DAGs here have one."""
         assert not (errors := self.rows("select stacktrace from import_error")), errors[0]["stacktrace"]
         return self.rows("select * from task_instance where dag_id = %s and task_id = %s", dag_id, task_id)
 
@@ -59,9 +60,13 @@ class Scheduler(cluster.Cluster):
     def result(self, dag_id, task_id):
         """The XCom of a task, once it has succeeded."""
         self.reached(dag_id, task_id, "success")
+        (value,) = self.xcoms(dag_id, task_id)
+        return value
+
+    def xcoms(self, dag_id, task_id):
         query = "select value from xcom where dag_id = %s and task_id = %s and key = 'return_value'"
-        (value,) = (each["value"] for each in self.rows(query, dag_id, task_id))
-        return json.loads(value) if isinstance(value, bytes) else value
+        values = (each["value"] for each in self.rows(query, dag_id, task_id))
+        return [json.loads(value) if isinstance(value, bytes) else value for value in values]
 
     def events(self, dag_id):
         table = "asset_event" if AIRFLOW >= (3,) else "dataset_event"

@@ -30,6 +30,11 @@ def checkout(tmp_path, monkeypatch):
     return of
 
 
+def mount(monkeypatch, kinds):
+    listed = [SimpleNamespace(mountpoint=point, fstype=kind) for point, kind in kinds.items()]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
+
+
 def published(project, **asset):
     contract = project.contract(dependencies=[ORDERS], asset=asset)
     project.land(orders(3))
@@ -46,7 +51,7 @@ def test_a_store_in_a_bundle_is_refused_with_its_line_and_the_fix(checkout, stor
 
 
 def test_a_link_into_a_bundle_or_a_git_sync_checkout_hides_nothing(checkout, tmp_path):
-    (synced := tmp_path / "sync/.worktrees" / ("a" * 40)).mkdir(parents=True)
+    synced = Project(tmp_path).write(f"sync/.worktrees/{'a' * 40}/.git", "gitdir: ../../.git/worktrees/a").parent
     for name, target in {"DAG bundle": checkout("abc").root, "git-sync": synced}.items():
         (link := tmp_path / name).symlink_to(target)
         with pytest.raises(ContractError, match=f"lies in .*{name}"):
@@ -78,7 +83,7 @@ def test_a_store_that_is_already_in_a_bundle_is_read_but_not_written_and_can_mov
         publish(file, DAY)
 
     monkeypatch.setenv(ROOT, str(tmp_path / "stores"))
-    with pytest.raises(ContractError, match="holds its ledger"):
+    with pytest.raises(ContractError, match="holds a ledger"):
         Contract.load(file)
     (tmp_path / "stores").mkdir()
     (checkout("abc").root / "warehouse").rename(tmp_path / "stores/warehouse")
@@ -95,12 +100,14 @@ def test_a_store_that_is_already_in_a_bundle_is_read_but_not_written_and_can_mov
         ("LocalExecutor;team=KubernetesExecutor", True),
     ],
 )
-def test_under_remote_workers_a_new_relative_store_is_refused(project, monkeypatch, executor, refused):
+def test_under_remote_workers_a_new_relative_store_is_refused(project, monkeypatch, executor, refused, caplog):
+    mount(monkeypatch, {"/": "ext4"})
     shared = published(project, store="shared/by/all")
     new = project.contract(name="new", dependencies=[ORDERS]).file
     monkeypatch.setenv("AIRFLOW__CORE__EXECUTOR", executor)
 
     assert read(shared.file, DAY).table.num_rows == 3
+    assert ("Unless all machines share" in caplog.text) == refused
     assert project.contract(name="absolute", asset={"store": str(project.root / "volume")})
     assert run_contract(new, DAY, inputs={"orders": orders(2)}).status == "published"
     if refused:
@@ -110,10 +117,31 @@ def test_under_remote_workers_a_new_relative_store_is_refused(project, monkeypat
         assert build_dag(new).dag_id == "mart.new"
 
 
+def test_under_remote_workers_neither_a_shipped_ledger_nor_a_home_folder_will_do(project, monkeypatch):
+    file = published(project).file
+    mount(monkeypatch, {"/": "overlay"})
+    monkeypatch.setenv("AIRFLOW__CORE__EXECUTOR", "CeleryExecutor")
+    with pytest.raises(ContractError, match="each worker"):
+        Contract.load(file)
+    with pytest.raises(ContractError, match="each worker"):
+        project.contract(asset={"store": "~/no/such/store"})
+
+
+def test_variables_combine_with_a_store_root(project, monkeypatch):
+    for name, value in {ROOT: "s3://lake/stores", "LAKE": "lake", "LANDING": "s3://landing/"}.items():
+        monkeypatch.setenv(name, value)
+    store = {"path": "${STORE:-warehouse/orders}", "conn_id": "${LAKE:-}"}
+    arguments = {"asset": {"store": store}, "dependencies": [ORDERS | {"path": "${LANDING}/orders/{partition}"}]}
+    contract = project.contract(**arguments)
+    assert (contract.asset.store.path, contract.asset.store.conn_id) == ("s3://lake/stores/warehouse/orders", "lake")
+    assert contract.dependencies[0].path == "s3://landing/orders/{partition}"
+    monkeypatch.setenv("LANDING", "s3://landing\n")
+    with pytest.raises(ContractError, match="LANDING holds a line break"):
+        project.contract(**arguments)
+
+
 def test_in_a_tasks_pod_a_store_must_lie_on_a_volume(project, monkeypatch):
-    mounts = {"/": "overlay", str(project.root / "volume"): "nfs4"}
-    listed = [SimpleNamespace(mountpoint=point, fstype=kind) for point, kind in mounts.items()]
-    monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
+    mount(monkeypatch, {"/": "overlay", str(project.root / "volume"): "nfs4"})
     monkeypatch.setenv("AIRFLOW_IS_K8S_EXECUTOR_POD", "True")
     published(project, store="volume/orders")
     with pytest.raises(ContractError, match="lies on no volume"):

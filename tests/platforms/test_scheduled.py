@@ -65,6 +65,7 @@ def landed(tmp_path_factory, postgres, minio, statsd):
         airflow.reached("mart.orders", "wait", "deferred")
         for task in ("events", "table", "run", "group"):
             airflow.reached("waits", task, "deferred")
+        airflow.reached("burst", "emit__2", "success")
         assert airflow.runs("consumer") == []
         project.land(orders(80), marker=True)
         lake.land()
@@ -93,6 +94,14 @@ def test_the_trigger_sees_an_input_arrive(landed, task):
     assert "outside TaskInstance" not in landed.log("waits", task)
 
 
+def test_events_that_start_no_run_are_not_lost(landed):
+    def chosen():
+        ended = [each for each in landed.tasks("follower", None, "partitions") if each["state"] == "success"]
+        return {key for keys in landed.xcoms("follower", "partitions") for key in keys} if ended[1:] else None
+
+    assert until(chosen, "the follower's second run") == {"2025-09-01", "2025-09-02", "2025-09-03"}
+
+
 def test_a_timeout_runs_across_a_retry(landed):
     assert landed.reached("waits", "retried", "failed")["try_number"] == 2
     log = landed.log("waits", "retried")
@@ -107,7 +116,7 @@ def test_a_rescheduled_sensor_keeps_its_clock_and_falls_back(landed):
 
 
 def test_no_note_of_a_wait_is_left(landed):
-    until(lambda: landed.runs("waits")[0]["state"] == "failed", "the run to end")
+    until(lambda: not landed.rows("select 1 from dag_run where state in ('queued', 'running')"), "the runs to end")
     assert landed.rows("select key from variable") == []
 
 
@@ -137,6 +146,16 @@ def test_metrics_reach_statsd(landed, statsd):
     assert values["publish.published"] == [1, 1]
     assert values["wait.duration.waits.retried"][0] >= 25_000
     assert values["publish.lateness.mart_orders"][0] > 86_400_000
+
+
+if AIRFLOW < (3,):
+
+    def test_the_backfill_command_of_airflow_2_writes_a_shadow(landed):
+        """It has a scheduler of its own. That of Airflow 3 is the usual one, and tests/live has its backfill."""
+        landed.reached("mart.orders", "publish", "success")
+        dates = ("-s", "2025-09-13T06:00", "-e", "2025-09-13T06:00")
+        landed.command("dags", "backfill", "history", *dates)
+        assert landed.result("history", "publish")["status"] == "shadow"
 
 
 def test_the_api_answers_where_airflow_can_host_it(landed):

@@ -50,7 +50,7 @@ def test_build_dag_publishes_more_partitions_than_airflow_maps(airflow, project,
     for key in keys:
         project.land(orders(2), key)
     run = airflow.run(build_dag(contract, dag_id="many"), run_conf={"partition": f"{keys[0]}..{DAY}"})
-    assert run.states["publish"] == ["success", "success"]
+    assert run.states["publish"] == (["success", "success"] if AIRFLOW >= (3,) else "success")
     assert [status(contract, key).serving.partition for key in keys] == keys
 
 

@@ -4,7 +4,9 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from airflow_readiness_provider import Partitioning, build_dag
 from airflow_readiness_provider.compat.version import AIRFLOW
+from airflow_readiness_provider.dag import PartitionsOperator
 from airflow_readiness_provider.operators import CleanupOperator, SweepOperator
 from airflow_readiness_provider.sensors import ExternalIntervalSensor, S3ReadinessSensor, SqlReadinessSensor
 
@@ -71,3 +73,18 @@ with DAG("waits", **ONE_RUN) as waits:
         env={"CONTRACT": str(HERE / "totals.yaml")},
         append_env=True,
     )
+
+# The follower's first run waits for the data, so the second and the third event find its next run queued.
+with DAG("burst", **ONE_RUN) as burst:
+
+    @task(outlets=[Asset("burst")])
+    def emit(key, outlet_events=None):
+        outlet_events[Asset("burst")].extra = {"partitions": [key]}
+
+    emit("2025-09-01") >> emit("2025-09-02") >> emit("2025-09-03")
+
+with DAG("follower", schedule=[Asset("burst")], start_date=LOGICAL, catchup=False, max_active_runs=1) as follower:
+    PartitionsOperator(task_id="partitions", partitioning=Partitioning(grain="day"))
+    S3ReadinessSensor(task_id="hold", partitioning="day", partition="2025-09-13", **EVENTS)
+
+history = build_dag(HERE / "orders.yaml", dag_id="history", is_paused_upon_creation=True)

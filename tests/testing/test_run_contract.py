@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import partial
@@ -49,6 +50,7 @@ quality_gates: {hard: [{name: g, expression: "null_count(id) = 0"}]}
 """
 WITHOUT_PYTEST = """
 import sys
+import uuid
 sys.modules["pytest"] = None
 from airflow_readiness_provider.testing import run_contract
 assert "airflow" not in sys.modules
@@ -206,3 +208,9 @@ def test_the_manuals_tests_pass(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks(page, "python")[0][1], names)
     assert [test() for name, test in names.items() if name.startswith("test_")] == [None] * 3
+
+
+def test_a_uuid_is_kept(project):
+    rows = [{"id": uuid.UUID(int=7)}, {"id": None}]
+    result = run_contract(project.contract("row_count = 2"), DAY, rows=rows)
+    assert [row["id"] and str(row["id"]) for row in result.rows] == [str(uuid.UUID(int=7)), None]

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from airflow_readiness_provider.backends.folder.blobs import Folder
-from airflow_readiness_provider.backends.folder.home import home_of
+from airflow_readiness_provider.backends.folder.home import home_of, root_of
 from airflow_readiness_provider.compat.settings import setting
 from airflow_readiness_provider.contract.store import FixedName, StoreSettings
 from airflow_readiness_provider.contract.types import Address
@@ -27,7 +27,7 @@ class FolderSettings(FileStorePlugin):
     def _check_place(self) -> Self:
         if paths.is_url(self.path) and not self.path.startswith("file://"):
             raise mistake(f"'{self.path}' is no kind of store. Give a folder, an s3:// prefix, or {{conn_id, table}}.")
-        if self.conn_id:
+        if self.conn_id and not (root_of(self.path) or "").startswith("s3://"):
             raise mistake("'conn_id' has no meaning for the type 'folder'. Remove it.", "conn_id")
         return self
 
@@ -46,4 +46,5 @@ class FolderSettings(FileStorePlugin):
             raise mistake(str(error), "store") from None
         if not paths.is_url(place):
             return self.model_copy(update={"path": place})
-        return StoreSettings.model_validate({"path": place, "conn_id": setting("readiness", "store_conn_id")})
+        conn_id = self.conn_id or setting("readiness", "store_conn_id")
+        return StoreSettings.model_validate({"path": place, "conn_id": conn_id})
