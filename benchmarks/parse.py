@@ -13,7 +13,7 @@ from pathlib import Path
 
 AIRFLOW = str(Path(sys.executable).with_name("airflow"))
 README = (Path(__file__).parents[1] / "README.md").read_text()
-FILES, PASSES, ROUNDS = 10, 4, 3
+FILES, PASSES, ROUNDS = 10, 2, 3
 DAG = """
 from datetime import datetime
 from airflow.sdk import DAG
@@ -74,7 +74,7 @@ def main():
             "PYTHONDONTWRITEBYTECODE": "",
         }
         subprocess.run([AIRFLOW, "db", "migrate"], env=env, check=True, capture_output=True)
-        print("| DAG file | In the DAG processor | In a new process |\n|---|---|---|")
+        print("| DAG file | DAG processor | Without pre-imports | New process |\n|---|---|---|---|")
         for name, source in SOURCES.items():
             (folder := Path(home, name)).mkdir()
             (folder / "orders.yaml").write_text(re.search(r"```yaml\n(.*?)```", README, re.DOTALL)[1])
@@ -82,10 +82,11 @@ def main():
                 (folder / f"dag_{number}.py").write_text(source.replace("NUMBER", f"{name}_{number}"))
             env["AIRFLOW__CORE__DAGS_FOLDER"] = str(folder)
             each = statistics.median(in_processor(env, PASSES) for _ in range(ROUNDS)) / (FILES * PASSES)
+            plain = in_processor(env | {"AIRFLOW__DAG_PROCESSOR__PARSING_PRE_IMPORT_MODULES": "false"}, 1) / FILES
             listed = subprocess.check_output([AIRFLOW, "dags", "list", "-o", "plain"], env=env, text=True)
             assert all(f"dag_{name}_{number}" in listed for number in range(FILES)), listed
             alone = statistics.median(cold(env, folder / "dag_0.py") for _ in range(ROUNDS + 2))
-            print(f"| {name} | {each:.3f} s | {alone:.2f} s |", flush=True)
+            print(f"| {name} | {each:.3f} s | {plain:.2f} s | {alone:.2f} s |", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: 
 
 
 def recorded_facts(release, part):
-    return (release / f"{part}.txt").read_text().splitlines()
+    return [each for each in (release / f"{part}.txt").read_text().splitlines() if not each.endswith(STILL_DEFERS)]
 
 
 def recorded_json(release, name, folder):
@@ -35,8 +35,7 @@ def recorded_json(release, name, folder):
 @pytest.mark.parametrize("part", facts.PARTS)
 def test_all_that_was_released_still_holds(release, part, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    recorded = [each for each in recorded_facts(release, part) if not each.endswith(STILL_DEFERS)]
-    assert facts.breaks(recorded, facts.PARTS[part](tmp_path)) == []
+    assert facts.breaks(recorded_facts(release, part), facts.PARTS[part](tmp_path)) == []
 
 
 @each_release
