@@ -5,6 +5,7 @@ reach a DAG only with the next event, which may be a day away.
 """
 
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 from airflow_readiness_provider.compat.sdk import Asset, Context
@@ -26,11 +27,10 @@ def unclaimed_events(context: Context) -> list[Any]:
 
 
 def _from_api(own: list[Any], last: Any) -> Iterator[Any]:
-    from airflow.sdk.execution_time.context import InletEventsAccessors
-
+    accessors = import_module("airflow.sdk.execution_time.context").InletEventsAccessors
     for name, uri in {(event.asset.name, event.asset.uri) for event in own}:
         asset = Asset(name=name, uri=uri)
-        events: Any = InletEventsAccessors([asset])[asset]
+        events: Any = accessors([asset])[asset]
         yield from events.after(last.isoformat()) if hasattr(events, "after") else events
 
 
