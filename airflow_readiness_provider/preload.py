@@ -40,6 +40,7 @@ def on_starting(component: object) -> None:
 
 
 def preload() -> None:
+    """Import the modules that DAG files use, and build their models' validators."""
     for name in _MODULES:
         import_module(f"{__package__}.{name}")
     for model, sample in _SAMPLES.items():

@@ -7,7 +7,8 @@ from typing import Any
 
 from airflow_readiness_provider.compat.version import AIRFLOW
 
-THREAD_PREFIX = "readiness"
+_THREAD_PREFIX = "readiness"
+"""How the name of each thread that this package starts in a triggerer begins."""
 _REPLACING = threading.Lock()
 
 
@@ -32,13 +33,13 @@ class _SharedChannel:
         if self._loop is None:
             with self._turn:
                 return self._channel.send(msg)
-        if threading.current_thread().name.startswith(THREAD_PREFIX):
+        if threading.current_thread().name.startswith(_THREAD_PREFIX):
             return asyncio.run_coroutine_threadsafe(self._channel.asend(msg), self._loop).result()
         return self._channel.send(msg)
 
 
 def share_with_threads(loop: asyncio.AbstractEventLoop | None = None) -> None:
-    """Before Airflow 3.2.2, threads that use the channel get each other's answers, which can end a whole triggerer.
+    """Make the channel safe for threads. Before Airflow 3.2.2 they get each other's answers, which can end a triggerer.
 
     :param loop: the triggerer's, which a trigger passes before it starts any thread
     """

@@ -10,7 +10,7 @@ from airflow_readiness_provider.compat.settings import bundles_folder, remote_ex
 from airflow_readiness_provider.partitioning import paths
 
 log = logging.getLogger(__name__)
-_PASSING = ("overlay", "tmpfs")
+_EPHEMERAL = ("overlay", "tmpfs")
 """The file systems that end with a container."""
 _COMMIT = re.compile(r"(rev-)?[0-9a-f]{40}")
 FIX = (
@@ -45,18 +45,19 @@ def root_of(path: str) -> str | None:
 def _check_shared(place: str, executor: str) -> None:
     """A ledger may lie on a volume that the workers share, or may have been shipped with the DAGs."""
     danger = f"under {executor}, each worker would keep a store of its own in {place}, and lose it"
-    if not _has_ledger(place) or _file_system_of(Path(place).resolve()) in _PASSING:
+    if not _has_ledger(place) or _file_system_of(Path(place).resolve()) in _EPHEMERAL:
         raise ValueError(f"{danger}. {FIX}")
     log.warning("Unless all machines share the folder, %s. If they do, write its absolute path. %s", danger, FIX)
 
 
 def why_it_vanishes(place: str) -> str | None:
+    """A sentence on why this folder will be deleted with its data, if it will."""
     real = Path(place).resolve()
     if real.is_relative_to(Path(bundles_folder()).resolve()):
         return f"{place} lies in a copy of a DAG bundle, which Airflow replaces and later deletes with all its data."
     if any(_COMMIT.fullmatch(each.name) and (each / ".git").is_file() for each in real.parents):
         return f"{place} lies in a checkout that git-sync deletes, with all its data, at the next commit."
-    if is_task_pod() and _file_system_of(real) in _PASSING:
+    if is_task_pod() and _file_system_of(real) in _EPHEMERAL:
         return f"{place} lies on no volume, so its data would end with this task's pod."
     return None
 
