@@ -117,6 +117,9 @@ class BaseReadinessSensor(BaseSensorOperator):
             with ongoing_wait(context) as wait:
                 wait.outcome = "error"
                 raise (AirflowSkipException if self.never_fail else AirflowFailException)(event["error"])
+        if event and event.get("ready"):
+            # Airflow 3 can file a trigger's last lines under the triggerer, where the task's reader misses them.
+            self.log.info("The trigger saw all inputs ready.")
         return cast(dict[str, Any], execute_again(self, context))
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:

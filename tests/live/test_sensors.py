@@ -99,7 +99,7 @@ def test_neither_a_lost_triggerer_nor_a_retry_restarts_the_clock(cluster, minio,
     finally:
         cluster.start("triggerer")
     # A new triggerer loads a whole API server of its own before it can read a connection.
-    until(lambda: "All inputs are ready" in cluster.log("live_restart", "arrives"), "the new triggerer's look", 300)
+    until(lambda: "saw all inputs ready" in cluster.log("live_restart", "arrives"), "the new triggerer's look", 300)
     cluster.wait_for("live_restart", run, "arrives", "success")
     assert cluster.xcom("live_restart", run, "arrives", "key") == DAY
     cluster.wait_for("live_restart", run, "never", "skipped")

@@ -90,7 +90,7 @@ def test_the_readmes_dag_publishes_what_lands_and_starts_a_downstream_dag(landed
 @pytest.mark.parametrize("task", ["events", "table", "run", "group"])
 def test_the_trigger_sees_an_input_arrive(landed, task):
     assert landed.result("waits", task)["partition"] == DAY
-    assert "All inputs are ready" in landed.log("waits", task)
+    assert "The trigger saw all inputs ready" in landed.log("waits", task)
     assert "outside TaskInstance" not in landed.log("waits", task)
 
 
