@@ -1,6 +1,7 @@
 """Settings that must be in place before Airflow or an AWS client is imported."""
 
 import atexit
+import gc
 import os
 import pkgutil
 import shutil
@@ -31,6 +32,9 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
 )
+
+# With Airflow loaded, Python's default of 700 spends a tenth of a test's time on looking for cycles.
+gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

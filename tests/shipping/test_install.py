@@ -7,8 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support.demo_run import ROOT
 from tests.support.processes import start, stop, until
 from tests.support.project import DAY, orders
@@ -36,11 +34,27 @@ def packaged(kind, folder):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
-def test_airflow_lists_the_provider_and_the_dag_of_init_waits_and_publishes(project, kind):
-    home, venv = project.root / "airflow", project.root / "venv"
+def install(kind, folder, *options):
+    venv = folder / "venv"
     run(UV, "venv", "--python", sys.executable, venv)
-    run(UV, "pip", "install", "--python", venv, "--constraint", ROOT / "constraints.txt", packaged(kind, project.root))
+    run(UV, "pip", "install", "--python", venv, *options, packaged(kind, folder))
+    return venv
+
+
+def test_an_install_from_git_has_the_files_and_the_metadata_of_the_wheel(tmp_path):
+    def installed(kind):
+        (packages,) = install(kind, tmp_path / kind, "--no-deps").glob("lib/*/site-packages")
+        patterns = ("airflow_readiness_provider/**/*.*", "*.dist-info/METADATA", "*.dist-info/entry_points.txt")
+        return {path.relative_to(packages): path.read_bytes() for each in patterns for path in packages.glob(each)}
+
+    from_git = installed("git")
+    assert {"page.js", "METADATA", "entry_points.txt"} <= {path.name for path in from_git}
+    assert from_git == installed("wheel")
+
+
+def test_airflow_lists_the_provider_and_the_dag_of_init_waits_and_publishes(project):
+    home = project.root / "airflow"
+    venv = install("wheel", project.root, "--constraint", ROOT / "constraints.txt")
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     options = {"env": env | {"AIRFLOW_HOME": str(home)}, "cwd": project.root}
     airflow, readiness = venv / "bin" / "airflow", venv / "bin" / "readiness"

@@ -100,7 +100,12 @@ def source(request):
 
 RESTORERS = (restore_folder, restore_s3, restore_postgres, restore_postgres_table, restore_iceberg, restore_mysql)
 # The store on MySQL began with format 2.
-CASES = [(name, each) for name in FORMATS for each in RESTORERS if (name, each) != ("format_1", restore_mysql)]
+CASES = [
+    pytest.param(name, each, marks=[pytest.mark.xdist_group("trino")] if each is restore_iceberg else [])
+    for name in FORMATS
+    for each in RESTORERS
+    if (name, each) != ("format_1", restore_mysql)
+]
 on_every_sample = pytest.mark.parametrize(
     ("source", "restored"), CASES, indirect=True, ids=lambda each: getattr(each, "__name__", each)
 )

@@ -1,7 +1,4 @@
-"""Real Airflow as its four processes: API server, scheduler, DAG processor and triggerer.
-
-It takes a while to start and uses CPU while idle, so the tests of one module share a `cluster`, which ends with them.
-"""
+"""Real Airflow as its four processes: API server, scheduler, DAG processor and triggerer."""
 
 import json
 import os
@@ -15,7 +12,6 @@ from urllib.parse import quote
 import httpx
 import pytest
 
-from tests.support.postgres import postgres_server
 from tests.support.processes import free_port, is_listening, start, stop, until
 
 AIRFLOW = str(Path(sys.executable).with_name("airflow"))
@@ -143,16 +139,6 @@ def airflow_cluster(home, settings=None):
     finally:
         for component in list(cluster.processes):
             cluster.kill(component)
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    # On SQLite, Airflow refuses to start a backfill while another of its processes writes.
-    with (
-        postgres_server() as database,
-        airflow_cluster(tmp_path_factory.mktemp("cluster"), {"DATABASE__SQL_ALCHEMY_CONN": database.url}) as started,
-    ):
-        yield started
 
 
 @pytest.hookimpl(tryfirst=True)
