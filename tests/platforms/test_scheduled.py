@@ -90,8 +90,11 @@ def test_the_readmes_dag_publishes_what_lands_and_starts_a_downstream_dag(landed
 @pytest.mark.parametrize("task", ["events", "table", "run", "group"])
 def test_the_trigger_sees_an_input_arrive(landed, task):
     assert landed.result("waits", task)["partition"] == DAY
-    assert "The trigger saw all inputs ready" in landed.log("waits", task)
-    assert "outside TaskInstance" not in landed.log("waits", task)
+    log = landed.log("waits", task)
+    assert "The trigger saw all inputs ready" in log
+    # The trigger's own log is among them: Airflow 3 always keeps its first line, and Airflow 2 its last.
+    assert re.search(r"\(ID \d+\) starting|All inputs are ready", log)
+    assert "outside TaskInstance" not in log
 
 
 def test_events_that_start_no_run_are_not_lost(landed):
