@@ -31,6 +31,7 @@ from airflow_readiness_provider.schema.rows import (
     Input,
     QueryRows,
     Rows,
+    SealedRows,
     TableRows,
 )
 
@@ -130,6 +131,7 @@ class Session:
                 return self._reader.query(rows, self._known.setdefault(name, {}))
             if isinstance(rows, QueryRows):
                 return self._result_of(rows.sql)
+            assert not isinstance(rows, SealedRows)
             frame = rows.fetch() if isinstance(rows, TableRows) else rows.frame
             return frame_query(self.connection, frame, origin_of(rows))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
@@ -33,7 +34,10 @@ class Workspace(Engine, Protocol):
     """Where one version of one partition is built and gated."""
 
     def stage(self, version: str, rows: Rows) -> Content:
-        """Store `rows` as an immutable version, with the partition column, and make it the table `staged`."""
+        """Store `rows` as an immutable version, with the partition column, and make it the table `staged`.
+
+        With `SealedRows` it may be called again for the same version, and then starts over from the job's rows.
+        """
 
     def attach(self, entry: Entry) -> None:
         """Make a stored version the table `staged`."""
@@ -118,6 +122,44 @@ class Store(Protocol):
 
     def delete(self, key: str, version: str) -> None:
         """Remove a version's rows. The ledger must already have given it up."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a job writes one version: a folder or an S3 prefix, or a table's name as SQL spells it."""
+
+    location: str | None = None
+    table: str | None = None
+
+
+class Places(Protocol):
+    """The places that a store hands to jobs. `Store.versions` lists their versions, and `Store.delete` removes them."""
+
+    def open(self, partition: Partition, version: str) -> Place:
+        """Make an empty place that readers cannot see."""
+
+    def empty(self, partition: Partition, version: str) -> None:
+        """Make a place that is not sealed as `open` left it."""
+
+    def seal(self, partition: Partition, version: str) -> None:
+        """Fix what the job wrote, so that no later write counts. A second call changes nothing.
+
+        Raises InputError, and leaves the place open, if it shows that the job did not finish.
+        """
+
+    def is_sealed(self, partition: Partition, version: str) -> bool:
+        """Whether the place of a version that the ledger has as `staged` is sealed."""
+
+    def release(self, partition: Partition, version: str) -> None:
+        """The version has passed its gates and is recorded. Remove whatever of the place it does not need."""
+
+
+@runtime_checkable
+class TakesJobs(Protocol):
+    """A store to which a user's own job can write."""
+
+    @property
+    def places(self) -> Places: ...
 
 
 @runtime_checkable

@@ -79,8 +79,13 @@ class BuiltRows:
     build: Callable[[Mapping[str, Any]], object]
 
 
+@dataclass(frozen=True)
+class SealedRows:
+    """What a job wrote to the place of the version that is being staged. Only the store's workspace can read it."""
+
+
 StoredRows = FileRows | TableRows
-Rows = StoredRows | FrameRows | QueryRows | BuiltRows
+Rows = StoredRows | FrameRows | QueryRows | BuiltRows | SealedRows
 
 
 @dataclass(frozen=True)
@@ -109,17 +114,25 @@ class Input:
 
 
 class StoredFile(Record):
-    """A file of a version. `path` is relative to the store."""
+    """A file of a version. `path` is relative to the store.
+
+    A file that a job wrote has a `tag`, which changes whenever its content does.
+    """
 
     path: str
     size: int
+    tag: str | None = None
 
 
 class Content(Record):
-    """The rows of a version, as staged. `files` is empty in stores that hold tables."""
+    """The rows of a version, as staged. `files` is empty in stores that hold tables.
+
+    `key_column` names the partition column if the files lack it. Every row then has the partition's key there.
+    """
 
     rows: int
     columns: dict[str, str]
     files: tuple[StoredFile, ...] = ()
+    key_column: str | None = None
     quarantined: int = 0
     quarantine_files: tuple[StoredFile, ...] = ()
