@@ -24,7 +24,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-servers:  ## Install PostgreSQL, MariaDB, Chromium (Debian, as root), MinIO, Trino and Python 3.12 (conda-forge).
+servers:  ## Install PostgreSQL, MariaDB, Chromium (Debian, as root), MinIO, Trino, Python 3.12 (conda-forge), dbt and PySpark.
 	bash .ci/servers
 
 install: $(INSTALLED)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.api import check as check
     from airflow_readiness_provider.api import publish as publish
     from airflow_readiness_provider.api import read as read
+    from airflow_readiness_provider.api import stage as stage
     from airflow_readiness_provider.api import status as status
     from airflow_readiness_provider.contract.asset import Asset as Asset
     from airflow_readiness_provider.contract.asset import Swap as Swap
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.contract.gates import Gate as Gate
     from airflow_readiness_provider.contract.gates import QualityGates as QualityGates
     from airflow_readiness_provider.dag import build_dag as build_dag
+    from airflow_readiness_provider.dag import gated_job as gated_job
     from airflow_readiness_provider.errors import ReadinessError as ReadinessError
     from airflow_readiness_provider.gates.outside import Reported as Reported
     from airflow_readiness_provider.partitioning.partitions import Partitioning as Partitioning
@@ -42,8 +44,10 @@ _HOMES = {
     "Swap": "contract.asset",
     "build_dag": "dag",
     "check": "api",
+    "gated_job": "dag",
     "publish": "api",
     "read": "api",
+    "stage": "api",
     "status": "api",
 }
 __all__ = list(_HOMES)

@@ -1,24 +1,30 @@
-"""A whole DAG from a contract."""
+"""The usual tasks of a contract: as a whole DAG, or around a job in a DAG that exists."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import pendulum
 
 from airflow_readiness_provider.compat.decorators import task_group
-from airflow_readiness_provider.compat.sdk import DAG, AssetAny, BaseOperator, Context, conf
+from airflow_readiness_provider.compat.sdk import DAG, AssetAny, BaseOperator, Context, TaskGroup, XComArg, conf
 from airflow_readiness_provider.compat.version import BACKFILLS_MAPPED_TASKS
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.operators.publish import PublishOperator
+from airflow_readiness_provider.operators.stage import StageOperator
 from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
+from airflow_readiness_provider.runtime.arguments import PartitionKeys
 from airflow_readiness_provider.runtime.assets import airflow_asset
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries
 from airflow_readiness_provider.sensors.contract import ReadinessSensor
+
+T = TypeVar("T", bound=BaseOperator)
 
 
 def build_dag(
@@ -92,18 +98,109 @@ def build_dag(
     return dag
 
 
+@dataclass(frozen=True)
+class GatedJob:
+    """The tasks around a job. `group` holds them all, and `wait` is None for a contract without dependencies."""
+
+    group: TaskGroup
+    wait: ReadinessSensor | None
+    stage: StageOperator
+    publish: PublishOperator
+
+    @property
+    def location(self) -> XComArg:
+        """The folder or S3 prefix to write to. In an f-string it becomes a template."""
+        return self["location"]
+
+    @property
+    def table(self) -> XComArg:
+        """The table to write to."""
+        return self["table"]
+
+    def __getitem__(self, key: str) -> XComArg:
+        return XComArg(self.stage, key)
+
+
+@contextmanager
+def gated_job(
+    contract: ContractLike,
+    *,
+    group_id: str | None = None,
+    partition: PartitionKeys | None = None,
+    timeout: float | timedelta = timedelta(hours=6),
+    deadline: str | timedelta | None = None,
+    poke_interval: float | timedelta = 60,
+    on_alert: OnAlert = None,
+    sensor_args: Mapping[str, Any] | None = None,
+    stage_args: Mapping[str, Any] | None = None,
+    publish_args: Mapping[str, Any] | None = None,
+) -> Iterator[GatedJob]:
+    """Put a wait and a stage before the tasks that are made in the block, and a publish after them.
+
+    Those tasks keep their ids. The others are `wait_GROUP`, `stage_GROUP` and `publish_GROUP`.
+
+    >>> from airflow.providers.standard.operators.bash import BashOperator
+    >>> with DAG("orders", schedule="@daily"), gated_job("orders.yaml") as job:
+    ...     build = BashOperator(task_id="build", bash_command='./build "$OUT"', env={"OUT": job.location})
+
+    :param contract: a `Contract`, or the path of its YAML file
+    :param group_id: default: the asset's id, with underscores for its dots
+    :param partition: a key, a range `FIRST..LAST` or a list; default: the run's partitions
+    :param timeout: the longest wait for the inputs; a number is seconds
+    :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
+    :param poke_interval: the time between polls; a number is seconds
+    :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
+    :param sensor_args: more arguments for the `ReadinessSensor`
+    :param stage_args: more arguments for the `StageOperator`
+    :param publish_args: more arguments for the `PublishOperator`
+    """
+    loaded = Contract.of(contract)
+    name = group_id or loaded.asset.id.replace(".", "_")
+    shared: dict[str, Any] = {"contract": loaded, "on_alert": on_alert}
+    with TaskGroup(group_id=name, prefix_group_id=False) as group:
+        wait, first = None, {"partition": partition}
+        if loaded.dependencies:
+            waiting = {
+                "task_id": f"wait_{name}",
+                "timeout": timeout,
+                "deadline": deadline,
+                "poke_interval": poke_interval,
+            }
+            wait = _task(ReadinessSensor, first, shared | waiting, "sensor_args", sensor_args, "gated_job")
+        fixed = {"inputs": wait.output} if wait else first
+        stage = _task(
+            StageOperator, fixed, shared | {"task_id": f"stage_{name}"}, "stage_args", stage_args, "gated_job"
+        )
+        named = shared | {"task_id": f"publish_{name}"}
+        publish = _task(PublishOperator, {"staged": stage.output}, named, "publish_args", publish_args, "gated_job")
+        own = {task.task_id for task in group.iter_tasks()}
+        yield GatedJob(group, wait, stage, publish)
+    jobs = {task.task_id: task for task in group.iter_tasks() if task.task_id not in own}
+    after = publish.get_flat_relative_ids(upstream=False)
+    before = stage.get_flat_relative_ids(upstream=True)
+    jobs = {task_id: task for task_id, task in jobs.items() if task_id not in after | before}
+    if not jobs:
+        raise ContractError(f"gated_job for {loaded.asset.id} has no job. Make its task inside the `with` block.")
+    for task in jobs.values():
+        if not task.upstream_task_ids & jobs.keys():
+            stage.set_downstream(task)
+        if not task.downstream_task_ids & jobs.keys():
+            publish.set_upstream(task)
+
+
 def _task(
-    operator: type[BaseOperator],
+    operator: type[T],
     fixed: Mapping[str, Any],
     defaults: Mapping[str, Any],
     argument: str,
     given: Mapping[str, Any] | None,
-) -> BaseOperator:
+    builder: str = "build_dag",
+) -> T:
     """A task with the user's arguments, which may replace the `defaults` and not the `fixed` ones."""
     given = given or {}
     if taken := [name for name in given if name in fixed]:
         raise ContractError(
-            f"{argument}: build_dag sets '{taken[0]}' itself. Remove it, or write the DAG with ReadinessSensor and "
+            f"{argument}: {builder} sets '{taken[0]}' itself. Remove it, or write the DAG with ReadinessSensor and "
             "PublishOperator."
         )
     try:

@@ -17,6 +17,7 @@ if TYPE_CHECKING or AIRFLOW >= (3,):
         Connection,
         Context,
         ObjectStoragePath,
+        TaskGroup,
         Variable,
         XComArg,
     )
@@ -29,6 +30,7 @@ else:
     from airflow.providers.common.compat.assets import Asset, AssetAny
     from airflow.sensors.base import BaseSensorOperator
     from airflow.utils.context import Context
+    from airflow.utils.task_group import TaskGroup
 
 if TYPE_CHECKING or AIRFLOW >= (3, 1):
     from airflow.sdk import BaseHook
@@ -74,6 +76,7 @@ __all__ = [
     "DAG",
     "DagParam",
     "ObjectStoragePath",
+    "TaskGroup",
     "TriggerEvent",
     "Variable",
     "XComArg",

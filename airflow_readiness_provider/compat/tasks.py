@@ -1,6 +1,6 @@
 """What differs between versions for a running task: its run, its outlets and its way back from a deferral."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -36,6 +36,44 @@ def run_facts(context: Context) -> RunFacts:
 def success_callbacks(task: BaseOperator) -> list[Any]:
     given: Any = task.on_success_callback
     return [given] if callable(given) else list(given or ())
+
+
+def run_first(task: BaseOperator, hook: Callable[[Context], None]) -> None:
+    """Have another's task call `hook` before its own `pre_execute`. Unlike a callback, it can fail the task."""
+    task._pre_execute_hook = _Hooks(hook, task._pre_execute_hook)
+
+
+def runs_first(task: BaseOperator, hook: Callable[[Context], None]) -> bool:
+    found: object = task._pre_execute_hook
+    while isinstance(found, _Hooks) and found.first != hook:
+        found = found.then
+    return isinstance(found, _Hooks)
+
+
+@dataclass(frozen=True)
+class _Hooks:
+    first: Callable[[Context], None]
+    then: Callable[[Context], object] | None
+
+    def __call__(self, context: Context) -> None:
+        self.first(context)
+        if self.then:
+            self.then(context)
+
+
+def states_in_run(context: Context, task_ids: Sequence[str]) -> list[tuple[str, int, str | None]]:
+    """The id, the map index and the state of each instance of these tasks in the task's own run."""
+    running: Any = context["ti"]
+    if AIRFLOW < (3,):
+        run: Any = context["dag_run"]
+        instances = run.get_task_instances()
+        return [(each.task_id, each.map_index, each.state) for each in instances if each.task_id in task_ids]
+    found = []
+    for task_id in task_ids:
+        states = running.get_task_states(running.dag_id, task_ids=[task_id], run_ids=[running.run_id])
+        for name, state in states.get(running.run_id, {}).items():
+            found.append((task_id, int(name.removeprefix(task_id)[1:] or -1), state))
+    return found
 
 
 def deferral_failed(next_method: str) -> bool:

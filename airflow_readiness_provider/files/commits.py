@@ -45,9 +45,13 @@ class Listing:
 
 
 class Surroundings:
-    """Looks in and above folders for table logs and for jobs' leftovers. It asks about each parent only once."""
+    """Looks in and above folders for table logs and for jobs' leftovers. It asks about each parent only once.
 
-    def __init__(self, files: Files) -> None:
+    :param above: False for a folder whose parents are known to hold neither
+    """
+
+    def __init__(self, files: Files, *, above: bool = True) -> None:
+        self._above = above
         self._hidden_folders = cache(lambda folder: _unless_denied(lambda: files.folders(folder, _PREFIXES)))
         self._list = cache(lambda folder: _unless_denied(lambda: files.list(folder)))
 
@@ -88,6 +92,8 @@ class Surroundings:
     def _tables(self, listing: Listing) -> Iterator[tuple[str, str]]:
         """The root and the kind of each table in or around the folder."""
         yield from dict.fromkeys(_tables_in(listing))
+        if not self._above:
+            return
         for folder in _parents(listing.folder):
             for name in self._hidden_folders(folder):
                 if name in _TABLE_LOGS:
@@ -102,13 +108,20 @@ class Surroundings:
     def _leftovers(self, listing: Listing) -> Iterator[DataFile]:
         """The files in scratch folders, under their whole paths."""
         for file in listing.files:
-            if any(name.startswith(_SCRATCH) for name in file.path.split("/")[:-1]):
+            if is_scratch(file.path):
                 yield replace(file, path=f"{listing.folder}/{file.path}")
+        if not self._above:
+            return
         for folder in _parents(listing.folder):
             for name in self._hidden_folders(folder):
                 if name.startswith(_SCRATCH):
                     for file in self._list(f"{folder}/{name}"):
                         yield replace(file, path=f"{folder}/{name}/{file.path}")
+
+
+def is_scratch(path: str) -> bool:
+    """Whether a file lies in a folder in which a job keeps what it has not committed."""
+    return any(name.startswith(_SCRATCH) for name in path.split("/")[:-1])
 
 
 def _unless_denied(listing: Callable[[], Sequence[T]]) -> Sequence[T]:

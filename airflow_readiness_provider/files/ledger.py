@@ -125,4 +125,6 @@ def pointer_to(live: Entry | None) -> Pointer | None:
         "rows": live.content.rows,
         "files": [file.path for file in live.content.files],
     }
+    if live.content.key_column:
+        pointer["key_column"] = live.content.key_column
     return live.number, json.dumps(pointer, indent=2) + "\n"

@@ -42,7 +42,19 @@ class Blobs(Texts, Protocol):
         """A local path to write to. The file is durable under `name` once the block ends."""
 
     def parquet(self, files: Sequence[StoredFile]) -> FileRows:
-        """Exactly these files. Raises StoreError if one is gone or has another size."""
+        """Exactly these files. Raises LostRowsError if one is gone, or has another size or tag."""
+
+    def location(self, name: str) -> str:
+        """The path or URL under which a job, and `as_input`, find this name."""
+
+    def make_folder(self, name: str) -> None:
+        """Make a folder, if the file system has such a thing."""
+
+    def as_input(self) -> "Files":
+        """The file system in which the store lies."""
+
+    def tagged(self, files: Sequence[DataFile]) -> list[StoredFile]:
+        """Make a job's files durable, and give each the tag that `parquet` checks. Their paths are names."""
 
     def point(self, key: str, latest: Callable[[], Pointer | None]) -> None:
         """Bring `current/KEY.json` to what `latest` gives, and never to something older than it holds."""
@@ -50,6 +62,10 @@ class Blobs(Texts, Protocol):
 
 class Catalog(Protocol):
     """Tells query engines where each partition's files lie."""
+
+    @property
+    def lists_files(self) -> bool:
+        """False if it names only a folder, so that engines would also read a file that appears there later."""
 
     def follow(self, live: Callable[[], Entry | None]) -> None:
         """Bring one partition to the version that `live` describes, asking it again after each change."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
-from urllib.parse import unquote
 
 from airflow_readiness_provider.contract.windows import InputPartition
 from airflow_readiness_provider.errors import InputChangedError, InputError, SourceError
@@ -16,6 +15,7 @@ from airflow_readiness_provider.files.settings import FilesSettings
 from airflow_readiness_provider.files.signals import Fetched, SignalSearch, run_blocking
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.models import digest
+from airflow_readiness_provider.partitioning.paths import folder_columns
 from airflow_readiness_provider.readiness.evidence import (
     Absent,
     CompletionSignal,
@@ -176,9 +176,7 @@ class _Blocking:
 
 def row_file(folder: str, file: DataFile) -> RowFile:
     """A file to read. The `name=value` folders below the partition's own are columns, which Spark leaves out of it."""
-    pairs = (each.partition("=") for each in file.path.split("/")[:-1] if "=" in each)
-    columns = tuple((unquote(name), unquote(value)) for name, _, value in pairs)
-    return RowFile(f"{folder}/{file.path}", columns, file.size)
+    return RowFile(f"{folder}/{file.path}", folder_columns(file.path), file.size)
 
 
 class NoFilesError(InputError):

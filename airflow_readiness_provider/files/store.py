@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.files.jobs import FilePlaces, stored_rows
 from airflow_readiness_provider.files.ledger import FileDetails, FileLedger, pointer_to
 from airflow_readiness_provider.files.ports import Blobs, Catalog
 from airflow_readiness_provider.ledger.entries import Entry
@@ -36,6 +37,14 @@ class FileStore:
     def details(self) -> FileDetails:
         return FileDetails(self.blobs)
 
+    @property
+    def places(self) -> FilePlaces:
+        return FilePlaces(self.asset.id, self.blobs)
+
+    @property
+    def _lists_files(self) -> bool:
+        return self.catalog is None or self.catalog.lists_files
+
     def shown(self, key: str) -> int:
         return self.ledger.pointed(key)
 
@@ -47,7 +56,7 @@ class FileStore:
         from airflow_readiness_provider.files.workspace import FileWorkspace
 
         with Session(self.asset.partitioning.timezone, inputs, known_types, self.asset.hidden_columns) as session:
-            yield FileWorkspace(self.asset, partition, self.blobs, session)
+            yield FileWorkspace(self.asset, partition, self.blobs, session, in_place=self._lists_files)
 
     def commit(self, entry: Entry, guard: Guard) -> bool:
         return self.ledger.commit(entry, guard)
@@ -62,16 +71,15 @@ class FileStore:
             self.catalog.follow(log.live)
 
     def rows(self, entries: Sequence[Entry]) -> FileRows:
-        contents = [entry.content for entry in entries if entry.content]
+        contents = [(entry.partition, entry.content) for entry in entries if entry.content]
         # An empty version may lack the columns that its neighbours have.
-        contents = [each for each in contents if each.rows] or contents[-1:]
-        return self.blobs.parquet([file for each in contents for file in each.files])
+        return stored_rows(self.blobs, [each for each in contents if each[1].rows] or contents[-1:])
 
     def read(self, entry: Entry, *, quarantined: bool = False) -> pyarrow.RecordBatchReader:
         from airflow_readiness_provider.files.workspace import read_files
 
         content = entry.stored_content(quarantined)
-        return read_files(self.blobs.parquet(content.quarantine_files if quarantined else content.files))
+        return read_files(self.blobs.parquet(content.quarantine_files) if quarantined else self.rows([entry]))
 
     def versions(self, key: str) -> list[str]:
         return self.blobs.folders(f"data/{key}")

@@ -1,8 +1,12 @@
 """A version as Parquet files: writing them, gating exactly them, and reading them back."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +19,16 @@ from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.engine.staging import split_queries, staging_query, write_parquet
 from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.expressions.terms import STAGED, Measured, Term
+from airflow_readiness_provider.files.jobs import job_folder, sealed_files, stored_rows
 from airflow_readiness_provider.files.ports import Blobs
 from airflow_readiness_provider.formats.intervals import read_with_durations
-from airflow_readiness_provider.formats.parquet_layouts import batches_of, has_intervals, schema_of
+from airflow_readiness_provider.formats.parquet_files import common_layout
+from airflow_readiness_provider.formats.parquet_layouts import batches_of, has_intervals, layout_of, schema_of
+from airflow_readiness_provider.gates.built_in import added_partition_value
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.partitioning.paths import folder_columns
+from airflow_readiness_provider.schema.formats import FileFormat, has_known_ending
 from airflow_readiness_provider.schema.rows import (
     PASSED,
     QUARANTINE,
@@ -28,6 +37,7 @@ from airflow_readiness_provider.schema.rows import (
     FileRows,
     RowFile,
     Rows,
+    SealedRows,
     StoredFile,
 )
 
@@ -73,14 +83,71 @@ class LocalWorkspace(ABC):
 
 
 class FileWorkspace(LocalWorkspace):
-    """Builds one version as Parquet files."""
+    """Builds one version as Parquet files.
 
-    def __init__(self, asset: AssetRef, partition: Partition, blobs: Blobs, session: Session) -> None:
+    :param in_place: whether a job's files may be served where they lie
+    """
+
+    def __init__(self, asset: AssetRef, partition: Partition, blobs: Blobs, session: Session, in_place: bool) -> None:
         super().__init__(asset, partition, session)
-        self._blobs = blobs
+        self._blobs, self._in_place = blobs, in_place
+        self._try = ""
 
     def attach(self, entry: Entry) -> None:
-        self.session.define(STAGED, self._blobs.parquet(entry.content.files if entry.content else ()))
+        self.session.define(
+            STAGED, stored_rows(self._blobs, [(entry.partition, entry.content)] if entry.content else [])
+        )
+
+    def stage(self, version: str, rows: Rows) -> Content:
+        if not isinstance(rows, SealedRows):
+            return super().stage(version, rows)
+        # Another try may be publishing the same version, so each writes to folders of its own.
+        self.version, self._try = version, f"-{uuid.uuid4().hex[:8]}"
+        sealed = sealed_files(self._blobs, self.partition.key, version)
+        written = self._written(sealed)
+        if self._in_place and (adopted := self._adopt(sealed, written)):
+            return adopted
+        content = super().stage(version, written)
+        # They must not have changed while they were converted.
+        self._blobs.parquet(sealed)
+        return content
+
+    def _written(self, sealed: Sequence[StoredFile]) -> FileRows:
+        """The job's files as an input. Those without an ending are Parquet, as Hive and Athena write it."""
+        rows, folder = self._blobs.parquet(sealed), job_folder(self.partition.key, self.version)
+        names = [file.path.removeprefix(f"{folder}/") for file in sealed]
+        files = (replace(file, columns=folder_columns(name)) for file, name in zip(rows.files, names, strict=True))
+        options = FileFormat() if any(map(has_known_ending, names)) else FileFormat(kind="parquet")
+        return replace(rows, files=tuple(files), format=options)
+
+    def _adopt(self, sealed: tuple[StoredFile, ...], written: FileRows) -> Content | None:
+        """Make the job's own files the table `staged`, unless a reader of just these files would miss something."""
+        if {written.format.kind_of(file.path) for file in written.files} != {"parquet"}:
+            return None
+        found = common_layout(written)
+        if found is None:
+            return None
+        layout, count = found
+        own, column = {name.lower() for name in layout.schema.names}, self.asset.partition_column
+        implied = {(name.lower(), value) for file in written.files for name, value in file.columns}
+        if any(name not in own and (name, value) != (column.lower(), self.partition.key) for name, value in implied):
+            return None
+        constant = None
+        if self.asset.partitioning.partitioned and column.lower() not in own:
+            is_date = added_partition_value(self.asset, self.partition).is_type("date")
+            constant = (column, self.partition.key, "DATE" if is_date else "VARCHAR")
+        elif any(name not in own for name, _ in implied):
+            return None
+        files = tuple(replace(file, columns=(), constant=constant) for file in written.files)
+        self.session.define(STAGED, replace(written, files=files))
+        key_column = column if constant else None
+        return Content(rows=count, columns=dict(self.columns(STAGED)), files=sealed, key_column=key_column)
+
+    def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
+        content = super().quarantine(conditions)
+        if self._try:
+            self._blobs.parquet(sealed_files(self._blobs, self.partition.key, self.version))
+        return content
 
     def write(self, query: str, part: str) -> tuple[Content, Path]:
         name = f"{self._folder(part)}/{self.version}.parquet"
@@ -93,23 +160,38 @@ class FileWorkspace(LocalWorkspace):
 
     def _folder(self, part: str) -> str:
         """Each part has its own folder, so that a reader who is given one sees nothing else."""
-        return f"data/{self.partition.key}/{self.version}/{part}"
+        return f"data/{self.partition.key}/{self.version}/{part}{self._try}"
 
 
 def read_files(rows: FileRows) -> pa.RecordBatchReader:
-    """All files are opened before the first row is given, so a lost one is an error and not a short result."""
+    """The rows of files that have one layout. A file that is lost meanwhile is an error, and not a short result."""
+    first = rows.files[0]
     with _errors():
-        files = [ParquetFile(file.path, filesystem=rows.filesystem, pre_buffer=True) for file in rows.files]
-    if any(map(has_intervals, files)):
+        file = ParquetFile(first.path, filesystem=rows.filesystem, pre_buffer=True)
+        unit = "ns"
+        if any(column.physical_type == "INT96" for column in file.schema):
+            unit = layout_of(first.path, rows.filesystem, first.path)[0].int96_unit
+        open_file = partial(ParquetFile, filesystem=rows.filesystem, pre_buffer=True, coerce_int96_timestamp_unit=unit)
+        if unit != "ns":
+            file = open_file(first.path)
+    if has_intervals(file):
         decoded = _through_duckdb(rows)
         return pa.RecordBatchReader.from_batches(next(decoded).schema, decoded)
+    schema, key = schema_of(file), None
+    if first.constant:
+        name, text, kind = first.constant
+        key = pa.scalar(text).cast(pa.date32() if kind == "DATE" else pa.string())
+        schema = schema.append(pa.field(name, key.type))
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for file in files:
-            with _errors(), file:
-                yield from batches_of(file)
+        with _errors():
+            for each in chain([file], (open_file(other.path) for other in rows.files[1:])):
+                with each:
+                    for batch in batches_of(each):
+                        added = [] if key is None else [pa.repeat(key, batch.num_rows)]
+                        yield pa.record_batch([*batch.columns, *added], schema=schema)
 
-    return pa.RecordBatchReader.from_batches(schema_of(files[0]), batches())
+    return pa.RecordBatchReader.from_batches(schema, batches())
 
 
 def _through_duckdb(rows: FileRows) -> Iterator[pa.RecordBatch]:

@@ -59,7 +59,7 @@ class _File:
     def scan_key(self) -> object:
         """Equal for files that can share a scan. Only DuckDB's own reader tells from which file a row comes."""
         folders = self.given.columns if self.by_arrow else tuple(name for name, _ in self.given.columns)
-        return self.layout, self.filesystem is None, folders
+        return self.layout, self.filesystem is None, folders, self.given.constant
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,17 @@ def parquet_query(
     if type_folders:
         return type_folders(query, [file.given for file in files])
     return query
+
+
+def common_layout(rows: FileRows) -> tuple[Layout, int] | None:
+    """The files' layout and their number of rows. None if their columns differ, or one cannot be read exactly."""
+    first, total = None, 0
+    for file in rows.files:
+        layout, count = layout_of(file.path, rows.filesystem, file.path)
+        first, total = first or layout, total + count
+        if layout.refusals or layout.serialized != first.serialized or layout.has_intervals != first.has_intervals:
+            return None
+    return None if first is None else (first, total)
 
 
 def _opened(rows: FileRows, scratch: Path) -> list[_File]:
@@ -249,8 +260,10 @@ def _as_written(value: str, kind: TypeTree, field: pa.Field, origin: str) -> str
 
 
 def _folder_values(files: Sequence[_File]) -> dict[str, str]:
-    """The columns that `name=value` folders add, as text."""
+    """The columns that `name=value` folders add, as text, and the files' constant."""
     found = {}
+    if constant := files[0].given.constant:
+        found[constant[0]] = f"cast({quoting.literal(constant[1])} as {constant[2]})"
     for place, (name, _) in enumerate(files[0].given.columns):
         texts = [file.given.columns[place][1] for file in files]
         value = quoting.literal(texts[0])

@@ -60,6 +60,9 @@ class Change(Record):
     `origin` is the number of the entry whose description of the version a rollback or a promotion repeats. A
     `retryable` failure lay in neither the rows nor the contract, so the same run can work when tried again.
     `details` names the text, kept with the version, that holds what this entry may not: values of rows.
+
+    A version `by_job` was written by a user's own job, which is costly to repeat. So it stays staged when its publish
+    fails, and once rejected it can be staged again, with the rejection as its `origin`.
     """
 
     kind: Kind
@@ -76,6 +79,7 @@ class Change(Record):
     seconds: dict[str, float] = Field(default_factory=dict)
     collected: tuple[str, ...] = ()
     details: str | None = None
+    by_job: bool = False
 
     @property
     def degraded(self) -> bool:
@@ -137,6 +141,13 @@ class Entry(Change, Logged):
     def inputs(self) -> Pins:
         return Pins(partition=self.partition, inputs=self.pins)
 
+    @property
+    def started_from(self) -> str | None:
+        """For a `staged` entry, the version that was live when its own was first staged."""
+        if self.origin:
+            return self.base
+        return self.live.version if self.live else None
+
     def stored_content(self, quarantined: bool) -> Content:
         """The version's content. Raises UnavailableError unless it has such rows."""
         if self.content is None or (quarantined and not self.content.quarantined):
@@ -171,7 +182,7 @@ def advance(head: Entry | None, change: Change, *, asset: str, partition: str, a
         if taken := [each for each in change.collected if each not in kept]:
             raise ConflictError(f"Version {taken[0]} of {partition} is live or already collected. Run gc again.")
         kept = {name: each for name, each in kept.items() if name not in change.collected}
-    elif change.kind == "staged" or (change.kind in _ROLE_AFTER and version in kept and kept[version].role == "staged"):
+    elif change.kind == "staged" or (version in kept and kept[version].role == "staged" and _ends_staging(change)):
         kept[version] = Kept(version=version, role=_ROLE_AFTER[change.kind], entry=number, since=at)
     # A rejection stays the news until something goes live: a rerun that is merely late or broken does not undo it.
     was_rejected = last_failure is not None and last_failure.kind == "rejected"
@@ -191,6 +202,10 @@ def advance(head: Entry | None, change: Change, *, asset: str, partition: str, a
     )
 
 
+def _ends_staging(change: Change) -> bool:
+    return change.kind in _ROLE_AFTER and not (change.kind == "failed" and change.by_job)
+
+
 def _check_applies(change: Change, partition: str, live: Live | None, kept: Kept | None) -> None:
     serving, version = live.version if live else None, change.version
     if change.kind in MAKES_LIVE and serving != change.base:
@@ -199,7 +214,10 @@ def _check_applies(change: Change, partition: str, live: Live | None, kept: Kept
             f"{change.base or 'nothing'}. That version stays; run again to replace it."
         )
     role = "live" if live and version == serving else kept.role if kept else None
-    if change.kind == "staged" and role:
+    if change.kind == "staged" and change.origin:
+        if kept is None or (kept.role, kept.entry) != ("rejected", change.origin):
+            raise ConflictError(f"Another writer took version {version} of {partition} first. Run again.")
+    elif change.kind == "staged" and role:
         raise ConflictError(f"{partition} already has a version {version}. Run again to get a new one.")
     if change.kind in _ROLES_BEFORE and role not in _ROLES_BEFORE[change.kind]:
         if role is None:

@@ -19,14 +19,25 @@ from airflow_readiness_provider.engine.scratch import abandon_scratch
 from airflow_readiness_provider.errors import ContractError, ReadinessError, SourceError
 from airflow_readiness_provider.ledger.ports import Cancels
 from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.operators.stage import skip_unready
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing.asset_events import queue_asset_event
-from airflow_readiness_provider.publishing.publish import Outcome, Request, keep_after_skip, publish
+from airflow_readiness_provider.publishing.publish import LateRows, Outcome, Request, publish
 from airflow_readiness_provider.readiness.pins import Pins
-from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, Templated, from_xcoms
+from airflow_readiness_provider.runtime.arguments import (
+    PartitionKeys,
+    SensorOutputs,
+    StageOutput,
+    Templated,
+    from_xcoms,
+    pins_for,
+    staged_keys,
+    staged_version,
+)
 from airflow_readiness_provider.runtime.assets import airflow_asset, asset_context, emit_asset_event, suppress_outlet
+from airflow_readiness_provider.runtime.jobs import check_job_ended
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.metrics import Metrics
 from airflow_readiness_provider.runtime.notify import OnAlert
@@ -47,6 +58,7 @@ class PublishOperator(BaseOperator):
     :param contract: a `Contract`, or the path of its YAML file
     :param inputs: the output of a sensor, or a list of outputs; default: the inputs are checked when the task runs
     :param source: files (a path, or `{path, format}`) or `{conn_id, table}`; default: the contract's `sql`
+    :param staged: the output of a `StageOperator`, or a version, to publish what a job wrote; not with `source`
     :param partition: a key, a range or a list; default: the sensor's partitions, or else the run's
     :param results: other engines' results, as paths, `{path, conn_id}`, parsed results or callables
     :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
@@ -58,7 +70,7 @@ class PublishOperator(BaseOperator):
     :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
     """
 
-    template_fields: Sequence[str] = ("inputs", "source", "partition", "result_data")
+    template_fields: Sequence[str] = ("inputs", "source", "staged", "partition", "result_data")
     operator_extra_links = PAGE_LINKS
 
     def __init__(
@@ -67,6 +79,7 @@ class PublishOperator(BaseOperator):
         contract: ContractLike,
         inputs: SensorOutputs = (),
         source: SourceLike | Templated | None = None,
+        staged: StageOutput = (),
         partition: PartitionKeys | None = None,
         results: ResultsLike | XComArg | Sequence[ResultsLike | XComArg] = (),
         when_none_ended: WhenNoneEnded = "skip",
@@ -83,6 +96,7 @@ class PublishOperator(BaseOperator):
         self.contract = Contract.of(contract)
         self.inputs = inputs
         self.source = os.fspath(source) if isinstance(source, os.PathLike) else source
+        self.staged = staged
         self.partition = partition
         # Airflow would call a callable in a template field, so the checks are kept apart.
         listed = results if isinstance(results, list | tuple) else [results]
@@ -101,13 +115,22 @@ class PublishOperator(BaseOperator):
             self.outlets = [*self.outlets, airflow_asset(self.contract.asset)]
         self._check_rows()
 
+    @property
+    def takes_staged(self) -> bool:
+        """Also once `staged` is None, as the output of a task that was skipped."""
+        return self.staged not in ((), [])
+
     def _check_rows(self) -> None:
-        if self.source is None and self.contract.asset.sql is None:
+        if self.takes_staged:
+            if self.source is not None:
+                raise ContractError(f"{self.task_id} has both staged= and source=. Pass one of them.")
+        elif self.source is None and self.contract.asset.sql is None:
             raise ContractError(
-                f"{self.task_id} has no rows. Give the contract an asset.sql, pass source=, or use @task.publish."
+                f"{self.task_id} has no rows. Give the contract an asset.sql, pass source= or staged=, or use "
+                "@task.publish."
             )
 
-    def rows(self, context: Context, partition: Partition) -> Rows | None:
+    def rows(self, context: Context, partition: Partition) -> Rows | LateRows | None:
         """The rows to publish. None stands for the contract's `sql`."""
         if self.source is None:
             self._check_rows()
@@ -118,15 +141,18 @@ class PublishOperator(BaseOperator):
         asset = self._running = asset_context(self.contract, context, self.on_alert)
         with no_futile_retries():
             handed = from_xcoms(self.inputs)
-            keys = [pins.partition for pins in handed] if handed and self.partition is None else self.partition
+            keys = self.partition
+            if keys is None:
+                keys = staged_keys(self.staged) or [pins.partition for pins in handed or ()] or None
             partitions = choose_partitions(context, asset.asset.partitioning, keys, self.when_none_ended)
             self.linked_partition = partitions[-1].key
-            if handed is None:
-                reasons = [keep_after_skip(asset, each).message for each in partitions]
-                raise AirflowSkipException(f"The previous partition stays. {'; '.join(reasons)}")
+            if handed is None or self.staged is None:
+                skip_unready(asset, partitions)
+            if self.takes_staged:
+                check_job_ended(self, context)
             outcomes = self._outcomes = []
             try:
-                outcomes.extend(self._publish(context, asset, p, self._pins_for(p, handed)) for p in partitions)
+                outcomes.extend(self._publish(context, asset, p, pins_for(p, handed)) for p in partitions)
                 return self._conclude(context, outcomes)
             except Exception:
                 # A task that fails or skips emits no event, not even for the partitions that it made live.
@@ -147,23 +173,17 @@ class PublishOperator(BaseOperator):
 
         return lineage_of(self.contract, self._outcomes)
 
-    def _pins_for(self, partition: Partition, handed: Sequence[Pins]) -> Pins | None:
-        pins = next((each for each in handed if each.partition == partition.key), None)
-        if handed and pins is None:
-            raise ContractError(
-                f"This task publishes {partition}, but its sensor waited for {handed[0].partition}. Pass partition= "
-                "to the sensor alone."
-            )
-        return pins
-
     def _publish(self, context: Context, asset: AssetContext, partition: Partition, pins: Pins | None) -> Outcome:
         backfill = run_of(context).kind == "backfill"
+        staged = staged_version(self.staged, partition) if self.takes_staged else None
+        reports = [*self.result_data, *self.result_checks]
         request = Request(
-            rows=self.rows(context, partition),
+            rows=None if self.takes_staged else self.rows(context, partition),
+            staged=staged,
             pins=pins,
             shadow="always" if self.shadow else "if_live" if backfill and self.shadow is None else "never",
             force=self.force,
-            results=outside_results([*self.result_data, *self.result_checks], partition, asset.asset, Wiring()),
+            results=outside_results(reports, partition, asset.asset, Wiring(), staged=staged),
         )
         with Metrics(asset_id=asset.asset.id) as metrics:
             try:

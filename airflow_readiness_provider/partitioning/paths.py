@@ -3,6 +3,7 @@
 import os
 from datetime import tzinfo
 from string import Formatter
+from urllib.parse import unquote
 
 from airflow_readiness_provider.messages import suggest
 from airflow_readiness_provider.partitioning.partitions import Partition
@@ -56,3 +57,9 @@ def anchored(location: str, folder: str, *, template: bool = False) -> str:
     if template:
         folder = folder.replace("{", "{{").replace("}", "}}")
     return os.path.normpath(os.path.join(folder, os.path.expanduser(location)))
+
+
+def folder_columns(path: str) -> tuple[tuple[str, str], ...]:
+    """The names and values of the `name=value` folders in a file's path."""
+    pairs = (each.partition("=") for each in path.split("/")[:-1] if "=" in each)
+    return tuple((unquote(name), unquote(value)) for name, _, value in pairs)

@@ -22,12 +22,12 @@ _REFUSALS = (errors.UsageError, errors.AccessError, errors.FrozenError, errors.I
 log = logging.getLogger(__name__)
 
 
-def begin(context: AssetContext, partition: Partition, pins: Pins) -> tuple[str, Entry]:
+def begin(context: AssetContext, partition: Partition, pins: Pins, *, by_job: bool = False) -> tuple[str, Entry]:
     """Start a version. Gives its id, and its `staged` entry, which keeps gc away from its rows."""
     if isinstance(context.store, ChecksPublish):
         context.store.check_publish(partition)
     version = f"{context.now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
-    return version, context.record(partition, Change(kind="staged", version=version, pins=pins.inputs))
+    return version, context.record(partition, Change(kind="staged", version=version, pins=pins.inputs, by_job=by_job))
 
 
 def commit(
@@ -38,12 +38,14 @@ def commit(
     try:
         with redacting(context.contract):
             return context.record(partition, store_details(context, partition, change, details), guard)
-    except _REFUSALS as error:
-        with suppress(errors.ReadinessError):
-            _withdraw(context, partition, version, error)
-        raise
-    except errors.ConflictError as error:
-        abandon_version(context, partition, version, error)
+    except (*_REFUSALS, errors.ConflictError) as error:
+        if change.by_job:
+            record_failure(context, partition, version, error)
+        elif isinstance(error, _REFUSALS):
+            with suppress(errors.ReadinessError):
+                _withdraw(context, partition, version, error)
+        else:
+            abandon_version(context, partition, version, error)
         raise
 
 
@@ -98,13 +100,24 @@ def abandon_version(context: AssetContext, partition: Partition, version: str, e
 
 def _withdraw(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
     """A refusal can follow a try whose reply was lost. Once `failed` is recorded, that try can no longer land."""
+    if _fail_if_staged(context, partition, version, error, by_job=False):
+        context.store.delete(partition.key, version)
 
+
+def record_failure(context: AssetContext, partition: Partition, version: str, error: Exception) -> None:
+    """Record that the publish of a job's version failed. Its rows stay for the next try, until gc collects them."""
+    with suppress(errors.ReadinessError):
+        _fail_if_staged(context, partition, version, error, by_job=True)
+
+
+def _fail_if_staged(context: AssetContext, partition: Partition, version: str, error: Exception, by_job: bool) -> bool:
     def decide(head: Entry | None) -> Change | None:
         kept = head.find_kept(version) if head else None
-        return _failure(context, partition, version, error) if kept and kept.role == "staged" else None
+        if kept is None or kept.role != "staged":
+            return None
+        return _failure(context, partition, version, error).model_copy(update={"by_job": by_job})
 
-    if context.log(partition).append_decided(decide, context.author, context.now()):
-        context.store.delete(partition.key, version)
+    return context.log(partition).append_decided(decide, context.author, context.now()) is not None
 
 
 def _failure(context: AssetContext, partition: Partition, version: str, error: Exception) -> Change:

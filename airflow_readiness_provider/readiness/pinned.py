@@ -74,15 +74,20 @@ def _window(origin: Origin, pin: Pin, key: str) -> Window:
     return Window.of_runs(origin.dependency, origin.partitioning, dates)
 
 
-def open_inputs(needs: InputRequirements, pins: Pins, sources: Sources) -> list[Input]:
-    """The pinned inputs as tables. Raises UsageError unless the pins cover every dependency."""
-    pinned = pinned_inputs(needs, pins)
-    covered = {each.pin.input for each in pinned if each.covers_window}
+def check_covered(needs: InputRequirements, pins: Pins) -> None:
+    """Raise UsageError unless the pins cover every dependency."""
+    covered = {each.pin.input for each in pinned_inputs(needs, pins) if each.covers_window}
     if lacking := [each.name for each in needs.dependencies if each.name not in covered]:
         raise UsageError(
             f"The pins for {pins.partition} do not cover input '{lacking[0]}'. Pass the output of this contract's "
             "sensor as inputs=, and clear that sensor if the contract has changed since it ran."
         )
+
+
+def open_inputs(needs: InputRequirements, pins: Pins, sources: Sources) -> list[Input]:
+    """The pinned inputs as tables. Raises UsageError unless the pins cover every dependency."""
+    check_covered(needs, pins)
+    pinned = pinned_inputs(needs, pins)
     tables = {each.name for each in needs.dependencies if each.has_rows}
     return [_open(each, sources, needs.partitioning.timezone) for each in pinned if each.pin.input in tables]
 

@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from airflow_readiness_provider.compat.sdk import DagParam, XComArg
-from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.errors import ContractError, UsageError
+from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.readiness.pins import Pins
 
 Templated = str | XComArg | DagParam | Callable[..., object]
@@ -16,6 +17,8 @@ PartitionKeys = Templated | date | Iterable[Templated | date]
 """A key, a range `FIRST..LAST`, or a list of these."""
 SensorOutputs = Templated | Mapping[str, object] | Sequence[Templated | Mapping[str, object]]
 """A readiness sensor's `output`, or a list of them."""
+StageOutput = Templated | Mapping[str, object] | tuple[()]
+"""A `StageOperator`'s `output`, or a version."""
 
 
 def to_xcom(all_pins: Sequence[Pins]) -> dict[str, Any]:
@@ -59,3 +62,38 @@ def _pins_of(xcom: object) -> Any:
     if not isinstance(xcom, Mapping):
         raise TypeError
     return xcom["pins"]
+
+
+def pins_for(partition: Partition, handed: Sequence[Pins]) -> Pins | None:
+    pins = next((each for each in handed if each.partition == partition.key), None)
+    if handed and pins is None:
+        raise ContractError(
+            f"This task publishes {partition}, but its sensor waited for {handed[0].partition}. Pass partition= "
+            "to the sensor alone."
+        )
+    return pins
+
+
+def staged_keys(xcom: object) -> list[str]:
+    """The partitions in a `StageOperator`'s output. A bare version names none."""
+    if xcom is None or isinstance(xcom, str) or xcom in ((), []):
+        return []
+    return list(_versions(xcom))
+
+
+def staged_version(xcom: object, partition: Partition) -> str:
+    if isinstance(xcom, str):
+        return xcom
+    versions = _versions(xcom)
+    if partition.key not in versions:
+        raise ContractError(
+            f"This task publishes {partition}, but {', '.join(versions)} was staged. Leave partition= out here."
+        )
+    return versions[partition.key]
+
+
+def _versions(xcom: Any) -> dict[str, str]:
+    try:
+        return {each["partition"]: each["version"] for each in xcom.get("places") or [xcom]}
+    except (AttributeError, KeyError, TypeError):
+        raise UsageError("staged= is not a StageOperator's output. Pass stage.output.") from None

@@ -27,13 +27,17 @@ class RowFile:
     """A file of rows.
 
     `columns` holds the values that `name=value` folders give to all its rows, and `size` its bytes, where known.
-    `content` gives the bytes of a remote file with fewer requests than its file system would make.
+    `content` gives the bytes of a remote file with fewer requests than its file system would make. `constant` is a
+    column that the file lacks, as its name, the text of its one value, and its type. A remote file with a `tag` is
+    read only while it has that tag.
     """
 
     path: str
     columns: tuple[tuple[str, str], ...] = ()
     size: int | None = None
     content: Callable[[], Iterator[bytes]] | None = field(default=None, compare=False)
+    constant: tuple[str, str, str] | None = None
+    tag: str | None = None
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,21 @@ import errno
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_readiness_provider.backends.folder.home import FIX, why_it_vanishes
 from airflow_readiness_provider.errors import AccessError, ContractError, LostRowsError, StoreError
-from airflow_readiness_provider.files.ports import Pointer
+from airflow_readiness_provider.files.ports import Files, Pointer
+from airflow_readiness_provider.readiness.evidence import DataFile
 from airflow_readiness_provider.schema.rows import FileRows, RowFile, StoredFile
+
+_FILES_AT_ONCE = 8
+_BLOCK_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -91,11 +97,38 @@ class Folder:
         for file in files:
             path = self.root / file.path
             with self._errors():
-                if not path.is_file() or path.stat().st_size != file.size:
+                if not _is_unchanged(path, file):
                     raise LostRowsError(
                         f"{path} is gone or has changed, so its version is not whole. Publish it again."
                     )
         return FileRows(tuple(RowFile(str(self.root / file.path)) for file in files))
+
+    def location(self, name: str) -> str:
+        return str(self.root / name)
+
+    def make_folder(self, name: str) -> None:
+        with self._errors():
+            _make_folder(self.root / name)
+
+    def as_input(self) -> Files:
+        from airflow_readiness_provider.backends.folder.files import LocalFiles
+
+        return LocalFiles()
+
+    def tagged(self, files: Sequence[DataFile]) -> list[StoredFile]:
+        """A tag is the time of the file's last change, and a checksum by which a copy of the store is still whole."""
+
+        def tag(file: DataFile) -> StoredFile:
+            path = self.root / file.path
+            changed = path.stat().st_ctime_ns
+            _sync(path)
+            return StoredFile(path=file.path, size=file.size, tag=f"{changed}-{_checksum(path)}")
+
+        with self._errors(), ThreadPoolExecutor(_FILES_AT_ONCE, "readiness-seal") as threads:
+            stored = list(threads.map(tag, files))
+            for folder in {parent for file in files for parent in Path(file.path).parents}:
+                _sync(self.root / folder)
+        return stored
 
     def point(self, key: str, latest: Callable[[], Pointer | None]) -> None:
         """A rename has no condition, so a writer first takes away the file of every slower one."""
@@ -121,6 +154,23 @@ class Folder:
                     continue
                 finally:
                     mine.unlink(missing_ok=True)
+
+
+def _is_unchanged(path: Path, file: StoredFile) -> bool:
+    if not path.is_file() or (status := path.stat()).st_size != file.size:
+        return False
+    if file.tag is None:
+        return True
+    changed, _, checksum = file.tag.partition("-")
+    return changed == str(status.st_ctime_ns) or checksum == _checksum(path)
+
+
+def _checksum(path: Path) -> str:
+    value = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(_BLOCK_BYTES):
+            value = zlib.crc32(block, value)
+    return f"{value:08x}"
 
 
 def _make_folder(folder: Path) -> None:

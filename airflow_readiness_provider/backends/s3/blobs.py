@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +14,15 @@ from airflow_readiness_provider.backends.s3.client import Aws
 from airflow_readiness_provider.backends.s3.errors import aws_errors, code_of, status_of
 from airflow_readiness_provider.backends.s3.reading import Page, filesystem_of, pages
 from airflow_readiness_provider.errors import AccessError, LostRowsError, StoreError
-from airflow_readiness_provider.files.ports import Pointer
+from airflow_readiness_provider.files.ports import Files, Pointer
+from airflow_readiness_provider.readiness.evidence import DataFile
 from airflow_readiness_provider.retries import retry
 from airflow_readiness_provider.schema.rows import FileRows, RowFile, StoredFile
 
 PROBE = "probe.json"
 MAX_COLLISIONS = 8
 MAX_RACES = 100
+_DELETES_AT_ONCE = 8
 
 
 class _CollisionError(StoreError):
@@ -109,10 +112,10 @@ class S3Prefix:
             return [each["Key"].rpartition("/")[2] for page in listing for each in page.get("Contents", ())]
 
     def delete_folder(self, name: str) -> None:
-        """A version has a few files, and a single delete, unlike a batch, reports a refusal as an error."""
-        with aws_errors(self.url):
-            for key in [each["Key"] for page in self._pages(name) for each in page.get("Contents", ())]:
-                self._aws.s3.delete_object(Bucket=self._bucket, Key=key)
+        """A single delete, unlike a batch, reports a refusal as an error."""
+        with aws_errors(self.url), ThreadPoolExecutor(_DELETES_AT_ONCE, "readiness-delete") as threads:
+            keys = [each["Key"] for page in self._pages(name) for each in page.get("Contents", ())]
+            list(threads.map(lambda key: self._aws.s3.delete_object(Bucket=self._bucket, Key=key), keys))
 
     @contextmanager
     def writing(self, name: str, scratch: Path) -> Iterator[Path]:
@@ -126,13 +129,37 @@ class S3Prefix:
 
     def parquet(self, files: Sequence[StoredFile]) -> FileRows:
         with aws_errors(self.url):
+            # A job may have written thousands of files, which one listing covers.
+            folders = {file.path.partition("/job/")[0] for file in files if file.tag}
+            listed = {
+                each["Key"].removeprefix(self._prefix): (each["Size"], each["ETag"])
+                for folder in folders
+                for page in self._pages(folder)
+                for each in page.get("Contents", ())
+            }
             for file in files:
-                if self._size(file.path) != file.size:
+                if (listed.get(file.path) if file.tag else (self._size(file.path), None)) != (file.size, file.tag):
                     raise LostRowsError(
                         f"{self.url}/{file.path} is gone or has changed, so its version is not whole. Publish it again."
                     )
-            paths = tuple(RowFile(f"{self._bucket}/{self._prefix}{file.path}", size=file.size) for file in files)
+            root = f"{self._bucket}/{self._prefix}"
+            paths = tuple(RowFile(root + file.path, size=file.size, tag=file.tag) for file in files)
             return FileRows(paths, filesystem=filesystem_of(self._aws.s3, paths, StoreError))
+
+    def location(self, name: str) -> str:
+        return f"{self.url}/{name}"
+
+    def make_folder(self, name: str) -> None:
+        """S3 has no folders."""
+
+    def as_input(self) -> Files:
+        from airflow_readiness_provider.backends.s3.files import S3Files
+
+        with aws_errors(self.url):
+            return S3Files(self._aws.s3)
+
+    def tagged(self, files: Sequence[DataFile]) -> list[StoredFile]:
+        return [StoredFile(path=file.path, size=file.size, tag=file.tag) for file in files]
 
     def _size(self, name: str) -> int | None:
         try:

@@ -71,6 +71,10 @@ class GlueCatalog:
     url: str
     aws: Aws
 
+    @property
+    def lists_files(self) -> bool:
+        return False
+
     @cached_property
     def _client(self) -> Any:
         return self.aws.client("glue")

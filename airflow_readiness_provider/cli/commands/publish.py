@@ -1,4 +1,4 @@
-"""`publish` and `adopt`."""
+"""`stage`, `publish` and `adopt`."""
 
 import json
 from typing import Annotated
@@ -14,10 +14,31 @@ from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing.adopt import adopt
-from airflow_readiness_provider.publishing.publish import Outcome, Request, publish
+from airflow_readiness_provider.publishing.publish import Outcome, Request, publish, stage
 from airflow_readiness_provider.sources.files import is_s3
 from airflow_readiness_provider.sources.results import outside_results
 from airflow_readiness_provider.sources.rows import RowSource, source_rows
+
+PastDeadline = Annotated[bool, Option("--past-deadline", help="Apply each late input's on_late.")]
+
+
+@command
+def stage_command(
+    contract: ContractPath, keys: Keys = None, past_deadline: PastDeadline = False, as_json: AsJson = False
+) -> Exit:
+    """Pin the inputs, and make an empty place for a job of your own. `publish --staged` then gates what it wrote."""
+    context, partitions = open_partitions(contract, keys)
+    output = Output(as_json, "Partition", "Status", "Version", "Place")
+
+    def one(partition: Partition) -> Exit:
+        staged = stage(context, partition, Request(past_deadline=past_deadline))
+        if isinstance(staged, Outcome):
+            output.add(staged, (partition, staged.status, None, staged.message))
+            return Exit.UNKNOWN if staged.unknown else Exit.HELD
+        output.add(staged, (partition, staged.status, staged.version, staged.location or staged.table))
+        return Exit.OK
+
+    return for_each(partitions, output, one, asset_id=context.asset.id, status="error")
 
 
 @command
@@ -27,11 +48,14 @@ def publish_command(
     source: Annotated[
         str | None, Option("--from", metavar="FILE", help="Files to publish in place of the sql.")
     ] = None,
+    staged: Annotated[
+        str | None, Option(metavar="VERSION", help="Publish what a job wrote to the place that `stage` gave.")
+    ] = None,
     options: FormatOptions = None,
     whole: Annotated[bool, Option("--whole", help="In a range, take FILE for every partition.")] = False,
     results: Annotated[list[str] | None, Option(metavar="FILE", help="Results of dbt, Deequ or others.")] = None,
     conn_id: Annotated[str | None, Option(help="The connection for --from and --results on S3.")] = None,
-    past_deadline: Annotated[bool, Option("--past-deadline", help="Apply each late input's on_late.")] = False,
+    past_deadline: PastDeadline = False,
     shadow: Annotated[bool, Option("--shadow", help="Gate and keep the version, without making it live.")] = False,
     force: Force = False,
     reason: Reason = None,
@@ -41,6 +65,8 @@ def publish_command(
     context, partitions = open_partitions(contract, keys)
     if (whole or options) and not source:
         raise UsageError("--whole and --format apply to --from FILE. An input's format is set in the contract.")
+    if staged is not None and (source or len(partitions) > 1):
+        raise UsageError("--staged is the version of one partition. Name its key alone, and leave out --from.")
     # Naming one file and one key ties them together.
     whole = whole or len(partitions) == 1
     fields = {"path": source, "conn_id": conn_id, "whole": whole, "format": format_fields(options)}
@@ -55,7 +81,8 @@ def publish_command(
             shadow="always" if shadow else "never",
             force=force,
             reason=reason,
-            results=outside_results(reports, partition, context.asset, wiring),
+            results=outside_results(reports, partition, context.asset, wiring, staged=staged),
+            staged=staged,
         )
         outcome = publish(context, partition, request)
         return _show(output, outcome, all_checks=len(partitions) == 1)
