@@ -66,9 +66,14 @@ class AssetRef(WithVariables):
         return frozenset()
 
     @property
-    def declared_types(self) -> dict[str, str]:
-        """The schema contract's types, by column in lower case. Only the whole asset knows them."""
+    def declared_columns(self) -> dict[str, str]:
+        """The schema contract's types, by column. Only the whole asset knows them."""
         return {}
+
+    @property
+    def declared_types(self) -> dict[str, str]:
+        """The same, by column in lower case."""
+        return {name.lower(): kind for name, kind in self.declared_columns.items()}
 
     def anchored(self, folder: str) -> Self:
         return self.model_copy(update={"store": self.store.anchored(folder)})
@@ -153,8 +158,8 @@ class Asset(AssetRef):
         return frozenset(name.lower() for name in (*self.sensitive, *marked))
 
     @property
-    def declared_types(self) -> dict[str, str]:
-        return {name.lower(): column.type for name, column in self.columns.items()}
+    def declared_columns(self) -> dict[str, str]:
+        return {name: column.type for name, column in self.columns.items()}
 
     @property
     def ref(self) -> AssetRef:

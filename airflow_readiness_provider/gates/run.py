@@ -25,7 +25,7 @@ from airflow_readiness_provider.messages import mentions, suggest, without_quote
 from airflow_readiness_provider.partitioning.column import PartitionColumn
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import Content
-from airflow_readiness_provider.schema.types import find
+from airflow_readiness_provider.schema.types import find, same_type
 
 SetAside = Callable[[Mapping[str, exp.Expr]], Content]
 Outside = Callable[[Gate], Comparison]
@@ -95,7 +95,7 @@ class GateRun:
         if not self.content.rows and not self._empty_allowed:
             always.append(built_in.NOT_EMPTY)
         if asset.columns and (self.content.rows or len(self.content.columns) > 1):
-            always.append(built_in.check_schema(asset, self.content.columns, self.content.rows))
+            always.append(built_in.check_schema(asset, self._as_written(), self.content.rows))
         if self._misspelt:
             name = self._misspelt[0]
             always.append(misspelt(name, suggest(name, self.content.columns), asset.owner))
@@ -103,6 +103,15 @@ class GateRun:
         return GateReport(
             (*always, *(results[gate.name] for gate in gates)), metrics, self._private_metrics, self.content
         )
+
+    def _as_written(self) -> dict[str, str]:
+        """The staged columns. PostgreSQL's `json` is kept as its text, and is JSON all the same."""
+        own, declared = self.content.own_types or {}, self.contract.asset.declared_types
+        columns = dict(self.content.columns)
+        for name in columns:
+            if own.get(name) == "json" and same_type("JSON", declared.get(name.lower(), "VARCHAR")):
+                columns[name] = "JSON"
+        return columns
 
     def _tables(self) -> Iterator[Mapping[str, str]]:
         """The columns of the staged rows, then of each input. A replay may have only some of the inputs."""

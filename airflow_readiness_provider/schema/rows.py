@@ -132,6 +132,8 @@ class Content(Record):
     """The rows of a version, as staged. `files` is empty in stores that hold tables.
 
     `key_column` names the partition column if the files lack it. Every row then has the partition's key there.
+    A table store copies a job's rows anew for each `attempt` to publish them. `own_types` has the types that the
+    columns had in the database, where a job or native SQL wrote them.
     """
 
     rows: int
@@ -140,3 +142,5 @@ class Content(Record):
     key_column: str | None = None
     quarantined: int = 0
     quarantine_files: tuple[StoredFile, ...] = ()
+    attempt: int = 1
+    own_types: dict[str, str] | None = None

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.mysql.database import PATIENCE_SECONDS, Database, literal
+from airflow_readiness_provider.backends.mysql.places import MySqlPlaces
 from airflow_readiness_provider.backends.mysql.texts import TableTexts
 from airflow_readiness_provider.backends.mysql.types import as_literal, beyond_mysql, for_duckdb, takes, to_mysql
 from airflow_readiness_provider.contract.asset import AssetRef
@@ -17,9 +19,12 @@ from airflow_readiness_provider.ledger.asset_log import recorded_keys
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
 from airflow_readiness_provider.ledger.ports import Guard
+from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.rows import ROWS
 from airflow_readiness_provider.schema.types import find
 from airflow_readiness_provider.sql.names import stored_name
 from airflow_readiness_provider.sql.store.downloading import DownloadingStore
+from airflow_readiness_provider.sql.store.places import added_key_type, gone
 from airflow_readiness_provider.sql.store.targets import shown_columns
 from airflow_readiness_provider.sql.store.texts import in_statements, loadable
 from airflow_readiness_provider.sql.store.versions import Part, stored
@@ -43,14 +48,13 @@ class MySqlStore(DownloadingStore):
         self._database = Database(asset.store.conn_id or "", connect)
         self._texts = TableTexts(self.name.beside("ledger"), self._database)
         self.ledger, self.details = FileLedger(self._texts), FileDetails(self._texts)
+        self.places: MySqlPlaces = MySqlPlaces(asset, self.name, self._texts, self, self._database)
 
     def shown(self, key: str) -> int:
         return self.ledger.pointed(key)
 
     def upload(self, session: Session, query: str, part: Part) -> int:
-        with reraise_as(InputError, f"Cannot write to {self.name.plain}", InputError):
-            types = {stored_name(name, kind): to_mysql(name, kind) for name, kind in part.columns.items()}
-        self._database.ensure(self.versions_table, _OF_VERSIONS, types)
+        self._make_room(part)
         values = ", ".join(as_literal(f"c{index}", kind) for index, kind in enumerate(part.columns.values()))
         checked = loadable(session, query, self.versions_table, part.columns, beyond_mysql)
         cursor = session.connection.execute(f"select concat_ws(',', {values}) from {checked}")
@@ -62,6 +66,34 @@ class MySqlStore(DownloadingStore):
             count += len(rows)
         return count
 
+    def copy_sealed(self, partition: Partition, version: str, label: str) -> Part:
+        asset, sealed = self.asset, self.places.tables(partition.key, version).sealed
+        columns = self.places.kinds(sealed)
+        if not columns:
+            raise gone(partition.key, version)
+        values = list(map(quoting.name, columns))
+        if asset.partitioning.partitioned and not find(asset.partition_column, columns):
+            columns[asset.partition_column] = added_key_type(asset, partition)
+            values.append(literal(partition.key))
+        part = Part(partition.key, label, ROWS, columns)
+        self._make_room(part)
+        try:
+            with self._database.another() as own:
+                # A TIMESTAMP is read in the session's zone, and stored as the time in UTC.
+                own.execute("set time_zone = '+00:00'")
+                own.execute(
+                    f"insert into {self.versions_table} (_partition, _version, _part, {', '.join(_stored(part))}) "
+                    f"select {_labels(part)}, {', '.join(values)} from {sealed}"
+                )
+        except NoTableError:
+            raise gone(partition.key, version) from None
+        return replace(part, rows=self.count(part))
+
+    def _make_room(self, part: Part) -> None:
+        with reraise_as(InputError, f"Cannot write to {self.name.plain}", InputError):
+            types = {stored_name(name, kind): to_mysql(name, kind) for name, kind in part.columns.items()}
+        self._database.ensure(self.versions_table, _OF_VERSIONS, types)
+
     def unload(self, part: Part) -> Iterator[list[Any]]:
         items = ", ".join(map(for_duckdb, _stored(part), part.columns.values()))
         with self._database.another() as own, suppress(NoTableError):
@@ -70,12 +102,12 @@ class MySqlStore(DownloadingStore):
     def count(self, part: Part) -> int:
         return sum(count for (count,) in self._database.if_made(f"select count(*) {self._holding(part)}"))
 
-    def versions(self, key: str) -> list[str]:
+    def labels(self, key: str) -> list[str]:
         sql = f"select distinct _version from {self.versions_table} where _partition = {literal(key)}"
         return sorted(version for (version,) in self._database.if_made(sql))
 
-    def delete(self, key: str, version: str, part: str | None = None) -> None:
-        where = f"_partition = {literal(key)} and _version = {literal(version)} and _part like {literal(part or '%')}"
+    def delete_label(self, key: str, label: str, part: str | None = None) -> None:
+        where = f"_partition = {literal(key)} and _version = {literal(label)} and _part like {literal(part or '%')}"
         self._database.if_made(f"delete from {self.versions_table} where {where}")
 
     def commit(self, entry: Entry, guard: Guard) -> bool:

@@ -4,12 +4,29 @@ import re
 
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.schema.trees import TIMESTAMPTZ, TypeTree
-from airflow_readiness_provider.schema.types import digits, family, holds, is_numeric
+from airflow_readiness_provider.schema.types import MAX_DIGITS, digits, family, holds, is_numeric, storable
 
 _TYPES = dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"), "bigint")
 _TYPES |= {"UBIGINT": "decimal(20,0)", "BOOLEAN": "tinyint(1)", "FLOAT": "double", "DOUBLE": "double"}
 _TYPES |= {"VARCHAR": "longtext", "JSON": "longtext", "BLOB": "longblob", "UUID": "char(36)", "DATE": "date"}
 _TYPES |= {"TIME": "time(6)", "TIMESTAMP": "datetime(6)", TIMESTAMPTZ: "datetime(6) comment 'UTC'"}
+# The first pattern that matches the start of MySQL's type counts.
+_BACK = {
+    r"tinyint\(1\)": "BOOLEAN",
+    "bigint unsigned": "UBIGINT",
+    r"bigint|int\b.*unsigned": "BIGINT",
+    r"(tiny|small|medium)?int\b|year": "INTEGER",
+    "float": "FLOAT",
+    "double": "DOUBLE",
+    r"uuid": "UUID",
+    r"(var)?char|\w*text|enum|set|inet": "VARCHAR",
+    "json": "JSON",
+    r"(var)?binary|\w*blob": "BLOB",
+    "timestamp|datetime.* comment 'UTC'": TIMESTAMPTZ,
+    "datetime": "TIMESTAMP",
+    "date": "DATE",
+    "time": "TIME",
+}
 
 
 def to_mysql(name: str, kind: str) -> str:
@@ -20,6 +37,20 @@ def to_mysql(name: str, kind: str) -> str:
     if kind not in _TYPES:
         raise InputError(f"Column '{name}' is {kind}, which MySQL lacks. Cast it to text, or use to_json().")
     return _TYPES[kind]
+
+
+def from_mysql(name: str, own: str, declared: str | None) -> str:
+    """DuckDB's type for a column of MySQL's type `own`. It is the declared one if that is stored in just this type."""
+    own = re.sub(r"^bigint\(\d+\)", "bigint", own)
+    if declared and storable(declared) != "FLOAT" and _TYPES.get(storable(declared)) == own:
+        return storable(declared)
+    decimal = re.match(r"decimal\((\d+),(\d+)\)", own)
+    if decimal and int(decimal[1]) <= MAX_DIGITS:
+        return f"DECIMAL({decimal[1]},{decimal[2]})"
+    for pattern, kind in _BACK.items():
+        if re.match(pattern, own):
+            return kind
+    raise InputError(f"Column '{name}' is {own}, which the store cannot keep exactly. Give it another type, or text.")
 
 
 def takes(own: str, name: str, kind: str) -> bool:

@@ -19,7 +19,7 @@ from airflow_readiness_provider.ledger.ports import Guard, unguarded
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.quoting import literal
 from airflow_readiness_provider.sql.names import MAX_BYTES, TableName
-from airflow_readiness_provider.sql.store.versions import columns_of
+from airflow_readiness_provider.sql.store.versions import columns_of, label_of
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, reraise_as
 
 _NO_ROWS = "(select ''::text as log, ''::text as partition, 0 as number, {} as entry where false)"
@@ -146,7 +146,7 @@ class Logs:
 
     def pointing(self, live: Entry) -> str:
         """The statement that moves a partition's pointer."""
-        texts = ", ".join(map(literal, (live.partition, live.version or "", live.at.isoformat())))
+        texts = ", ".join(map(literal, (live.partition, label_of(live), live.at.isoformat())))
         return (
             f"insert into {self._current} values ({texts}, {live.number}, {live.degraded}, "
             f"{live.rows}) on conflict (partition) do update set (version, published_at, entry, degraded, rows) = "

@@ -8,6 +8,7 @@ from airflow_readiness_provider.backends.postgres import carried
 from airflow_readiness_provider.backends.postgres.changes import change
 from airflow_readiness_provider.backends.postgres.database import Database
 from airflow_readiness_provider.backends.postgres.ledger import PostgresLedger
+from airflow_readiness_provider.backends.postgres.places import PostgresPlaces
 from airflow_readiness_provider.backends.postgres.table import RealTable
 from airflow_readiness_provider.backends.postgres.upgrade import Upgrade
 from airflow_readiness_provider.backends.postgres.versions import PostgresVersions
@@ -35,6 +36,7 @@ class PostgresStore(VersionStore):
         self._versions = versions = PostgresVersions(self._versions.table, self._versions.warehouse, database)
         readers = RealTable if as_table else View
         self.ledger = PostgresLedger(name, versions, readers(asset, name, versions))
+        self.places = PostgresPlaces(asset, name, self.ledger, versions)
         self.details = PostgresDetails(name.beside("details"), database)
 
     def _another(self) -> PostgresVersions:

@@ -9,13 +9,14 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.postgres.changes import columns_in, oid
 from airflow_readiness_provider.backends.postgres.database import Database
 from airflow_readiness_provider.backends.postgres.types import to_duckdb, to_postgres
+from airflow_readiness_provider.backends.postgres.view_columns import view_type
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.errors import ContractError, StoreError
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.column import PartitionColumn
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.quoting import literal
-from airflow_readiness_provider.schema.types import Columns, family, find
+from airflow_readiness_provider.schema.types import Columns, find
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.targets import Target, shown_columns
 from airflow_readiness_provider.sql.store.versions import Versions
@@ -121,8 +122,9 @@ class RealTable:
         return columns
 
     def _lacking(self, columns: Columns, entry: Entry) -> list[str]:
+        own = (entry.content and entry.content.own_types) or {}
         return [
-            f"{quoting.name(name)} {'numeric' if family(kind) == 'decimal' else to_postgres(kind)}"
+            f"{quoting.name(name)} {own.get(name) or view_type(kind)}"
             for name, kind in shown_columns(self.asset, entry).items()
             if not find(name, columns)
         ]

@@ -5,6 +5,7 @@ import re
 from airflow_readiness_provider.errors import QueryError
 from airflow_readiness_provider.schema.trees import TIMESTAMPTZ, type_tree
 from airflow_readiness_provider.schema.types import family, is_nested, narrowed_decimal
+from airflow_readiness_provider.sql.store.versions import is_unbounded
 
 _SAME = {
     "BOOLEAN": "boolean",
@@ -39,6 +40,8 @@ def to_postgres(kind: str) -> str:
     tree = type_tree(kind)
     if tree.parts:
         return f"{to_postgres(kind[:-2])}[]" if is_array(kind) else "jsonb"
+    if is_unbounded(kind):
+        return "numeric"
     if tree.name == "DECIMAL":
         return "numeric({},{})".format(*tree.sizes)
     if found := _BY_FAMILY.get(family(kind)) or _BY_NAME.get(tree.name):

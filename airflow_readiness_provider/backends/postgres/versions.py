@@ -18,12 +18,17 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.postgres import carried
 from airflow_readiness_provider.backends.postgres.changes import change, columns_in, exists, oid
 from airflow_readiness_provider.backends.postgres.database import Database
-from airflow_readiness_provider.backends.postgres.warehouse import OWN_COLUMNS, PostgresWarehouse, indexing
+from airflow_readiness_provider.backends.postgres.warehouse import (
+    OWN_COLUMNS,
+    PostgresWarehouse,
+    indexing,
+    within_digits,
+)
 from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.schema.types import Columns
 from airflow_readiness_provider.sql.names import TableName
-from airflow_readiness_provider.sql.store.versions import Versions, stored
+from airflow_readiness_provider.sql.store.versions import Versions, is_unbounded, label_of, stored
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, reraise_as
 
 # With fewer rows than this, no plan is slow enough to be worth new statistics.
@@ -59,35 +64,41 @@ class PostgresVersions(Versions):
         if rows > FEW_ROWS:
             self.warehouse.refresh_statistics(self._leaf(key))
 
+    def readable(self, name: str, kind: str) -> str:
+        value = super().readable(name, kind)
+        if is_unbounded(kind):
+            return within_digits(value, kind, f"Column '{name}' of {self.table.plain}")
+        return value
+
     def holders(self, versions: Sequence[tuple[str, str]]) -> list[TableName]:
         tables = [self.table.apart(key, version) for key, version in versions]
         numbers = ", ".join(map(oid, tables))
         found = self.database.execute(f"select each is not null from unnest(array[{numbers}]::regclass[]) as each").rows
         return [table if is_apart else self.table for table, (is_apart,) in zip(tables, found, strict=True)]
 
-    def names(self, key: str) -> list[str]:
+    def labels(self, key: str) -> list[str]:
         prefix = self.table.apart_prefix(key)
         found = self._if_made(
             "select obj_description(oid, 'pg_class') from pg_class where relkind = 'r' and relname between "
             f"{quoting.literal(prefix)} and {quoting.literal(prefix + '~')} "
             f"and relnamespace = (select relnamespace from pg_class where oid = {oid(self.table)})"
         )
-        return sorted({*(str(version) for (version,) in found), *super().names(key)})
+        return sorted({*(str(version) for (version,) in found), *super().labels(key)})
 
-    def delete(self, key: str, version: str, part: str | None = None) -> None:
-        apart = self.table.apart(key, version)
+    def delete_label(self, key: str, label: str, part: str | None = None) -> None:
+        apart = self.table.apart(key, label)
         with reraise_as(StoreError, f"Cannot use {self.table.plain}"):
             if part is None and exists(self.database, apart):
                 change(self.database, apart, lambda own: own.execute(f"drop table if exists {apart}"))
             self._identify(key)
-        super().delete(key, version, part)
+        super().delete_label(key, label, part)
 
     def take_in(self, entry: Entry, filtered: Sequence[str] = ()) -> None:
         """Move a version that is about to go live into the shared table, if it was staged apart.
 
         :param filtered: stored columns that get an index, if this is the first version
         """
-        apart = self.table.apart(entry.partition, entry.version or "")
+        apart = self.table.apart(entry.partition, label_of(entry))
         columns = columns_in(self.database, apart)
         if not columns:
             return
@@ -105,7 +116,7 @@ class PostgresVersions(Versions):
                 f"lock table {apart}; insert into {self.table} (_partition, {', '.join(names)}) "
                 f"select {values} from {apart}; drop table {apart}"
             )
-        self.refresh_statistics(entry.partition, entry.version or "", entry.rows)
+        self.refresh_statistics(entry.partition, label_of(entry), entry.rows)
 
     def _create(self, database: Database, dated: bool) -> None:
         if not exists(database, self.table):

@@ -19,9 +19,10 @@ from airflow_readiness_provider.formats.conversions import each_leaf
 from airflow_readiness_provider.formats.libraries import KEEPS_JSON_DIGITS
 from airflow_readiness_provider.schema.rows import FAILED_GATES
 from airflow_readiness_provider.schema.trees import TypeTree, type_tree
-from airflow_readiness_provider.schema.types import MAX_DIGITS, TIMES, Columns, family, is_nested
+from airflow_readiness_provider.schema.types import MAX_DIGITS, TIMES, Columns, family, is_nested, storable
 from airflow_readiness_provider.sql.names import TableName, stored_name
 from airflow_readiness_provider.sql.store.texts import loadable, text_schema
+from airflow_readiness_provider.sql.store.versions import is_unbounded
 from airflow_readiness_provider.sql.store.warehouse import Relation, Result, resolved, table_of
 
 OWN_COLUMNS = ("_partition", "_version", "_part", stored_name(FAILED_GATES, "VARCHAR"))
@@ -36,12 +37,12 @@ class PostgresWarehouse:
     """A `Warehouse` on one PostgreSQL connection."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
         unicode = "select coalesce(to_regcollation('\"und-x-icu\"')::text, '\"default\"')"
         self.translator = PostgresTranslator(cache(lambda: str(database.execute(unicode).rows[0][0])))
 
     def execute(self, sql: str) -> Result:
-        return self._database.execute(sql)
+        return self.database.execute(sql)
 
     def pinned(self, query: exp.Query) -> Relation:
         found = self.execute(f"select * from {table_of(query).sql('postgres')} limit 0")
@@ -55,7 +56,7 @@ class PostgresWarehouse:
         types = ("date not null" if dated else "text not null", 'text collate "C" not null', "text not null", "text")
         items = [f"{name} {kind}" for name, kind in zip(OWN_COLUMNS, types, strict=True)]
         items += [f"{quoting.name(name)} {to_postgres(kind)}" for name, kind in columns.items()]
-        self._database.execute(
+        self.database.execute(
             f"create table {versions} ({', '.join(items)}); alter table {versions} replica identity full"
         )
         return versions
@@ -64,9 +65,9 @@ class PostgresWarehouse:
         """Without statistics the planner takes a new version for empty, and joins it by nested loops."""
         try:
             # A longer wait would make PostgreSQL cancel an autovacuum of the table.
-            self._database.execute(f"set local lock_timeout = '500ms'; analyze {table} (_partition, _version, _part)")
+            self.database.execute(f"set local lock_timeout = '500ms'; analyze {table} (_partition, _version, _part)")
         except BusyError:
-            self._database.execute("set enable_nestloop = off")
+            self.database.execute("set enable_nestloop = off")
 
     def scratch(self, beside: TableName, columns: Columns) -> TableName:
         table = TableName(_TEMPORARY, f"readiness_{uuid.uuid4().hex}")
@@ -82,7 +83,7 @@ class PostgresWarehouse:
         with reading("the rows to publish"):
             rows = f"select {items} from {loadable(session, query, table, columns, _beyond_postgres)}"
             session.connection.execute(f"copy ({rows}) to {quoting.literal(str(path))} ({options})")
-        count = self._database.copy_in(f"copy {table} ({names}) from stdin (format csv)", path)
+        count = self.database.copy_in(f"copy {table} ({names}) from stdin (format csv)", path)
         path.unlink()
         if table.place == _TEMPORARY:
             self.execute(f"analyze {table}")
@@ -91,10 +92,10 @@ class PostgresWarehouse:
     def unload(self, rows: Relation) -> Iterator[pyarrow.RecordBatch]:
         """The rows wait in a temporary file, so that a slow reader holds nothing open in the database."""
         schema = text_schema(rows.columns)
-        items = ", ".join(map(_for_duckdb, schema.names, rows.columns.values()))
+        items = ", ".join(map(_for_duckdb, schema.names, rows.columns, rows.columns.values()))
         with scratch_folder() as folder:
             path = folder / "rows.csv"
-            self._database.copy_out(f"copy (select {items} from {rows.named()}) to stdout (format csv)", path)
+            self.database.copy_out(f"copy (select {items} from {rows.named()}) to stdout (format csv)", path)
             if not path.stat().st_size:
                 return
             yield from csv.open_csv(
@@ -107,10 +108,10 @@ class PostgresWarehouse:
             )
 
     def cancel(self) -> None:
-        self._database.cancel()
+        self.database.cancel()
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
 
 def indexing(table: TableName) -> str:
@@ -135,7 +136,7 @@ def _in_duckdb_types(execute: Callable[[str], Result], rows: Relation, types: Se
         if type_tree(columns[name]).has("DECIMAL"):
             if _may_be_wider(own):
                 columns[name] = f"DECIMAL({MAX_DIGITS},{_scale(execute, rows, value)})"
-            value = _checked(value, columns[name], place)
+            value = within_digits(value, columns[name], place)
         items.append(f"cast({value} as {to_postgres(columns[name])})")
     return Relation(f"select {', '.join(items)} from {rows.named()}", columns)
 
@@ -152,7 +153,8 @@ def _scale(execute: Callable[[str], Result], rows: Relation, value: str) -> int:
     return int(max(min(max(needed, min(padded, _MAX_PADDED_SCALE)), MAX_DIGITS - whole), 0))
 
 
-def _checked(value: str, kind: str, place: str) -> str:
+def within_digits(value: str, kind: str, place: str) -> str:
+    """A number, or an array of them, that ends the query if DuckDB's type `kind` would change it."""
     tree = type_tree(kind)
     number = next(tree.leaves())
     precision, scale = number.sizes
@@ -210,8 +212,11 @@ def _beyond_postgres(value: str, kind: TypeTree) -> tuple[str, str] | None:
     return None
 
 
-def _for_duckdb(value: str, kind: str) -> str:
+def _for_duckdb(value: str, name: str, kind: str) -> str:
     """A PostgreSQL expression whose text DuckDB reads as the value."""
+    if is_unbounded(kind):
+        bounded = to_postgres(storable(kind))
+        value = f"cast({within_digits(value, kind, f'Column {name!r}')} as {bounded})"
     if kind == "BLOB":
         return f"encode({value}, 'hex')"
     if kind in ("FLOAT[]", "DOUBLE[]"):

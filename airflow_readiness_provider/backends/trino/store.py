@@ -11,6 +11,7 @@ from datetime import timedelta
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.trino.live import PARTITION, LiveTable
+from airflow_readiness_provider.backends.trino.places import IcebergPlaces
 from airflow_readiness_provider.backends.trino.session import Trino
 from airflow_readiness_provider.backends.trino.warehouse import SCRATCH, IcebergWarehouse, columns_in
 from airflow_readiness_provider.contract.asset import AssetRef
@@ -37,6 +38,7 @@ class IcebergStore(VersionStore):
         super().__init__(asset, name, IcebergWarehouse(trino), lambda: IcebergWarehouse(trino.another()))
         self.ledger = FileLedger(blobs)
         self.details = FileDetails(blobs)
+        self.places = IcebergPlaces(asset, name, blobs, self._versions, trino)
         self._blobs = blobs
         self._trino, self._live = trino, LiveTable(asset, name, trino, self._versions)
         self._ledger_path = asset.store.ledger_address.path

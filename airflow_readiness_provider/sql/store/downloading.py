@@ -19,15 +19,18 @@ from airflow_readiness_provider.files.workspace import LocalWorkspace, read_file
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.ports import KnownTypes, Workspace
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.schema.rows import Content, FileRows, Input, RowFile, TableRows
+from airflow_readiness_provider.schema.rows import Content, FileRows, Input, RowFile, Rows, SealedRows, TableRows
 from airflow_readiness_provider.schema.types import storable
 from airflow_readiness_provider.sql.names import TableName
+from airflow_readiness_provider.sql.store.places import TablePlaces
 from airflow_readiness_provider.sql.store.texts import text_schema, typed_items
-from airflow_readiness_provider.sql.store.versions import Part
+from airflow_readiness_provider.sql.store.versions import Part, label
 
 
 class DownloadingStore(ABC):
     """Stages and reads versions in `NAME__versions`. A subclass moves the rows, and has the ledger and the swap."""
+
+    places: TablePlaces
 
     def __init__(self, asset: AssetRef, table: str) -> None:
         self.asset, self.name = asset, TableName.parse(table)
@@ -45,7 +48,17 @@ class DownloadingStore(ABC):
     def count(self, part: Part) -> int: ...
 
     @abstractmethod
-    def delete(self, key: str, version: str, part: str | None = None) -> None: ...
+    def copy_sealed(self, partition: Partition, version: str, label: str) -> Part:
+        """Copy the table that a job has filled into the table of versions, with the partition column."""
+
+    @abstractmethod
+    def delete_label(self, key: str, label: str, part: str | None = None) -> None: ...
+
+    def versions(self, key: str) -> list[str]:
+        return self.places.all_versions(key)
+
+    def delete(self, key: str, version: str) -> None:
+        self.places.delete_version(key, version)
 
     @contextmanager
     def workspace(self, partition: Partition, inputs: Sequence[Input], known_types: KnownTypes) -> Iterator[Workspace]:
@@ -95,7 +108,16 @@ class DownloadingStore(ABC):
 class _Workspace(LocalWorkspace):
     def __init__(self, store: DownloadingStore, partition: Partition, session: Session) -> None:
         super().__init__(store.asset, partition, session)
-        self._store = store
+        self._store, self._attempt = store, 1
+
+    def stage(self, version: str, rows: Rows) -> Content:
+        if not isinstance(rows, SealedRows):
+            return super().stage(version, rows)
+        self._attempt = self._store.places.next_attempt(self.partition.key, version)
+        self.version = label(version, self._attempt)
+        part = self._store.copy_sealed(self.partition, version, self.version)
+        self.session.define(STAGED, FileRows((self._store.download(self.session, part),)))
+        return Content(rows=part.rows, columns=dict(part.columns), attempt=self._attempt)
 
     def attach(self, entry: Entry) -> None:
         self.session.define(STAGED, FileRows((self._store.download(self.session, Part.of(entry)),)))
@@ -106,10 +128,10 @@ class _Workspace(LocalWorkspace):
             empty = Part(self.partition.key, self.version, part, columns)
             count = self._store.upload(self.session, query, empty)
         local = self._store.download(self.session, replace(empty, rows=count))
-        return Content(rows=count, columns=columns), Path(local.path)
+        return Content(rows=count, columns=columns, attempt=self._attempt), Path(local.path)
 
     def discard(self, part: str) -> None:
-        self._store.delete(self.partition.key, self.version, part)
+        self._store.delete_label(self.partition.key, self.version, part)
 
 
 def _texts(values: Sequence[object], kind: str) -> list[str | None]:

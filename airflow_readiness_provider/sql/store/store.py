@@ -16,6 +16,7 @@ from airflow_readiness_provider.ledger.ports import Workspace
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import Input
 from airflow_readiness_provider.sql.names import TableName
+from airflow_readiness_provider.sql.store.places import SealsTables
 from airflow_readiness_provider.sql.store.texts import typed
 from airflow_readiness_provider.sql.store.versions import Part, Versions
 from airflow_readiness_provider.sql.store.warehouse import Relation, VersionRows, Warehouse, reraise_as
@@ -24,6 +25,8 @@ from airflow_readiness_provider.sql.store.workspace import Tables, TableWorkspac
 
 class VersionStore:
     """The base of a store whose database runs the gates. `connect` gives further sessions like `own`."""
+
+    places: SealsTables
 
     def __init__(self, asset: AssetRef, name: TableName, own: Warehouse, connect: Callable[[], Warehouse]) -> None:
         self._asset, self._name, self._connect = asset, name, connect
@@ -50,7 +53,7 @@ class VersionStore:
             Session(asset.partitioning.timezone, inputs, known_types, asset.hidden_columns) as session,
             closing(Tables(asset, self._name, versions.warehouse, session, inputs)) as tables,
         ):
-            yield TableWorkspace(asset, partition, versions, session, tables)
+            yield TableWorkspace(asset, partition, versions, session, tables, self.places)
 
     def check_whole(self, entry: Entry) -> None:
         self._versions.check_whole([entry])
@@ -89,10 +92,10 @@ class VersionStore:
         return typed(batches(), rows.columns)
 
     def versions(self, key: str) -> list[str]:
-        return self._versions.names(key)
+        return self.places.all_versions(key)
 
     def delete(self, key: str, version: str) -> None:
-        self._versions.delete(key, version)
+        self.places.delete_version(key, version)
 
     def cancel(self) -> None:
         for each in list(self._sessions):

@@ -20,7 +20,7 @@ from airflow_readiness_provider.schema.types import (
 )
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.conversions import changes_in
-from airflow_readiness_provider.sql.store.versions import Versions, columns_of
+from airflow_readiness_provider.sql.store.versions import Versions, columns_of, is_unbounded
 
 
 def shown_columns(asset: AssetRef, entry: Entry) -> dict[str, str]:
@@ -78,4 +78,4 @@ def _keeps_fields(own: str, kind: str) -> bool:
 
 def _surely_holds(own: str, kind: str) -> bool:
     """Only for numbers: a text can have a limit of length, and a time one of precision, which DuckDB's types lack."""
-    return is_numeric(kind) and holds(own, kind)
+    return is_numeric(kind) and not is_unbounded(kind) and holds(own, kind)

@@ -1,4 +1,7 @@
-"""`NAME__versions`: the rows of every version, under `_partition`, `_version` and `_part`."""
+"""`NAME__versions`: the rows of every version, under `_partition`, `_version` and `_part`.
+
+`_version` holds a label: the version's id, with `~2` after it for the second attempt to publish a job's rows.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,14 @@ from airflow_readiness_provider.sql.names import TableName, stored_name
 from airflow_readiness_provider.sql.store.conversions import united
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, Relation, Warehouse, reraise_as
 
+# A decimal under this name of its type is stored with all its digits, each value in its own scale. The precision and
+# the scale are only those with which DuckDB reads it.
+UNBOUNDED = "NUMERIC"
+
+
+def is_unbounded(kind: str) -> bool:
+    return kind.startswith(f"{UNBOUNDED}(")
+
 
 def stored(columns: Columns) -> dict[str, str]:
     return {stored_name(name, kind): kind for name, kind in columns.items()}
@@ -25,9 +36,21 @@ def columns_of(entry: Entry) -> Columns:
     return entry.content.columns if entry.content else {}
 
 
+def label(version: str, attempt: int) -> str:
+    return version if attempt == 1 else f"{version}~{attempt}"
+
+
+def label_of(entry: Entry) -> str:
+    return label(entry.version or "", entry.content.attempt if entry.content else 1)
+
+
+def version_of(label: str) -> str:
+    return label.partition("~")[0]
+
+
 @dataclass(frozen=True)
 class Part:
-    """The rows that a version serves, or those that it set aside."""
+    """The rows that a version serves, or those that it set aside. `version` is their label."""
 
     key: str
     version: str
@@ -37,7 +60,7 @@ class Part:
 
     @classmethod
     def of(cls, entry: Entry, quarantined: bool = False) -> Self:
-        key, version, columns = entry.partition, entry.version or "", columns_of(entry)
+        key, version, columns = entry.partition, label_of(entry), columns_of(entry)
         aside = entry.content.quarantined if entry.content else 0
         if quarantined:
             return cls(key, version, QUARANTINE, {**columns, FAILED_GATES: "VARCHAR"}, aside)
@@ -78,6 +101,10 @@ class Versions:
         (table,) = self.holders([(key, version)])
         return Relation(f"select {items} from {table} where {_holding(key, version, part)}", columns)
 
+    def readable(self, name: str, kind: str) -> str:
+        """SQL for a stored column as a value of DuckDB's type `kind`."""
+        return quoting.name(stored_name(name, kind))
+
     def of(self, entry: Entry, quarantined: bool = False) -> Relation:
         part = Part.of(entry, quarantined)
         return self.part(part.key, part.version, part.name, part.columns)
@@ -104,7 +131,7 @@ class Versions:
                 alike.setdefault(tuple(columns_of(entry).items()), []).append(entry)
             for group in alike.values():
                 columns = columns_of(group[0])
-                items = ", ".join(map(quoting.name, stored(columns)))
+                items = ", ".join(self.readable(name, kind) for name, kind in columns.items())
                 rows = Relation(f"select {items} from {table} where {_any_of(group, False)}", columns)
                 scans.append((group[0].partition, rows))
         return scans
@@ -117,7 +144,7 @@ class Versions:
         return self.warehouse.translator.cast(f"c{list(rows.columns).index(own)}", kind)
 
     def _by_table(self, entries: Sequence[Entry]) -> dict[TableName, list[Entry]]:
-        tables = self.holders([(each.partition, each.version or "") for each in entries])
+        tables = self.holders([(each.partition, label_of(each)) for each in entries])
         found: dict[TableName, list[Entry]] = {}
         for table, entry in zip(tables, entries, strict=True):
             found.setdefault(table, []).append(entry)
@@ -132,7 +159,7 @@ class Versions:
             rows = self._if_made(f"{counts} where {_any_of(held, quarantined)} group by _partition, 2")
             found = Counter({(key, version): count for key, version, count in rows})
             for entry in held:
-                Part.of(entry, quarantined).check_count(found[entry.partition, entry.version], self.table)
+                Part.of(entry, quarantined).check_count(found[entry.partition, label_of(entry)], self.table)
 
     def insert(self, key: str, version: str, part: str, rows: Relation) -> int:
         """The rows never leave the database."""
@@ -142,12 +169,12 @@ class Versions:
         into = f"insert into {self.table} (_partition, _version, _part, {names})"
         return self.warehouse.execute(f"{into} select {items} from {rows.named()}").count
 
-    def names(self, key: str) -> list[str]:
+    def labels(self, key: str) -> list[str]:
         found = self._if_made(f"select distinct _version from {self.table} where _partition = {quoting.literal(key)}")
         return sorted(str(version) for (version,) in found)
 
-    def delete(self, key: str, version: str, part: str | None = None) -> None:
-        self._if_made(f"delete from {self.table} where {_holding(key, version, part)}")
+    def delete_label(self, key: str, label: str, part: str | None = None) -> None:
+        self._if_made(f"delete from {self.table} where {_holding(key, label, part)}")
 
     def _if_made(self, sql: str) -> Sequence[Sequence[Any]]:
         with reraise_as(StoreError, f"Cannot use {self.table.plain}"):
@@ -169,5 +196,5 @@ def _holding(key: str, version: str, part: str | None) -> str:
 
 def _any_of(entries: Sequence[Entry], quarantined: bool) -> str:
     return " or ".join(
-        f"({_holding(each.partition, each.version or '', Part.of(each, quarantined).name)})" for each in entries
+        f"({_holding(each.partition, label_of(each), Part.of(each, quarantined).name)})" for each in entries
     )

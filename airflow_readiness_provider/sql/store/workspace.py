@@ -20,6 +20,7 @@ from airflow_readiness_provider.gates.built_in import added_partition_value
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import (
+    FAILED_GATES,
     PASSED,
     QUARANTINE,
     ROWS,
@@ -28,13 +29,15 @@ from airflow_readiness_provider.schema.rows import (
     Input,
     QueryRows,
     Rows,
+    SealedRows,
     TableRows,
 )
 from airflow_readiness_provider.schema.types import Columns, family, find, storable
 from airflow_readiness_provider.sql.dialect.binder import Binder
 from airflow_readiness_provider.sql.names import TableName
-from airflow_readiness_provider.sql.store.versions import Versions, stored
-from airflow_readiness_provider.sql.store.warehouse import Relation, VersionRows, Warehouse, reraise_as
+from airflow_readiness_provider.sql.store.places import SealsTables, added_key_type, gone
+from airflow_readiness_provider.sql.store.versions import Versions, label, stored
+from airflow_readiness_provider.sql.store.warehouse import NoTableError, Relation, VersionRows, Warehouse, reraise_as
 
 
 class Tables:
@@ -166,12 +169,19 @@ class TableWorkspace:
     """Builds one version in the table of versions, and lets the gates read exactly those rows."""
 
     def __init__(
-        self, asset: AssetRef, partition: Partition, versions: Versions, session: Session, tables: Tables
+        self,
+        asset: AssetRef,
+        partition: Partition,
+        versions: Versions,
+        session: Session,
+        tables: Tables,
+        places: SealsTables,
     ) -> None:
-        self._asset, self._partition = asset, partition
+        self._asset, self._partition, self._places = asset, partition, places
         self._all = self._versions = versions
         self._session, self._tables, self._warehouse = session, tables, versions.warehouse
-        self._version = ""
+        self._label, self._attempt = "", 1
+        self._own_types: dict[str, str] | None = None
 
     def columns(self, table: str) -> Mapping[str, str]:
         return self._tables.columns(table)
@@ -180,8 +190,10 @@ class TableWorkspace:
         return self._tables.fetch(query)
 
     def stage(self, version: str, rows: Rows) -> Content:
-        self._version = version
+        self._label = version
         try:
+            if isinstance(rows, SealedRows):
+                return self._copy_sealed(version)
             if self._tables.holds(rows):
                 return self._insert(self._tables.in_place(rows))
             if isinstance(rows, QueryRows) and self._tables.runs_there(parse_sql(rows.sql)):
@@ -198,27 +210,60 @@ class TableWorkspace:
         key, columns = self._partition.key, self.columns(STAGED)
         with reraise_as(InputError, "Cannot set the bad rows aside"):
             good, bad = (self._tables.translated(each.sql("duckdb")) for each in split_queries(conditions))
-            aside = self._versions.insert(key, self._version, QUARANTINE, bad)
-            count = self._versions.insert(key, self._version, PASSED, good)
-            self._versions.delete(key, self._version, ROWS)
+            named = {**columns, FAILED_GATES: "VARCHAR"}
+            aside = self._versions.insert(key, self._label, QUARANTINE, Relation(bad.sql, named))
+            count = self._versions.insert(key, self._label, PASSED, Relation(good.sql, columns))
+            self._versions.delete_label(key, self._label, ROWS)
             return self._staged(PASSED, count, columns).model_copy(update={"quarantined": aside})
 
+    def _copy_sealed(self, version: str) -> Content:
+        key = self._partition.key
+        self._attempt = self._places.next_attempt(key, version)
+        self._label = label(version, self._attempt)
+        try:
+            return self._insert_written(self._places.tables(key, version).sealed)
+        except NoTableError:
+            raise gone(key, version) from None
+
+    def _insert_written(self, table: TableName) -> Content:
+        written = self._places.written(self._warehouse, table)
+        self._own_types = dict(written.own_types) or None
+        rows = written.rows
+        return self._store(Relation(rows.sql, {name: self._as_declared(rows, name) for name in rows.columns}))
+
+    def _as_declared(self, rows: Relation, name: str) -> str:
+        """A column has its declared type if the database, lacking that type, keeps it as this column is kept."""
+        kind, translator = rows.columns[name], self._warehouse.translator
+        declared = storable(self._asset.declared_types.get(name.lower(), kind))
+        if declared == kind or (family(declared) != "integer" and declared != "JSON"):
+            return kind
+        if translator.type(declared) != translator.type(kind):
+            return kind
+        if declared == "JSON":
+            return declared
+        value = f"c{list(rows.columns).index(name)}"
+        ends = self._warehouse.execute(f"select min({value}), max({value}) from {rows.named()}").rows[0]
+        tests = " and ".join(f"try_cast({each or 0} as {declared}) is not null" for each in ends)
+        return declared if self._session.connection.execute(f"select {tests}").fetchone() == (True,) else kind
+
     def _insert(self, rows: Relation) -> Content:
-        asset, sql = self._asset, rows.sql
-        columns = {name: storable(kind) for name, kind in rows.columns.items()}
+        return self._store(Relation(rows.sql, {name: storable(kind) for name, kind in rows.columns.items()}))
+
+    def _store(self, rows: Relation) -> Content:
+        asset, sql, columns = self._asset, rows.sql, dict(rows.columns)
         if asset.partitioning.partitioned and not find(asset.partition_column, columns):
             key = added_partition_value(asset, self._partition)
-            columns[asset.partition_column] = "DATE" if key.is_type("date") else "VARCHAR"
+            columns[asset.partition_column] = added_key_type(asset, self._partition)
             sql = f"select q.*, {key.sql(self._warehouse.translator.dialect)} from {rows.named()}"
         self._prepare(columns)
-        count = self._versions.insert(self._partition.key, self._version, ROWS, Relation(sql, columns))
+        count = self._versions.insert(self._partition.key, self._label, ROWS, Relation(sql, columns))
         return self._staged(ROWS, count, columns)
 
     def _load(self, query: str) -> Content:
         with reading("the rows to publish"):
             columns = {name: storable(kind) for name, kind in self._session.describe(query).items()}
         self._prepare(columns)
-        fixed = {"_partition": self._partition.key, "_version": self._version, "_part": ROWS}
+        fixed = {"_partition": self._partition.key, "_version": self._label, "_part": ROWS}
         count = self._warehouse.load(self._versions.table, fixed, stored(columns), self._session, query)
         return self._staged(ROWS, count, columns)
 
@@ -230,9 +275,9 @@ class TableWorkspace:
                 self._warehouse.translator.type(own)
         kind = columns.get(find(self._asset.partition_column, columns) or "")
         dated = kind == "DATE" and self._asset.partitioning.grain == "day"
-        self._versions = self._all.prepare(self._partition.key, self._version, columns, dated)
+        self._versions = self._all.prepare(self._partition.key, self._label, columns, dated)
 
     def _staged(self, part: str, count: int, columns: Columns) -> Content:
-        self._versions.refresh_statistics(self._partition.key, self._version, count)
-        self._tables.define(STAGED, self._versions.part(self._partition.key, self._version, part, columns))
-        return Content(rows=count, columns=dict(columns))
+        self._versions.refresh_statistics(self._partition.key, self._label, count)
+        self._tables.define(STAGED, self._versions.part(self._partition.key, self._label, part, columns))
+        return Content(rows=count, columns=dict(columns), attempt=self._attempt, own_types=self._own_types)
