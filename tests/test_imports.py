@@ -24,6 +24,7 @@ HEAVY = (
         "aiobotocore",
         "boto3",
         "botocore",
+        "deltalake",
         "duckdb",
         "numpy",
         "openlineage",
@@ -31,6 +32,7 @@ HEAVY = (
         "psycopg",
         "pyarrow.dataset",
         "pyarrow",
+        "pyiceberg",
     ),
     *("rich", "sqlglot", "trino"),
 )

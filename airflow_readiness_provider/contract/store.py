@@ -17,13 +17,13 @@ class StoreSettings(Typed):
 
     group = "readiness.stores"
     keys_of_built_in: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "folder": ("path",),
-        "s3": ("path", "glue"),
+        "folder": ("path", "delta", "iceberg"),
+        "s3": ("path", "glue", "delta", "iceberg"),
         "postgres": ("table", "mode"),
         "iceberg": ("table", "ledger"),
     }
     variable_keys: ClassVar[Mapping[str, Callable[[str], str]]] = dict.fromkeys(
-        ("conn_id", "path", "glue", "table", "ledger"), expand
+        ("conn_id", "path", "glue", "iceberg", "table", "ledger"), expand
     )
 
     @classmethod

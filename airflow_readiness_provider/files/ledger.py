@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from airflow_readiness_provider.errors import AccessError, DamagedLedgerError, StoreError
+from airflow_readiness_provider.errors import AccessError, ContractError, DamagedLedgerError, StoreError
 from airflow_readiness_provider.files.ports import Pointer, Texts
 from airflow_readiness_provider.ledger.asset_state import ASSET_LOG
 from airflow_readiness_provider.ledger.entries import Entry
@@ -15,6 +15,9 @@ _ENTRY = re.compile(r"(\d{10})\.json")
 
 # Below `data/`, since that is the one place in which a store's IAM policy allows deleting.
 _FOLDER = "data/_details"
+
+HIDDEN = "_readiness"
+"""The folder in which a store that began as a Delta table keeps everything. VACUUM passes over such a name."""
 
 # The pointer has a format of its own, since other people's programs read it.
 FORMAT = 1
@@ -45,7 +48,16 @@ class FileLedger:
             if lost := next((each for each in range(last + 1, later) if self.entry(log, each) is None), None):
                 raise DamagedLedgerError.of(log, lost, f"entry {later} exists")
             last = later
+        if log == ASSET_LOG and not last:
+            self._refuse_second_ledger()
         return self.entry(log, last) if last > number else head
+
+    def _refuse_second_ledger(self) -> None:
+        if self.blobs.read(f"{HIDDEN}/ledger/{ASSET_LOG}/{_name(1)}") is not None:
+            raise ContractError(
+                f"This store is a Delta table, with its ledger in the folder {HIDDEN}. Write the store as "
+                "{path: …, delta: true}."
+            )
 
     def commit(self, entry: Entry, guard: Guard) -> bool:
         """Append an entry that makes a version live. Its pointer follows later."""

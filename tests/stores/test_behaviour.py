@@ -3,16 +3,16 @@
 import pytest
 
 from airflow_readiness_provider.testing import StoreSuite
-from tests.support.backends import KINDS
+from tests.support.backends import KINDS, LAKES
 from tests.support.project import DAY, orders
 
 
-@pytest.mark.parametrize("backend", [*KINDS, "mysql"], indirect=True)
+@pytest.mark.parametrize("backend", [*KINDS, *LAKES, "mysql"], indirect=True)
 class TestBehaviour(StoreSuite):
     pass
 
 
-@pytest.mark.parametrize("backend", ["postgres", "postgres_table", "iceberg", "mysql"], indirect=True)
+@pytest.mark.parametrize("backend", ["postgres", "postgres_table", "iceberg", "mysql", *LAKES[:2]], indirect=True)
 def test_a_range_with_a_version_that_the_table_would_refuse_is_not_promoted_in_part(stored_asset):
     asset, later = stored_asset(), "2025-09-14"
     for day, value in ((DAY, 2), (later, "text")):

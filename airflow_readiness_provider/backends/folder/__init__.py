@@ -3,25 +3,25 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from airflow_readiness_provider.backends.folder.blobs import Folder
 from airflow_readiness_provider.backends.folder.home import home_of, root_of
 from airflow_readiness_provider.compat.settings import setting
-from airflow_readiness_provider.contract.store import FixedName, StoreSettings
+from airflow_readiness_provider.contract.store import StoreSettings
 from airflow_readiness_provider.contract.types import Address
 from airflow_readiness_provider.contract.variables import is_standing_in
-from airflow_readiness_provider.files.settings import FileStorePlugin
+from airflow_readiness_provider.files.ports import Blobs
+from airflow_readiness_provider.files.tables.ports import Access
+from airflow_readiness_provider.files.tables.settings import LakeSettings
 from airflow_readiness_provider.models import mistake
 from airflow_readiness_provider.partitioning import paths
 
 
-class FolderSettings(FileStorePlugin):
+class FolderSettings(LakeSettings):
     """A store of Parquet files in a folder."""
 
     kind = "folder"
-
-    path: FixedName = Field(description="A folder, relative to the contract, or s3://bucket/prefix.")
 
     @model_validator(mode="after")
     def _check_place(self) -> Self:
@@ -33,6 +33,9 @@ class FolderSettings(FileStorePlugin):
 
     def blobs(self) -> Folder:
         return Folder(Path(self.path))
+
+    def blobs_and_access(self, *folders: str) -> tuple[list[Blobs], Access]:
+        return [Folder(Path(each)) for each in folders], lambda: None
 
     @property
     def address(self) -> Address:
@@ -47,4 +50,5 @@ class FolderSettings(FileStorePlugin):
         if not paths.is_url(place):
             return self.model_copy(update={"path": place})
         conn_id = self.conn_id or setting("readiness", "store_conn_id")
-        return StoreSettings.model_validate({"path": place, "conn_id": conn_id})
+        table = {"delta": self.delta, "iceberg": self.iceberg}
+        return StoreSettings.model_validate({"path": place, "conn_id": conn_id, **table})

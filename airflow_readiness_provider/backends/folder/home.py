@@ -7,6 +7,7 @@ from pathlib import Path
 
 from airflow_readiness_provider.compat.process import is_task_pod
 from airflow_readiness_provider.compat.settings import bundles_folder, remote_executor, setting
+from airflow_readiness_provider.files.ledger import HIDDEN
 from airflow_readiness_provider.partitioning import paths
 
 log = logging.getLogger(__name__)
@@ -78,7 +79,7 @@ def _below(root: str, path: str, instead_of: str) -> str:
 
 
 def _has_ledger(place: str) -> bool:
-    return os.path.isdir(os.path.join(place, "ledger"))
+    return any(os.path.isdir(os.path.join(place, home, "ledger")) for home in ("", HIDDEN))
 
 
 def _file_system_of(path: Path) -> str | None:

@@ -11,8 +11,9 @@ from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.store import FixedName
 from airflow_readiness_provider.contract.types import Address
 from airflow_readiness_provider.files.ports import Blobs
-from airflow_readiness_provider.files.settings import FileStorePlugin
 from airflow_readiness_provider.files.store import FileStore
+from airflow_readiness_provider.files.tables.ports import Access
+from airflow_readiness_provider.files.tables.settings import LakeSettings
 from airflow_readiness_provider.models import Spec, mistake
 
 _PREFIX = re.compile(r"s3://[\w.-]+(/(?!\.\.?(/|$))[^/]+)*/?")
@@ -25,12 +26,11 @@ class Glue(Spec):
     table: FixedName = Field(description="It is created if it does not exist.")
 
 
-class S3Settings(FileStorePlugin):
+class S3Settings(LakeSettings):
     """A store of Parquet files under an S3 prefix."""
 
     kind = "s3"
 
-    path: FixedName = Field(description="A folder, relative to the contract, or s3://bucket/prefix.")
     glue: Glue | None = None
 
     @model_validator(mode="after")
@@ -45,6 +45,12 @@ class S3Settings(FileStorePlugin):
         from airflow_readiness_provider.backends.s3.blobs import S3Prefix
 
         return S3Prefix(self.path, Aws(self.conn_id))
+
+    def blobs_and_access(self, *folders: str) -> tuple[list[Blobs], Access]:
+        from airflow_readiness_provider.backends.s3.blobs import S3Prefix
+
+        aws = Aws(self.conn_id)
+        return [S3Prefix(each, aws) for each in folders], aws.s3_access
 
     def open(self, asset: AssetRef) -> FileStore:
         if self.glue is None:

@@ -1,13 +1,16 @@
 """AWS clients from an Airflow connection or, when none is named, from AWS's own chain."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from airflow_readiness_provider.errors import AccessError, SourceError
+from airflow_readiness_provider.files.tables.ports import S3Access
 
 CONNECTIONS = 32
+_AMAZON = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
 _EXTRA_ARGS = ("ServerSideEncryption", "SSEKMSKeyId", "BucketKeyEnabled", "ACL", "ExpectedBucketOwner")
 
 
@@ -46,6 +49,25 @@ class Aws:
     def s3(self) -> Any:
         return self.client("s3")
 
+    def s3_access(self) -> S3Access:
+        """The keys, region and endpoint as they are now, so that a library's own client need look for none."""
+        from botocore.exceptions import NoCredentialsError
+
+        from airflow_readiness_provider.backends.s3.errors import aws_errors
+
+        with aws_errors("S3"):
+            if (credentials := self._session.get_credentials()) is None:
+                raise NoCredentialsError
+            keys, client = credentials.get_frozen_credentials(), self.s3.meta
+        return S3Access(
+            key=keys.access_key,
+            secret=keys.secret_key,
+            token=keys.token,
+            region=client.region_name.replace("aws-global", "us-east-1"),
+            endpoint=None if _AMAZON.fullmatch(client.endpoint_url) else client.endpoint_url,
+            arguments=self._s3_arguments(),
+        )
+
     def async_s3(self) -> Any:
         """A client to enter with `async with`. This blocks, so it belongs on a thread."""
         from aiobotocore.config import AioConfig
@@ -77,6 +99,9 @@ class Aws:
         }
 
     def _add_s3_arguments(self, events: Any) -> None:
+        events.register("before-parameter-build.s3", partial(_add_accepted, self._s3_arguments()))
+
+    def _s3_arguments(self) -> dict[str, Any]:
         """The connection's `service_config.s3` takes two options under the names that `S3Hook` has for them."""
         options = self._hook.service_config if self.conn_id else {}
         arguments, pays = options.get("extra_args", {}), options.get("requester_pays", False)
@@ -86,8 +111,8 @@ class Aws:
                 f"false, and extra_args as an object with any of {', '.join(_EXTRA_ARGS)}."
             )
         if pays:
-            arguments = arguments | {"RequestPayer": "requester"}
-        events.register("before-parameter-build.s3", partial(_add_accepted, arguments))
+            return arguments | {"RequestPayer": "requester"}
+        return arguments
 
 
 def _add_accepted(arguments: dict[str, Any], params: dict[str, Any], model: Any, **_: Any) -> None:

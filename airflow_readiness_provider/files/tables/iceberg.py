@@ -1,0 +1,259 @@
+"""An Iceberg table in one of PyIceberg's catalogs, with its metadata in the store's folder `iceberg`."""
+
+import re
+import weakref
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+from pyiceberg import exceptions
+from pyiceberg.catalog import Catalog, load_catalog
+from pyiceberg.conversions import to_bytes
+from pyiceberg.expressions import AlwaysTrue, EqualTo
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.table import FileScanTask, Table, TableProperties, Transaction
+from pyiceberg.transforms import IdentityTransform
+from pyiceberg.typedef import Record
+from pyiceberg.utils.config import Config
+from pyiceberg.utils.datetime import date_to_days
+
+from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.files.tables.columns import TypeRules
+from airflow_readiness_provider.files.tables.errors import LostRaceError, library_errors
+from airflow_readiness_provider.files.tables.ports import (
+    OWNER,
+    Access,
+    ListedFile,
+    PartitionValue,
+    S3Access,
+    TableFile,
+)
+from airflow_readiness_provider.retries import retry
+
+_RACES = (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError)
+_SECRET = re.compile(r"secret|password|token$|credential|key|authorization", re.IGNORECASE)
+_PROPERTIES = {
+    "format-version": "2",
+    # With this, other engines refuse to expire snapshots or to purge, which would delete the files of kept versions.
+    "gc.enabled": "false",
+    TableProperties.METADATA_DELETE_AFTER_COMMIT_ENABLED: "true",
+}
+
+
+class Iceberg:
+    """The table `name` in the catalog that PyIceberg's configuration calls `catalog`, for the store at `path`."""
+
+    rules = TypeRules(
+        more_types=(pa.time64("us"), pa.uuid()),
+        widens=True,
+        small_integers=False,
+        any_name=True,
+        by_field_id=True,
+        any_zone=False,
+    )
+
+    def __init__(self, owner: str, path: str, catalog: str, name: str, access: Access) -> None:
+        self._owner, self._catalog_name, self._name, self._access = owner, catalog, name, access
+        self.root = path if "://" in path else f"file://{path}"
+        self._location = f"{self.root}/iceberg"
+        self._opened: tuple[S3Access | None, Catalog] | None = None
+        self._secrets: list[str] = []
+
+    def __str__(self) -> str:
+        return f"the Iceberg table {self._name}"
+
+    def errors(self) -> AbstractContextManager[None]:
+        return library_errors(self, self._secrets, _RACES)
+
+    def _catalog(self) -> Catalog:
+        """It is opened anew when temporary keys have changed."""
+        access = self._access()
+        if self._opened and self._opened[0] == access:
+            return self._opened[1]
+        settings = Config().get_catalog_config(self._catalog_name)
+        if not settings:
+            raise ContractError(
+                f"PyIceberg has no catalog '{self._catalog_name}'. Add it to .pyiceberg.yaml, or set "
+                f"PYICEBERG_CATALOG__{self._catalog_name.upper().replace('-', '_')}__URI, on every worker."
+            )
+        self._secrets += [*_secrets_in(settings), *(access.secrets if access else ())]
+        try:
+            catalog = load_catalog(self._catalog_name, **{**settings, **_options(access)})  # type: ignore[arg-type]
+        except exceptions.NotInstalledError as error:
+            raise ContractError(f"The catalog '{self._catalog_name}' needs another package. {error}") from None
+        weakref.finalize(self, catalog.close)
+        self._opened = access, catalog
+        return catalog
+
+    def load(self) -> "_Snapshot | None":
+        with self.errors():
+            try:
+                table = self._catalog().load_table(self._name)
+            except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
+                return None
+        if table.properties.get(OWNER) != self._owner or table.location() != self._location:
+            raise ContractError(
+                f"The catalog already has a table {self._name}, which was not made for {self._owner} in {self.root}, "
+                "so nothing is written to it. Name a new table in store.iceberg."
+            )
+        has_rules = any(field.required for field in table.schema().fields)
+        if has_rules or any(each.transform != IdentityTransform() for each in table.spec().fields):
+            raise ContractError(
+                f"Someone gave {self} a required column or other partitions, which files that are listed as they are "
+                "cannot honour. Undo that, or drop it without a purge and run `readiness gc`, which makes it anew."
+            )
+        return _Snapshot(self, table)
+
+    def create(self, schema: pa.Schema, partitioned_by: list[str]) -> None:
+        with self.errors():
+            catalog = self._catalog()
+            if not catalog.namespace_exists(Catalog.namespace_from(self._name)):
+                self._create_namespace(catalog)
+            properties = _PROPERTIES | {OWNER: self._owner}
+            transaction = catalog.create_table_transaction(self._name, schema, self._location, properties=properties)
+            for name in partitioned_by:
+                transaction.update_spec().add_identity(name).commit()
+            _commit(transaction)
+
+    def _create_namespace(self, catalog: Catalog) -> None:
+        """A SQL catalog tells the slower of two writers so with its driver's error."""
+        namespace = Catalog.namespace_from(self._name)
+        try:
+            catalog.create_namespace(namespace)
+        except Exception:
+            if not catalog.namespace_exists(namespace):
+                raise
+
+    def expire_snapshots(self, older_than: timedelta) -> None:
+        """Give up old snapshots, and delete the manifests that only they name. No data file is deleted."""
+        retry(lambda: self._expire(datetime.now(UTC) - older_than), LostRaceError, tries=10, pause=0.1)
+
+    def _expire(self, before: datetime) -> None:
+        if (snapshot := self.load()) is None:
+            return
+        table = snapshot.table
+        earlier, tips = table.snapshots(), {ref.snapshot_id for ref in table.refs().values()}
+        old = [each for each in earlier if each.timestamp_ms < before.timestamp() * 1000]
+        old = [each for each in old if each.snapshot_id not in tips]
+        if not old:
+            return
+        with self.errors():
+            table.maintenance.expire_snapshots().by_ids([each.snapshot_id for each in old]).commit()
+            needed = {manifest.manifest_path for each in table.snapshots() for manifest in each.manifests(table.io)}
+            named = {manifest.manifest_path for each in old for manifest in each.manifests(table.io)}
+            for path in (*(named - needed), *(each.manifest_list for each in old)):
+                table.io.delete(path)
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    iceberg: Iceberg
+    table: Table
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.table.schema().as_arrow()
+
+    @cached_property
+    def partitioned_by(self) -> list[str]:
+        return [self.table.schema().find_field(each.source_id).name for each in self.table.spec().fields]
+
+    def shown(self, key: str) -> int:
+        return int(self.table.properties.get(_property(key), 0))
+
+    def files(self, value: PartitionValue) -> list[ListedFile]:
+        root, listed = f"{self.iceberg.root}/", []
+        for task in self._tasks(value):
+            path = task.file.file_path
+            name = path.removeprefix(root) if path.startswith(root) else None
+            listed.append(ListedFile(name, None if task.delete_files else task.file.record_count))
+        return listed
+
+    def _tasks(self, value: PartitionValue) -> list[FileScanTask]:
+        rows = AlwaysTrue() if value is None else EqualTo(self.partitioned_by[0], str(value))
+        with self.iceberg.errors():
+            return list(self.table.scan(rows).plan_files())
+
+    def extend(self, columns: pa.Schema) -> None:
+        with self.iceberg.errors():
+            transaction = self.table.transaction()
+            transaction.update_schema().union_by_name(columns).commit()
+            _commit(transaction)
+
+    def replace(self, key: str, value: PartitionValue, number: int, files: Sequence[TableFile]) -> None:
+        """One snapshot both drops and adds, so that not even time travel finds the partition empty."""
+        old = self._tasks(value)
+        with self.iceberg.errors():
+            transaction = self.table.transaction()
+            update = transaction.update_snapshot({"readiness.partition": key, "readiness.entry": str(number)})
+            with update.overwrite() if old else update.fast_append() as snapshot:
+                for task in old:
+                    snapshot.delete_data_file(task.file)
+                for file in files:
+                    snapshot.append_data_file(self._data_file(file, value))
+            transaction.set_properties({_property(key): str(number)})
+            _commit(transaction)
+
+    def _data_file(self, file: TableFile, value: PartitionValue) -> DataFile:
+        """`add_files` would take the partition from statistics, which a file need not have."""
+        metrics: dict[str, Any] = {}
+        if file.bounds:
+            column = self.table.schema().find_field(file.bounds.column)
+            metrics = {
+                "value_counts": {column.field_id: file.rows},
+                "null_value_counts": {column.field_id: 0},
+                "lower_bounds": {column.field_id: to_bytes(column.field_type, file.bounds.low)},
+                "upper_bounds": {column.field_id: to_bytes(column.field_type, file.bounds.high)},
+            }
+        stored = date_to_days(value) if isinstance(value, date) else value
+        return DataFile.from_args(
+            content=DataFileContent.DATA,
+            file_path=f"{self.iceberg.root}/{file.name}",
+            file_format=FileFormat.PARQUET,
+            partition=Record() if value is None else Record(stored),
+            record_count=file.rows,
+            file_size_in_bytes=file.size,
+            **metrics,
+        )
+
+
+def _commit(transaction: Transaction) -> None:
+    """Commit once, with the mapping by which readers find the columns of files that have no field ids."""
+    mapping = transaction.table_metadata.schema().name_mapping.model_dump_json()
+    if transaction.table_metadata.properties.get(TableProperties.DEFAULT_NAME_MAPPING) != mapping:
+        transaction.set_properties({TableProperties.DEFAULT_NAME_MAPPING: mapping})
+    # PyIceberg would otherwise try again on a table that has changed, as far as the table's isolation level allows.
+    # And if it does not, it deletes the manifests of a refused commit, though that may be a repeat of one that landed.
+    transaction._snapshot_producers.clear()
+    transaction.commit_transaction()
+
+
+def _property(key: str) -> str:
+    return f"readiness.entry.{key}"
+
+
+def _secrets_in(settings: Any, name: str = "") -> list[str]:
+    if isinstance(settings, dict):
+        return [secret for key, value in settings.items() for secret in _secrets_in(value, key)]
+    return [str(settings)] if settings and _SECRET.search(name) else []
+
+
+def _options(access: S3Access | None) -> dict[str, str]:
+    """With no region, Arrow would ask Amazon for the bucket's, wherever the store is."""
+    if access is None:
+        return {}
+    if access.arguments:
+        raise ContractError(
+            f"PyIceberg cannot send {', '.join(access.arguments)}. Make it the bucket's default, and remove it from "
+            "the connection's service_config.s3."
+        )
+    options = {"s3.access-key-id": access.key, "s3.secret-access-key": access.secret, "s3.region": access.region}
+    if access.token:
+        options["s3.session-token"] = access.token
+    if access.endpoint:
+        options["s3.endpoint"] = access.endpoint
+    return options
