@@ -34,8 +34,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[dev]'
-	@# The MySQL provider's default driver needs a C library to build, and the tests use another.
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --no-deps apache-airflow-providers-mysql
+	@# The MySQL provider's default driver needs a C library to build, and the tests use another. Spark is a server here.
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --no-deps \
+		apache-airflow-providers-mysql apache-airflow-providers-apache-spark
 	$(BIN)/python -m compileall -q airflow_readiness_provider
 	touch $@
 

@@ -31,7 +31,7 @@ from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing import commit
 from airflow_readiness_provider.publishing.build import BuildResult, build, remember_types, rows_of
-from airflow_readiness_provider.publishing.stage import Staged, find_version, open_place, places_of, reopen
+from airflow_readiness_provider.publishing.stage import Staged, check_unchanged, find_version, open_place, places_of, reopen
 from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check
 from airflow_readiness_provider.readiness.pinned import check_covered, verify_pins
 from airflow_readiness_provider.readiness.pins import Pin, Pins
@@ -202,14 +202,16 @@ def _gate_and_commit(context: AssetContext, partition: Partition, request: Reque
         if staged.by_job:
             places_of(context).seal(partition, version)
         rows = attempt.rows() if callable(attempt.rows) else attempt.rows
-        built = build(context, needs, partition, pins, version, rows, request.results)
+        with check_unchanged(staged):
+            built = build(context, needs, partition, pins, version, rows, request.results)
         blocking = built.report.blocking
 
         def guard() -> None:
             check_pins()
             if staged.by_job and built.report.content.files:
                 # A job that still runs can write over its files, which nothing locks.
-                context.store.check_whole(staged.model_copy(update={"content": built.report.content}))
+                with check_unchanged(staged):
+                    context.store.check_whole(staged.model_copy(update={"content": built.report.content}))
 
         if blocking or shadow:
             guard()

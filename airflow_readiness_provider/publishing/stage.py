@@ -1,10 +1,12 @@
 """Hands a user's own job an empty place for one version, and finds that version again for its publish."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Literal
 
 from airflow_readiness_provider.assets.context import AssetContext
-from airflow_readiness_provider.errors import ConflictError, ContractError, UsageError
+from airflow_readiness_provider.errors import ConflictError, ContractError, InputError, LostRowsError, UsageError
 from airflow_readiness_provider.ledger.entries import Change, Entry
 from airflow_readiness_provider.ledger.ports import Places, TakesJobs
 from airflow_readiness_provider.models import Record, digest
@@ -98,6 +100,18 @@ def find_version(context: AssetContext, partition: Partition, version: str) -> E
     if kept and kept.role not in ("staged", "rejected", "shadow"):
         raise ConflictError(f"Version {version} of {partition} is {kept.role}, so it cannot be published. {_AGAIN}")
     return entry
+
+
+@contextmanager
+def check_unchanged(staged: Entry) -> Iterator[None]:
+    """Sealed rows that have changed are no fault of the store, which another try could outlast."""
+    try:
+        yield
+    except LostRowsError as error:
+        if not staged.by_job or (staged.version or "") not in str(error):
+            raise
+        lost = str(error).removesuffix(" Publish it again.")
+        raise InputError(f"{lost} Check that the job had ended before the publish began. {_AGAIN}") from None
 
 
 def reopen(context: AssetContext, partition: Partition, rejected: Entry) -> Entry:
