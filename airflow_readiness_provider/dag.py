@@ -140,7 +140,7 @@ def gated_job(
     Those tasks keep their ids. The others are `wait_GROUP`, `stage_GROUP` and `publish_GROUP`.
 
     >>> from airflow.providers.standard.operators.bash import BashOperator
-    >>> with DAG("orders", schedule="@daily"), gated_job("orders.yaml") as job:
+    >>> with gated_job("orders.yaml") as job:
     ...     build = BashOperator(task_id="build", bash_command='./build "$OUT"', env={"OUT": job.location})
 
     :param contract: a `Contract`, or the path of its YAML file

@@ -36,6 +36,8 @@ class DecoratedPublishOperator(DecoratedOperator, PublishOperator):
     ) -> None:
         if "contract" not in kwargs:
             raise ContractError("@task.publish needs contract=.")
+        if "staged" in kwargs:
+            raise ContractError("@task.publish takes the rows that its function returns. Use PublishOperator(staged=).")
         contract = kwargs["contract"] = Contract.of(kwargs["contract"])
         signature = inspect.signature(python_callable)
         given = dict(zip(signature.parameters, op_args or (), strict=False)) | dict(op_kwargs or {})

@@ -31,7 +31,14 @@ from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing import commit
 from airflow_readiness_provider.publishing.build import BuildResult, build, remember_types, rows_of
-from airflow_readiness_provider.publishing.stage import Staged, check_unchanged, find_version, open_place, places_of, reopen
+from airflow_readiness_provider.publishing.stage import (
+    Staged,
+    check_unchanged,
+    find_version,
+    open_place,
+    places_of,
+    reopen,
+)
 from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check
 from airflow_readiness_provider.readiness.pinned import check_covered, verify_pins
 from airflow_readiness_provider.readiness.pins import Pin, Pins
@@ -247,7 +254,8 @@ def _repeat(context: AssetContext, partition: Partition, entry: Entry) -> Outcom
     assert whole.content is not None
     context.store.check_whole(entry)
     report = GateReport(whole.results, {}, {}, whole.content)
-    built = BuildResult(report, {"stage": 0.0, "gates": 0.0}, {}, ("This version had already passed its gates.",))
+    state = "a shadow, which `readiness promote` makes live" if entry.kind == "shadow" else "live"
+    built = BuildResult(report, {"stage": 0.0, "gates": 0.0}, {}, (f"This version was already {state}.",))
     return _conclude(context, partition, entry, built, time.perf_counter(), own_pins=False)
 
 

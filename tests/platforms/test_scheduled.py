@@ -24,12 +24,27 @@ READINESS = str(Path(sys.executable).with_name("readiness"))
 
 
 def write_dags(project, bucket):
-    """The README's two blocks, with one run in the past and quick polls."""
+    """The README's DAG, whose job's first try here dies half way, and `build_dag` of the same contract with SQL."""
     contract, dag = (re.search(rf"```{kind}\n(.*?)```", README, re.DOTALL)[1] for kind in ("yaml", "python"))
-    project.write("orders.yaml", contract)
+    project.write("by_job.yaml", contract.replace("mart.orders", "mart.by_job").replace("house/orders", "house/by_job"))
+    project.write("orders.yaml", contract.replace("  owner:", '  sql: from orders\n  schedule: "0 6 * * *"\n  owner:'))
     logical = f"datetime(2025, 9, {14 if AIRFLOW >= (3,) else 13}, 6)"
-    one_run = f'.yaml", start_date={logical}, end_date={logical}, catchup=True, poke_interval=1)'
-    project.write("orders.py", "from datetime import datetime\n" + dag.replace('.yaml")', one_run))
+    one_run = f"start_date={logical}, end_date={logical}, catchup=True"
+    changes = {
+        '* * *"': f'* * *", {one_run}',
+        'orders.yaml"': 'by_job.yaml", poke_interval=1',
+        "import gated_job": "import build_dag, gated_job",
+        "@task": "@task(retries=1, retry_delay=0)",
+        "target):": "target, ti=None):",
+        'orders.parquet")': '{ti.try_number}.parquet")\n    assert ti.try_number > 1',
+    }
+    if AIRFLOW < (3,):
+        changes["airflow.sdk import DAG, task"] = "airflow import DAG\nfrom airflow.decorators import task"
+    for old, new in changes.items():
+        assert old in dag
+        dag = dag.replace(old, new)
+    built = f'built = build_dag("orders.yaml", {one_run}, poke_interval=1)'
+    project.write("orders.py", f"from datetime import datetime\n{dag}{built}")
     project.contract(
         name="totals",
         soft=["row_count > 5"],
@@ -63,6 +78,7 @@ def landed(tmp_path_factory, postgres, minio, statsd):
     lake.land("2025-09-11")
     with airflow.running():
         airflow.reached("mart.orders", "wait", "deferred")
+        airflow.reached("orders", "wait_mart_by_job", "deferred")
         for task in ("events", "table", "run", "group"):
             airflow.reached("waits", task, "deferred")
         airflow.reached("burst", "emit__2", "success")
@@ -73,7 +89,13 @@ def landed(tmp_path_factory, postgres, minio, statsd):
         yield airflow
 
 
-def test_the_readmes_dag_publishes_what_lands_and_starts_a_downstream_dag(landed):
+def test_the_readmes_job_is_retried_and_publishes_each_row_once(landed):
+    published = landed.result("orders", "publish_mart_by_job")
+    assert (published["status"], published["partition"], published["rows"]) == ("published", DAY, 80)
+    assert landed.reached("orders", "build_orders", "success")["try_number"] == 2
+
+
+def test_a_built_dag_publishes_what_lands_and_starts_a_downstream_dag(landed):
     published = landed.result("mart.orders", "publish")
     assert (published["status"], published["partition"], published["rows"]) == ("published", DAY, 80)
     assert (landed.home / "stores/warehouse/orders/ledger" / DAY).is_dir()

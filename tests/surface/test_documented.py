@@ -52,7 +52,7 @@ def argument_faults(thing):
     own, hints = inspect.signature(function).parameters, get_type_hints(function)
     taken = set(own) - {"self"}
     if thing is publish_task:
-        taken |= set(facts.parameters(PublishOperator)) - {"source"}
+        taken |= set(facts.parameters(PublishOperator)) - {"source", "staged"}
     elif "kwargs" in own:
         # `_CatalogOperator` builds its `catalog` from `contracts`.
         hidden = set(facts.parameters(thing)) - taken - AIRFLOWS_OWN - {"catalog"}
