@@ -43,7 +43,8 @@ for _tag in _TEXT_TAGS:
 def locate(path: Path) -> Path:
     """`path` itself if it exists, or else the same path from the folder of the code that called this package."""
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("airflow", __name__.partition(".")[0]):
+    between = ("airflow", "contextlib", __name__.partition(".")[0])
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in between:
         frame = frame.f_back
     beside = Path(frame.f_code.co_filename).parent / path if frame else path
     return beside if not os.path.exists(path) and os.path.exists(beside) else path
