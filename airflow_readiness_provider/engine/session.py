@@ -1,8 +1,10 @@
 """One DuckDB connection in which the pinned inputs are tables."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Self
 
 import duckdb
@@ -12,15 +14,17 @@ from sqlglot import exp
 from airflow_readiness_provider import errors, quoting
 from airflow_readiness_provider.compat.settings import setting
 from airflow_readiness_provider.engine.clipping import clip_condition
+from airflow_readiness_provider.engine.footers import Footers
 from airflow_readiness_provider.engine.scratch import scratch_folder
-from airflow_readiness_provider.engine.shortcuts import Footers, ParquetShortcuts
+from airflow_readiness_provider.engine.shortcuts import ParquetShortcuts, columns_in
 from airflow_readiness_provider.errors import InputChangedError, InputError, QueryError, StoreError
 from airflow_readiness_provider.expressions.syntax import parse_sql
 from airflow_readiness_provider.expressions.terms import Measured, Term
 from airflow_readiness_provider.formats.conversions import refusal_in
-from airflow_readiness_provider.formats.file_reader import FileReader
+from airflow_readiness_provider.formats.file_reader import FileReader, file_errors
 from airflow_readiness_provider.formats.frames import frame_query
 from airflow_readiness_provider.formats.libraries import arrow_reader, copy_rows, describe
+from airflow_readiness_provider.formats.parquet_files import LazyFiles
 from airflow_readiness_provider.messages import may_quote_rows
 from airflow_readiness_provider.schema.rows import (
     SOURCE,
@@ -44,6 +48,7 @@ _BYTES_PER_THREAD = 230_000_000
 _UNITS = "BKMGTPE"
 # These errors speak of the query or the machine, and never of a value.
 _WITHOUT_VALUES = (duckdb.BinderException, duckdb.ParserException, duckdb.CatalogException, duckdb.OutOfMemoryException)
+_NEVER_FROM_HOLES = (*_WITHOUT_VALUES, duckdb.ConversionException, duckdb.InterruptException)
 
 
 class Session:
@@ -66,6 +71,8 @@ class Session:
             config={
                 "autoinstall_known_extensions": False,
                 "python_enable_replacements": False,
+                # It would fill the memory with local files, and keep the holes of a copy that has since been filled.
+                "enable_external_file_cache": False,
                 "memory_limit": setting("readiness", "memory_limit") or "1GB",
                 "temp_directory": str(self.scratch / "spill"),
             }
@@ -76,8 +83,10 @@ class Session:
         self._inputs = {each.name.lower(): each for each in inputs}
         self._known = {} if known_types is None else known_types
         self._columns: dict[str, dict[str, str]] = {}
-        self.files: dict[str, FileRows] = {}
-        """The tables that are whole files and nothing else."""
+        # The local paths of the tables that are whole Parquet files and nothing else.
+        self._paths: dict[str, list[str]] = {}
+        self._lazy: dict[str, LazyFiles] = {}
+        self._awaited: list[Future[None]] = []
 
     def _limit_threads(self) -> None:
         settings = "select current_setting('threads'), current_setting('memory_limit')"
@@ -89,17 +98,28 @@ class Session:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object = None, *error: object) -> None:
         with self._resources:
             # After an error from a signal handler the query still runs, and closing would wait for it.
             self.connection.interrupt()
             self.connection.close()
+        if kind is None:
+            for work in self._awaited:
+                work.result()
+
+    def meanwhile(self, work: Callable[[], None]) -> None:
+        """Start `work` on a thread. A session that ends well first waits for it, and raises its error."""
+        thread = ThreadPoolExecutor(1, "readiness-meanwhile")
+        done = thread.submit(work)
+        thread.shutdown(wait=False)
+        self._awaited.append(done)
 
     def define(self, table: str, rows: Rows, clip: Clip | None = None, proven: int | None = None) -> None:
         """Make `rows` a table that can be read more than once. A stream must have the `proven` number of rows."""
         query = self.query(rows, table)
         self._columns[table.lower()] = {}
-        self.files.pop(table.lower(), None)
+        self._paths.pop(table.lower(), None)
+        self._lazy.pop(table.lower(), None)
         if query is None:
             return
         with reading(f"input '{table}'"):
@@ -110,11 +130,40 @@ class Session:
                         f"Input '{table}' was proven with {proven:,} rows, and {count:,} were read. Clear the sensor, "
                         "and check that nothing limits or hides the rows of its connection."
                     )
-            elif clip is None:
-                self.files[table.lower()] = rows
-            query = self._clipped(table, query, clip) if clip else query
-            self.connection.execute(f"create or replace view {quoting.name(table)} as {query}")
-            self._columns[table.lower()] = self.describe(query)
+            elif clip is None and _is_local_parquet(rows):
+                self._paths[table.lower()] = [file.path for file in rows.files]
+            self._create_view(table, self._clipped(table, query, clip) if clip else query)
+
+    def open_lazily(self, rows: FileRows) -> LazyFiles:
+        """Read the footers of Parquet files."""
+        with file_errors():
+            return LazyFiles.open(rows, self.scratch)
+
+    def define_lazily(self, table: str, files: LazyFiles) -> None:
+        """Make Parquet files a table of which `fetch` and `shortcuts` download only the columns that they read.
+
+        Any other reader calls `load` first.
+        """
+        self._lazy[table.lower()] = files
+        self._paths[table.lower()] = files.local_paths or []
+        with reading(f"input '{table}'"), file_errors():
+            self._create_view(table, files.query(self.connection))
+
+    def load(self, table: str) -> None:
+        """Make all of a table readable through the connection."""
+        if files := self._lazy.get(table.lower()):
+            with reading(f"input '{table}'"), file_errors():
+                self._create_view(table, files.query(self.connection, in_order=True))
+            del self._lazy[table.lower()]
+
+    def _load_columns(self, table: str, columns: Collection[str] | None) -> None:
+        if files := self._lazy.get(table.lower()):
+            with file_errors():
+                files.load(columns)
+
+    def _create_view(self, table: str, query: str) -> None:
+        self.connection.execute(f"create or replace view {quoting.name(table)} as {query}")
+        self._columns[table.lower()] = self.describe(query)
 
     def _relation(self, table: str) -> duckdb.DuckDBPyRelation:
         """Before DuckDB 2.0, `table()` does not find a quoted name."""
@@ -171,23 +220,42 @@ class Session:
 
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
         self._open_tables(query, QueryError)
+        partial_tables = [name for name, files in self._lazy.items() if not files.whole]
+        for table in partial_tables:
+            self._load_columns(table, _named_columns(query))
         try:
             cursor = self.connection.execute(query.sql("duckdb"))
             names = [column[0] for column in cursor.description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
         except duckdb.Error as error:
-            raise machine_fault(error) or QueryError(summary(error)) from None
+            if not partial_tables or isinstance(error, _NEVER_FROM_HOLES):
+                raise machine_fault(error) or QueryError(summary(error)) from None
+        # SQL has many ways to read a column without naming it.
+        for table in partial_tables:
+            self._load_columns(table, None)
+        return self.fetch(query)
 
     def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
-        rows = self.files.get(table.lower())
-        if not rows or rows.filesystem or any(rows.format.kind_of(file.path) != "parquet" for file in rows.files):
+        paths = self._paths.get(table.lower())
+        if not paths:
             return {}
-        footers = Footers.read([file.path for file in rows.files], self.columns(table))
-        return ParquetShortcuts(self.connection, table, footers, self.scratch).answer(terms)
+        named = columns_in(terms)
+        footers = Footers.read(paths, {name: kind for name, kind in self.columns(table).items() if name in named})
+        load = partial(self._load_columns, table)
+        return ParquetShortcuts(self.connection, table, footers, self.scratch, load).answer(terms)
 
     def stream(self, query: str) -> pa.RecordBatchReader:
         with reading("the rows"):
             return arrow_reader(self.connection.sql(query))
+
+
+def _is_local_parquet(rows: FileRows) -> bool:
+    return rows.filesystem is None and all(rows.format.kind_of(file.path) == "parquet" for file in rows.files)
+
+
+def _named_columns(query: exp.Query) -> set[str]:
+    """Every name in the query that could be a column's."""
+    return {each.name for each in query.find_all(exp.Identifier)}
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -62,9 +63,11 @@ def by_hashes(connection: duckdb.DuckDBPyConnection, table: str, keys: list[str]
     """Equal keys have equal hashes, so only rows whose hash repeats are compared by their keys."""
     listed = ", ".join(keys)
     keyed_rows = f"from {table} where " + " and ".join(f"{key} is not null" for key in keys)
+    ((threads,),) = connection.execute("select current_setting('threads')").fetchall()
     batches = arrow_reader(connection.sql(f"select {hash_of(listed)} {keyed_rows}"), _BATCH)
     keyed, repeated = 0, [np.empty(0, np.uint64)]
-    for hashes in _sorted_parts((np.from_dlpack(batch.column(0)).view(np.uint64) for batch in batches), scratch):
+    arrays = (np.from_dlpack(batch.column(0)).view(np.uint64) for batch in batches)
+    for hashes in sorted_parts(arrays, scratch, threads):
         keyed += len(hashes)
         repeated.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
         if sum(map(len, repeated)) > MAX_SUSPECTS:
@@ -82,13 +85,12 @@ def hash_of(keys: str) -> str:
     return f"hash({keys})"
 
 
-def _sorted_parts(batches: Iterator[Hashes], scratch: Path) -> Iterator[Hashes]:
+def sorted_parts(batches: Iterator[Hashes], scratch: Path, threads: int) -> Iterator[Hashes]:
     """All hashes, in sorted arrays of which no two share a value. Past one run, they go to disk by their first bits."""
     run, filled = np.empty(RUN + _BATCH, np.uint64), 0
     while filled <= RUN:
         if (batch := next(batches, None)) is None:
-            run[:filled].sort()
-            yield run[:filled]
+            yield _sort(run[:filled], threads)
             return
         run[filled : filled + len(batch)] = batch
         filled += len(batch)
@@ -99,7 +101,21 @@ def _sorted_parts(batches: Iterator[Hashes], scratch: Path) -> Iterator[Hashes]:
                 with file.open("ab") as output:
                     output.write(part.data)
         for file in files:
-            yield np.sort(np.fromfile(file, np.uint64))
+            yield _sort(np.fromfile(file, np.uint64), threads)
+
+
+def _sort(hashes: Hashes, threads: int) -> Hashes:
+    """Sort in place. NumPy uses one core, so the lower and the upper half each get a thread."""
+    if threads < 2 or len(hashes) < _BATCH:
+        hashes.sort()
+        return hashes
+    middle = len(hashes) // 2
+    hashes.partition(middle)
+    with ThreadPoolExecutor(1, "readiness-sort") as other:
+        lower = other.submit(_sort, hashes[:middle], threads // 2)
+        _sort(hashes[middle:], threads // 2)
+        lower.result()
+    return hashes
 
 
 def _by_first_bits(hashes: Hashes) -> list[Hashes]:

@@ -54,7 +54,10 @@ class Blobs(Texts, Protocol):
         """The file system in which the store lies."""
 
     def tagged(self, files: Sequence[DataFile]) -> list[StoredFile]:
-        """Make a job's files durable, and give each the tag that `parquet` checks. Their paths are names."""
+        """Give each of a job's files the tag that `parquet` checks. Their paths are names."""
+
+    def sync(self, files: Sequence[StoredFile]) -> None:
+        """Make a job's files durable."""
 
     def point(self, key: str, latest: Callable[[], Pointer | None]) -> None:
         """Bring `current/KEY.json` to what `latest` gives, and never to something older than it holds."""

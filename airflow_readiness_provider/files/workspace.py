@@ -22,7 +22,6 @@ from airflow_readiness_provider.expressions.terms import STAGED, Measured, Term
 from airflow_readiness_provider.files.jobs import job_folder, sealed_files, stored_rows
 from airflow_readiness_provider.files.ports import Blobs
 from airflow_readiness_provider.formats.intervals import read_with_durations
-from airflow_readiness_provider.formats.parquet_files import common_layout
 from airflow_readiness_provider.formats.parquet_layouts import batches_of, has_intervals, layout_of, schema_of
 from airflow_readiness_provider.gates.built_in import added_partition_value
 from airflow_readiness_provider.ledger.entries import Entry
@@ -70,6 +69,7 @@ class LocalWorkspace(ABC):
         return self._stage(staging_query(self.session, self.asset, self.partition, rows), ROWS)
 
     def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
+        self.session.load(STAGED)
         good, bad = (query.sql("duckdb") for query in split_queries(conditions))
         aside, _ = self.write(bad, QUARANTINE)
         content = self._stage(good, PASSED)
@@ -94,9 +94,11 @@ class FileWorkspace(LocalWorkspace):
         self._try = ""
 
     def attach(self, entry: Entry) -> None:
-        self.session.define(
-            STAGED, stored_rows(self._blobs, [(entry.partition, entry.content)] if entry.content else [])
-        )
+        rows = stored_rows(self._blobs, [(entry.partition, entry.content)] if entry.content else [])
+        if rows.files:
+            self.session.define_lazily(STAGED, self.session.open_lazily(rows))
+        else:
+            self.session.define(STAGED, rows)
 
     def stage(self, version: str, rows: Rows) -> Content:
         if not isinstance(rows, SealedRows):
@@ -117,17 +119,18 @@ class FileWorkspace(LocalWorkspace):
         rows, folder = self._blobs.parquet(sealed), job_folder(self.partition.key, self.version)
         names = [file.path.removeprefix(f"{folder}/") for file in sealed]
         files = (replace(file, columns=folder_columns(name)) for file, name in zip(rows.files, names, strict=True))
-        options = FileFormat() if any(map(has_known_ending, names)) else FileFormat(kind="parquet")
+        kinds = {FileFormat().kind_of(name) for name in names if has_known_ending(name)}
+        options = FileFormat(kind="parquet") if kinds <= {"parquet"} else FileFormat()
         return replace(rows, files=tuple(files), format=options)
 
     def _adopt(self, sealed: tuple[StoredFile, ...], written: FileRows) -> Content | None:
         """Make the job's own files the table `staged`, unless a reader of just these files would miss something."""
         if {written.format.kind_of(file.path) for file in written.files} != {"parquet"}:
             return None
-        found = common_layout(written)
-        if found is None:
+        files = self.session.open_lazily(written)
+        layout = files.common_layout()
+        if layout is None:
             return None
-        layout, count = found
         own, column = {name.lower() for name in layout.schema.names}, self.asset.partition_column
         implied = {(name.lower(), value) for file in written.files for name, value in file.columns}
         if any(name not in own and (name, value) != (column.lower(), self.partition.key) for name, value in implied):
@@ -138,10 +141,11 @@ class FileWorkspace(LocalWorkspace):
             constant = (column, self.partition.key, "DATE" if is_date else "VARCHAR")
         elif any(name not in own for name, _ in implied):
             return None
-        files = tuple(replace(file, columns=(), constant=constant) for file in written.files)
-        self.session.define(STAGED, replace(written, files=files))
+        # The disk writes while the gates run.
+        self.session.meanwhile(partial(self._blobs.sync, sealed))
+        self.session.define_lazily(STAGED, files.with_constant(constant))
         key_column = column if constant else None
-        return Content(rows=count, columns=dict(self.columns(STAGED)), files=sealed, key_column=key_column)
+        return Content(rows=files.rows, columns=dict(self.columns(STAGED)), files=sealed, key_column=key_column)
 
     def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
         content = super().quarantine(conditions)

@@ -53,13 +53,10 @@ class FileReader:
         copies: dict[RowFile, Path] = {}
         loader = TextLoader(self.connection, self.scratch, self.hidden, rows.format, partial(self._open, rows, copies))
         try:
-            if "parquet" in kinds:
-                return parquet_query(self.connection, rows, partial(_type_folders, loader, known))
-            table = loader.csv(rows.files) if "csv" in kinds else loader.json(rows.files)
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
-                raise StoreError(f"Cannot write to disk: {error}. Free some space, then run again.") from None
-            raise InputError(f"Cannot read an input file: {error}. Check the path and its permissions.") from None
+            with file_errors():
+                if "parquet" in kinds:
+                    return parquet_query(self.connection, rows, partial(_type_folders, loader, known))
+                table = loader.csv(rows.files) if "csv" in kinds else loader.json(rows.files)
         finally:
             for copy in copies.values():
                 copy.unlink(missing_ok=True)
@@ -218,6 +215,17 @@ class TextLoader:
         empty = pa.schema((name, kind) for name, (_, kind) in found.items()).empty_table()
         self.connection.from_arrow(empty).create(table := quoting.new_name())
         return table, {name: tree for name, (tree, _) in found.items()}
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """Tells a full disk from a file that cannot be read."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+            raise StoreError(f"Cannot write to disk: {error}. Free some space, then run again.") from None
+        raise InputError(f"Cannot read an input file: {error}. Check the path and its permissions.") from None
 
 
 def _type_folders(loader: TextLoader, known: dict[str, str], query: str, files: Sequence[RowFile]) -> str:

@@ -38,6 +38,22 @@ def arrow_reader(relation: duckdb.DuckDBPyRelation, batch_rows: int = 100_000) -
     return relation.to_arrow_reader(batch_rows)
 
 
+def is_own_writer(created_by: str) -> bool:
+    """Whether this very release wrote a Parquet file."""
+    return created_by.startswith(f"DuckDB version v{duckdb.__version__} ")
+
+
+def distrust_statistics(connection: duckdb.DuckDBPyConnection) -> None:
+    """Keep DuckDB from taking answers out of footers. It may still skip the row groups that a filter rules out.
+
+    Release 2.0 gives NaN as the `max` of any float column whose footer does not count its NaNs.
+    """
+    shortcuts = "'statistics_propagation', 'row_group_pruner'"
+    query = f"select string_agg(name) from duckdb_optimizers() where name in ({shortcuts})"
+    ((names,),) = connection.execute(query).fetchall()
+    connection.execute(f"set disabled_optimizers = {quoting.literal(names)}")
+
+
 def interpolation(precision: int) -> Literal["weights", "step", "sum"]:
     """How a quantile between two decimals is found, as floats that are then cut to the scale.
 

@@ -2,12 +2,13 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
@@ -23,7 +24,8 @@ from airflow_readiness_provider.formats.arrow_types import (
 )
 from airflow_readiness_provider.formats.conversions import each_leaf, exactly, interval_of, refusal, refused_if
 from airflow_readiness_provider.formats.file_sets import check_columns, download
-from airflow_readiness_provider.formats.libraries import copy_rows, describe, guarded
+from airflow_readiness_provider.formats.libraries import copy_rows, describe, distrust_statistics, guarded
+from airflow_readiness_provider.formats.parquet_copies import SparseCopies
 from airflow_readiness_provider.formats.parquet_layouts import Layout, layout_of, narrowed
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from airflow_readiness_provider.schema.trees import NO_TYPE, TypeTree, type_tree
@@ -82,25 +84,86 @@ def parquet_query(
     """
     scratch = Path(connection.execute("select current_setting('temp_directory')").fetchall()[0][0])
     files = _opened(rows, scratch)
-    scans = [_scan(connection, group) for group in _grouped(files)]
-    query = scans[0].query
-    if len(scans) > 1:
-        targets = _united_types(scans)
-        query = " union all by name ".join(_converted(scan, targets) for scan in scans)
+    query = _query(connection, files, in_order=True)
     if type_folders:
         return type_folders(query, [file.given for file in files])
     return query
 
 
-def common_layout(rows: FileRows) -> tuple[Layout, int] | None:
-    """The files' layout and their number of rows. None if their columns differ, or one cannot be read exactly."""
-    first, total = None, 0
-    for file in rows.files:
-        layout, count = layout_of(file.path, rows.filesystem, file.path)
-        first, total = first or layout, total + count
-        if layout.refusals or layout.serialized != first.serialized or layout.has_intervals != first.has_intervals:
+@dataclass(frozen=True)
+class LazyFiles:
+    """Parquet files of which the footers have been read. A remote file's column has to be loaded before it is read.
+
+    The names of folders give no columns here.
+    """
+
+    files: Sequence[_File]
+    copies: SparseCopies | None = None
+
+    @classmethod
+    def open(cls, rows: FileRows, scratch: Path) -> Self:
+        """Remote files that could take over a quarter of the free disk are read in place, anew by each query."""
+        given = [replace(file, columns=()) for file in rows.files]
+        if rows.filesystem is None or sum(file.size or 0 for file in given) > shutil.disk_usage(scratch).free // 4:
+            return cls(_opened(replace(rows, files=tuple(given)), scratch))
+        copies = SparseCopies(given, rows.filesystem, scratch)
+        files = (
+            _File(file, path, None, *layout_of(path, None, file.path, partial(copies.load, only=index)))
+            for index, (file, path) in enumerate(zip(given, copies.paths, strict=True))
+        )
+        return cls(_checked(files), copies)
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    @property
+    def local_paths(self) -> list[str] | None:
+        """None if a file has no local footer."""
+        if any(file.filesystem is not None for file in self.files):
             return None
-    return None if first is None else (first, total)
+        return [file.path for file in self.files]
+
+    @property
+    def whole(self) -> bool:
+        """Whether every column can be read."""
+        return self.copies is None or self.copies.whole
+
+    def common_layout(self) -> Layout | None:
+        """None if the files' columns differ, or one cannot be read exactly."""
+        first = self.files[0].layout
+        for layout in {file.layout for file in self.files}:
+            if layout.refusals or layout.serialized != first.serialized or layout.has_intervals != first.has_intervals:
+                return None
+        return first
+
+    def with_constant(self, constant: tuple[str, str, str] | None) -> Self:
+        return replace(self, files=[replace(file, given=replace(file.given, constant=constant)) for file in self.files])
+
+    def load(self, columns: Collection[str] | None = None) -> None:
+        """Make the `columns` readable, or else all. Names of no column are passed over."""
+        if self.copies is None:
+            return
+        if columns is not None:
+            own = {name.lower() for layout in {file.layout for file in self.files} for name in layout.schema.names}
+            columns = own.intersection(map(str.lower, columns))
+        self.copies.load(columns)
+
+    def query(self, connection: duckdb.DuckDBPyConnection, *, in_order: bool = False) -> str:
+        """A query for the rows. With `in_order`, all columns are loaded, and the rows are quick to write in order."""
+        if in_order or any(map(_is_copied, {file.layout for file in self.files})):
+            self.load()
+        return _query(connection, self.files, in_order)
+
+
+def _query(connection: duckdb.DuckDBPyConnection, files: Sequence[_File], in_order: bool) -> str:
+    if not all(file.layout.by_duckdb for file in files):
+        distrust_statistics(connection)
+    scans = [_scan(connection, group, in_order) for group in _grouped(files)]
+    if len(scans) == 1:
+        return scans[0].query
+    targets = _united_types(scans)
+    return " union all by name ".join(_converted(scan, targets) for scan in scans)
 
 
 def _opened(rows: FileRows, scratch: Path) -> list[_File]:
@@ -108,18 +171,26 @@ def _opened(rows: FileRows, scratch: Path) -> list[_File]:
     if rows.filesystem is not None:
         scratch.mkdir(exist_ok=True)
         copies = _copies(list(_small_files(rows.files, scratch)), rows.filesystem, scratch)
-    layouts: dict[Layout, Layout] = {}
-    files = []
-    for file in rows.files:
+
+    def opened(file: RowFile) -> _File:
         path = copies.get(file.path, file.path)
         filesystem = None if file.path in copies else rows.filesystem
         layout, count = layout_of(path, filesystem, file.path)
         if filesystem is not None and layout.has_intervals:
             path, filesystem = _copies([file], filesystem, scratch)[file.path], None
-        if layout not in layouts:
-            check_names(layout.schema, file.path)
-        layout = layouts.setdefault(layout, layout)
-        files.append(_File(_without_shadowed_folders(file, layout), path, filesystem, layout, count))
+        return _File(_without_shadowed_folders(file, layout), path, filesystem, layout, count)
+
+    return _checked(map(opened, rows.files))
+
+
+def _checked(opened: Iterator[_File]) -> list[_File]:
+    """The files, if their columns go together. Those of equal layouts share one object."""
+    layouts: dict[Layout, Layout] = {}
+    files = []
+    for file in opened:
+        if file.layout not in layouts:
+            check_names(file.layout.schema, file.given.path)
+        files.append(replace(file, layout=layouts.setdefault(file.layout, file.layout)))
     runs = (next(run) for _, run in groupby(files, lambda file: file.layout))
     check_columns((file.given.path, file.layout.schema.names) for file in runs)
     return files
@@ -160,16 +231,19 @@ def _grouped(files: Sequence[_File]) -> list[list[_File]]:
     return list(groups.values())
 
 
-def _scan(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> _Scan:
+def _scan(connection: duckdb.DuckDBPyConnection, files: Sequence[_File], in_order: bool) -> _Scan:
     layout, origin = files[0].layout, files[0].given.path
     if len(files) > 1:
         origin += f" (and {len(files) - 1:,} more like it)"
-    sample = _source(connection, files[:1])
+    sample = _source(connection, files[:1], in_order)
     kinds = map(type_tree, describe(connection, f"from {sample}").values())
     refusals = dict(layout.refusals)
     values = {}
     for index, (field, kind) in enumerate(zip(layout.schema, kinds, strict=True)):
         value = guarded(f"c{index}", kind) if files[0].by_arrow else f"c{index}"
+        if not layout.ordered and not files[0].by_arrow and kind.has("VARCHAR", "BLOB", "JSON", "UUID", "DECIMAL"):
+            # DuckDB passes no filter through random(), and so skips no row group by this column's bounds.
+            value = f"(case when random() < 2 then {value} end)"
         values[field.name] = _as_written(value, kind, field, origin)
         if field.name in refusals:
             values[field.name] = f"cast({refusal(refusals[field.name])} as {kind})"
@@ -180,14 +254,14 @@ def _scan(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> _Sca
 
     described = describe(connection, select(files[:1], sample))
     columns = {name: type_tree(kind) for name, kind in described.items()}
-    return _Scan(select(files, _source(connection, files) if files[1:] else sample), columns, origin)
+    return _Scan(select(files, _source(connection, files, in_order) if files[1:] else sample), columns, origin)
 
 
-def _source(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> str:
+def _source(connection: duckdb.DuckDBPyConnection, files: Sequence[_File], in_order: bool) -> str:
     """For a FROM clause, with the columns as c0, c1 and so on."""
     if files[0].by_arrow:
         return _read_by_arrow(connection, files)
-    if len(files) > _MANY_FILES and sum(file.rows for file in files) <= _FEW_ROWS * len(files):
+    if in_order and len(files) > _MANY_FILES and sum(file.rows for file in files) <= _FEW_ROWS * len(files):
         return _gathered(connection, files)
     return _read_by_duckdb(files)
 
@@ -223,6 +297,11 @@ def _read_by_arrow(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]
         return f"({copy_rows(connection, f'from {name}')[0]}) as {_numbered(layout)}"
     connection.register(name, rows)
     return f"{name} as {_numbered(layout)}"
+
+
+def _is_copied(layout: Layout) -> bool:
+    """Whether making a query for a local file may read all of it."""
+    return layout.needs_arrow and any(map(is_misread_in_slices, layout.schema.types))
 
 
 def _numbered(layout: Layout) -> str:

@@ -1,7 +1,7 @@
 """What has to be known about a Parquet file before DuckDB may read it."""
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,20 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
-from airflow_readiness_provider.formats import arrow_types
+from airflow_readiness_provider.formats import arrow_types, libraries
 from airflow_readiness_provider.formats.counting import not_parquet
 from airflow_readiness_provider.schema.trees import NO_TYPE, type_tree
 
 _BATCH_ROWS = 100_000
 _LAST_MICROSECOND = 2**63 // 1000 - 1
 _UNTYPED = "readiness:untyped"
+# A footer that names its columns' sort orders ends with the last of them, which Arrow does not show.
+_ORDERED_ENDS = (b"\x1c\0\0\0", b"\x2c\0\0\0")
+Load = Callable[[set[str]], None]
 
 
 @dataclass(frozen=True)
 class Layout:
     """A file's columns, and how to read them exactly. Files with equal layouts can share a scan.
 
-    :param by_duckdb: whether DuckDB wrote the file
+    :param by_duckdb: whether this release of DuckDB wrote the file
+    :param ordered: whether the bounds of its texts and bytes are in the order that the format now has
     :param has_intervals: whether it holds Parquet's own INTERVAL, which Arrow takes for bytes
     :param int96_unit: `ns` if an INT96 time has nanoseconds, which DuckDB would cut off
     :param refusals: for each column whose values cannot be read exactly, its name and the message
@@ -32,6 +36,7 @@ class Layout:
     schema: pa.Schema = field(compare=False)
     serialized: bytes
     by_duckdb: bool
+    ordered: bool
     has_intervals: bool
     int96_unit: str
     refusals: tuple[tuple[str, str], ...]
@@ -47,24 +52,36 @@ class Layout:
         return self.int96_unit == "ns" or has_fine_time or any(map(arrow_types.is_wide_decimal, leaves))
 
 
-def layout_of(path: str, filesystem: Any, name: str) -> tuple[Layout, int]:
+def layout_of(path: str, filesystem: Any, name: str, load: Load = lambda columns: None) -> tuple[Layout, int]:
     """The layout and the number of rows of a file that errors call `name`.
 
-    It reads the footer, and the columns whose values decide how to read them.
+    It reads the footer, and the columns whose values decide how to read them, which it first names to `load`.
     """
     try:
-        with ParquetFile(path, filesystem=filesystem, coerce_int96_timestamp_unit="us") as file:
-            return _layout(file, path, filesystem, name), file.metadata.num_rows
+        with (
+            filesystem.open_input_file(path) if filesystem else pa.OSFile(path) as source,
+            ParquetFile(source, coerce_int96_timestamp_unit="us") as file,
+        ):
+            footer = file.metadata
+            rows = sum(footer.row_group(index).num_rows for index in range(footer.num_row_groups))
+            return _layout(file, source, name, load), rows
     except pa.ArrowInvalid:
         raise not_parquet(name) from None
 
 
-def _layout(file: ParquetFile, path: str, filesystem: Any, name: str) -> Layout:
-    schema, columns = schema_of(file), list(file.schema)
-    refusals = {each.name: _too_wide(each, name) for each in _wide_fields(schema) if not _narrows(file, each)}
+def _layout(file: ParquetFile, source: pa.NativeFile, name: str, load: Load) -> Layout:
+    schema, by_duckdb = schema_of(file), libraries.is_own_writer(file.metadata.created_by)
+    wide = _wide_fields(schema)
+    int96 = [column.path for column in file.schema if column.physical_type == "INT96"]
+    if _is_by_spark(file):
+        # Its times have no nanoseconds.
+        int96 = []
+    if wide or int96:
+        load({each.lower() for each in (*int96, *(column.name for column in wide))})
+    refusals = {each.name: _too_wide(each, name) for each in wide if not _narrows(file, each)}
     unit = "us"
-    if int96 := [column.path for column in columns if column.physical_type == "INT96"]:
-        with ParquetFile(path, filesystem=filesystem, coerce_int96_timestamp_unit="ns") as fine:
+    if int96:
+        with ParquetFile(source, coerce_int96_timestamp_unit="ns") as fine:
             has_nanoseconds, far_columns = _int96_facts(file, fine, int96)
             if has_nanoseconds:
                 unit, schema = "ns", schema_of(fine)
@@ -73,11 +90,32 @@ def _layout(file: ParquetFile, path: str, filesystem: Any, name: str) -> Layout:
     return Layout(
         schema,
         schema.serialize().to_pybytes(),
-        by_duckdb=file.metadata.created_by.startswith("DuckDB"),
+        by_duckdb=by_duckdb,
+        ordered=by_duckdb or _has_ordered_bytes(file, source),
         has_intervals=has_intervals(file),
         int96_unit=unit,
         refusals=tuple(sorted(refusals.items())),
     )
+
+
+def _is_by_spark(file: ParquetFile) -> bool:
+    """Arrow carries a footer's keys over to the files that it writes, so the key alone does not tell."""
+    footer = file.metadata
+    return footer.created_by.startswith("parquet-mr") and b"org.apache.spark.version" in (footer.metadata or {})
+
+
+def _has_ordered_bytes(file: ParquetFile, source: pa.NativeFile) -> bool:
+    """Old writers compared bytes as signed. Arrow gives no bounds where it knows that, and DuckDB would use them."""
+    places = [place for place, column in enumerate(file.schema) if column.physical_type.endswith("BYTE_ARRAY")]
+    footer = file.metadata
+    for index in range(footer.num_row_groups):
+        group = footer.row_group(index)
+        for chunk in map(group.column, places):
+            found = chunk.statistics
+            if found is None or not (found.has_min_max or found.null_count == chunk.num_values):
+                return False
+    # Arrow itself reads a file that stays remote, so that is spared the request.
+    return not places or not isinstance(source, pa.OSFile) or source.read_at(4, source.size() - 12) in _ORDERED_ENDS
 
 
 def has_intervals(file: ParquetFile) -> bool:

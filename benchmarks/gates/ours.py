@@ -5,7 +5,6 @@ import sys
 from airflow_readiness_provider import Contract
 from airflow_readiness_provider.engine import shortcuts
 from airflow_readiness_provider.engine.session import Session
-from airflow_readiness_provider.engine.shortcuts import Footers
 from airflow_readiness_provider.gates.run import GateRun
 from airflow_readiness_provider.schema.rows import Content, FileRows, RowFile
 from benchmarks.gates import workload as w
@@ -31,10 +30,15 @@ def contract(store):
 
 
 def run(path):
+    return run_on(FileRows((RowFile(path),)))
+
+
+def run_on(rows):
     loaded = contract("unused")
     with Session("UTC") as session:
-        session.define("staged", FileRows((RowFile(path),)))
-        content = Content(rows=Footers.read([path], {}).rows, columns=dict(session.columns("staged")))
+        files = session.open_lazily(rows)
+        session.define_lazily("staged", files)
+        content = Content(rows=files.rows, columns=dict(session.columns("staged")))
         gates = GateRun(loaded, loaded.asset.partitioning.parse(DAY), session, content, lambda season: ())
         return [not each.failed for each in gates.run(lambda conditions: content).results]
 

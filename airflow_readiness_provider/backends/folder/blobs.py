@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 import uuid
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -18,7 +17,6 @@ from airflow_readiness_provider.readiness.evidence import DataFile
 from airflow_readiness_provider.schema.rows import FileRows, RowFile, StoredFile
 
 _FILES_AT_ONCE = 8
-_BLOCK_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -117,18 +115,25 @@ class Folder:
 
     def tagged(self, files: Sequence[DataFile]) -> list[StoredFile]:
         """A tag is the time of the file's last change, and a checksum by which a copy of the store is still whole."""
+        paths = [self.root / file.path for file in files]
+        with self._errors():
+            times = [path.stat().st_ctime_ns for path in paths]
+            sums = _checksums([(path, file.size) for path, file in zip(paths, files, strict=True)])
+        return [
+            StoredFile(path=file.path, size=file.size, tag=f"{changed}-{checksum}")
+            for file, changed, checksum in zip(files, times, sums, strict=True)
+        ]
 
-        def tag(file: DataFile) -> StoredFile:
-            path = self.root / file.path
-            changed = path.stat().st_ctime_ns
-            _sync(path)
-            return StoredFile(path=file.path, size=file.size, tag=f"{changed}-{_checksum(path)}")
+    def sync(self, files: Sequence[StoredFile]) -> None:
+        def sync_share(first: int) -> None:
+            for file in files[first::_FILES_AT_ONCE]:
+                _sync(self.root / file.path)
 
-        with self._errors(), ThreadPoolExecutor(_FILES_AT_ONCE, "readiness-seal") as threads:
-            stored = list(threads.map(tag, files))
-            for folder in {parent for file in files for parent in Path(file.path).parents}:
-                _sync(self.root / folder)
-        return stored
+        with self._errors(), ThreadPoolExecutor(_FILES_AT_ONCE, "readiness-sync") as threads:
+            list(threads.map(sync_share, range(min(len(files), _FILES_AT_ONCE))))
+            for parent in {Path(file.path).parent for file in files}:
+                for folder in (parent, *parent.parents):
+                    _sync(self.root / folder)
 
     def point(self, key: str, latest: Callable[[], Pointer | None]) -> None:
         """A rename has no condition, so a writer first takes away the file of every slower one."""
@@ -162,15 +167,13 @@ def _is_unchanged(path: Path, file: StoredFile) -> bool:
     if file.tag is None:
         return True
     changed, _, checksum = file.tag.partition("-")
-    return changed == str(status.st_ctime_ns) or checksum == _checksum(path)
+    return changed == str(status.st_ctime_ns) or [checksum] == _checksums([(path, file.size)])
 
 
-def _checksum(path: Path) -> str:
-    value = 0
-    with path.open("rb", buffering=0) as file:
-        while block := file.read(_BLOCK_BYTES):
-            value = zlib.crc32(block, value)
-    return f"{value:08x}"
+def _checksums(files: Sequence[tuple[Path, int]]) -> list[str]:
+    from airflow_readiness_provider.backends.folder.checksums import checksums
+
+    return checksums(files)
 
 
 def _make_folder(folder: Path) -> None:

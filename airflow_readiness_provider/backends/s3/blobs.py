@@ -161,6 +161,9 @@ class S3Prefix:
     def tagged(self, files: Sequence[DataFile]) -> list[StoredFile]:
         return [StoredFile(path=file.path, size=file.size, tag=file.tag) for file in files]
 
+    def sync(self, files: Sequence[StoredFile]) -> None:
+        """An object is durable once it is listed."""
+
     def _size(self, name: str) -> int | None:
         try:
             return int(self._aws.s3.head_object(**self._at(name))["ContentLength"])

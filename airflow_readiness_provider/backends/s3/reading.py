@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from botocore.exceptions import PaginationError, ResponseStreamingError
@@ -39,17 +39,18 @@ def filesystem_of(client: Any, files: Sequence[RowFile], failure: type[Readiness
     """A pyarrow file system of these files, whose paths are `bucket/key`. A fault that may pass raises `failure`."""
     from airflow_readiness_provider.files.remote import arrow_filesystem
 
-    return arrow_filesystem(files, _Ranges(client, {file.path: file.size for file in files}, failure).read)
+    sizes, tags = {file.path: file.size for file in files}, {file.path: file.tag for file in files if file.tag}
+    return arrow_filesystem(files, _Ranges(client, sizes, failure, tags).read)
 
 
 @dataclass(frozen=True)
 class _Ranges:
-    """Reads ranges of objects, and never some of one version and some of another."""
+    """Reads ranges of objects, and only of the version in `tags`, or else of the one that it met first."""
 
     client: Any
     sizes: dict[str, int | None]
     failure: type[ReadinessError]
-    tags: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, str]
 
     def read(self, path: str, start: int, stop: int) -> bytes:
         with aws_errors(f"s3://{path}", self.failure):
