@@ -5,15 +5,18 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, SkipValidation, WithJsonSchema, field_validator, model_validator
+from pydantic import Field, PrivateAttr, SkipValidation, WithJsonSchema, field_validator, model_validator
 
 from airflow_readiness_provider.contract.store import AnyStore, StoreSettings
 from airflow_readiness_provider.contract.variables import WithVariables, is_standing_in
-from airflow_readiness_provider.models import Place, Spec
+from airflow_readiness_provider.models import Place, Spec, mistake
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partitioning, PartitioningLike
+
+if TYPE_CHECKING:
+    from airflow_readiness_provider.expressions.tokens import Engine
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Swap:
     degraded: bool
 
 
+STAND_IN = '"(stand-in)"'
 OnPublish = str | Callable[[Swap], object]
 
 
@@ -57,7 +61,8 @@ class AssetRef(WithVariables):
         store = StoreSettings.expanded(data["store"], (*place, "store"))
         if is_standing_in() and store != data["store"]:
             # Stand-ins need not fit together as the real values do.
-            store = "stand-in"
+            is_native_table = data.get("dialect") == "native" and isinstance(store, Mapping) and "table" in store
+            store = {"conn_id": "stand-in", "table": STAND_IN} if is_native_table else "stand-in"
         return {**data, "store": store}
 
     @property
@@ -103,7 +108,10 @@ class Asset(AssetRef):
     schedule: str | None = Field(None, description="For build_dag, in the partitioning's time zone.")
     sla: Duration | None = Field(None, description="A partition is due this long after it ends.")
     consumers: tuple[str, ...] = Field((), description="Who is affected when a partition is late or wrong.")
-    sql: str | None = Field(None, description="The query that builds a partition from the inputs, in DuckDB's dialect.")
+    sql: str | None = Field(None, description="The query that builds a partition from the inputs.")
+    dialect: Literal["duckdb", "native"] = Field(
+        "duckdb", description="Of 'sql' and of sql gates: DuckDB's on every store, or that of the store's own engine."
+    )
     allow_empty: bool = Field(False, description="Whether a partition without rows may be published.")
     columns: dict[str, Column] = Field(default_factory=dict, description="The schema contract.")
     sensitive: tuple[str, ...] = Field((), description="Sensitive columns, for an asset or input without 'columns'.")
@@ -113,6 +121,7 @@ class Asset(AssetRef):
     on_publish: tuple[Annotated[OnPublish, SkipValidation, WithJsonSchema({})], ...] = Field(
         (), exclude=True, description="Functions to call after each swap, by import path, as in team.caches:refresh."
     )
+    _native_engine: "Engine | None" = PrivateAttr(None)
 
     if TYPE_CHECKING:  # The fields have the types that are kept, and these are the types that are accepted.
 
@@ -123,7 +132,25 @@ class Asset(AssetRef):
             consumers: Sequence[str] = (), sql: str | None = None, allow_empty: bool = False,
             columns: Mapping[str, str | Column | Mapping[str, object]] = ..., sensitive: Sequence[str] = (),
             calendar: Mapping[str, Sequence[date | str]] = ..., on_publish: OnPublish | Sequence[OnPublish] = (),
+            dialect: Literal["duckdb", "native"] = "duckdb",
         ) -> None: ...  # fmt: skip
+
+    @model_validator(mode="after")
+    def _find_native_engine(self) -> Self:
+        if self.dialect == "native":
+            self._native_engine = "duckdb" if self.store.address.path else getattr(self.store, "native_engine", None)
+            if self._native_engine is None:
+                raise mistake(
+                    f"a store of the type '{self.store.kind}' runs no SQL of the contract's in its own engine. Remove "
+                    "'dialect', and run your SQL as a job of its own between StageOperator and PublishOperator.",
+                    "dialect",
+                )
+        return self
+
+    @property
+    def native_engine(self) -> "Engine | None":
+        """The engine that its SQL is written for, under `dialect: native`. A copy with another store keeps it."""
+        return self._native_engine
 
     @field_validator("on_publish", mode="before")
     @classmethod

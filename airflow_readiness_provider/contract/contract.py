@@ -23,6 +23,7 @@ from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.documents import Document, locate
 from airflow_readiness_provider.contract.gates import QualityGates
+from airflow_readiness_provider.contract.native import unpinned_tables
 from airflow_readiness_provider.contract.notifications import Notifications
 from airflow_readiness_provider.contract.validate import check_sql
 from airflow_readiness_provider.contract.windows import check_windows
@@ -134,7 +135,13 @@ class Contract(Spec):
     @property
     def scope(self) -> Scope:
         """The names that its gates may use."""
-        return Scope(tuple(each.name for each in self.dependencies if each.has_rows), self.quality_gates.tolerances)
+        inputs = tuple(each.name for each in self.dependencies if each.has_rows)
+        return Scope(inputs, self.quality_gates.tolerances, self.asset.native_engine)
+
+    @property
+    def unpinned_tables(self) -> tuple[str, ...]:
+        """The tables, or on DuckDB the files, that its native SQL names besides the inputs."""
+        return tuple(dict.fromkeys(unpinned_tables(self.asset, self.quality_gates, self.scope.inputs)))
 
     @property
     def file(self) -> str | None:
@@ -148,6 +155,7 @@ class Contract(Spec):
         settings = {
             "tolerances": {name: str(value) for name, value in self.quality_gates.tolerances.items()},
             "columns": {name: column.type for name, column in self.asset.columns.items()},
+            "dialect": "native" if self.asset.native_engine else None,
             **self.asset.model_dump(mode="json", include={"calendar", "allow_empty"}),
         }
         return {"gates": gates} | {name: value for name, value in settings.items() if value}

@@ -5,13 +5,15 @@ from functools import partial
 
 from sqlglot import exp
 
+from airflow_readiness_provider.contract import native
 from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.gates import Gate, QualityGates
 from airflow_readiness_provider.contract.templates import not_filled_in, template_in_sql
 from airflow_readiness_provider.expressions.parse import Scope, parse_rule
-from airflow_readiness_provider.expressions.syntax import parse_query
+from airflow_readiness_provider.expressions.syntax import parse_query, parse_sql
 from airflow_readiness_provider.expressions.terms import STAGED, Rule
+from airflow_readiness_provider.expressions.tokens import Engine
 from airflow_readiness_provider.expressions.vacuity import cannot_fail
 from airflow_readiness_provider.models import Place
 from airflow_readiness_provider.schema.types import parse_type
@@ -26,7 +28,8 @@ def check_sql(
             yield ("dependencies", index, key), message
     for place, text, check in _texts(asset, dependencies, gates, scope):
         if template := template_in_sql(text):
-            yield place, not_filled_in(template)
+            is_native = scope.native and place[-1] == "sql"
+            yield place, not_filled_in(template, native.PARAMETERS) if is_native else not_filled_in(template)
             continue
         try:
             check(text)
@@ -38,7 +41,10 @@ def _texts(
     asset: Asset, dependencies: Sequence[Dependency], gates: QualityGates, scope: Scope
 ) -> Iterator[tuple[Place, str, Callable[[str], object]]]:
     """Each piece of SQL, with a function that raises ValueError for a mistake in it."""
-    if asset.sql is not None:
+    if asset.sql is not None and scope.native:
+        references = [each.name.lower() for each in dependencies if each.has_rows and each.reference]
+        yield ("asset", "sql"), asset.sql, partial(native.check_asset_sql, asset, scope.native, references)
+    elif asset.sql is not None:
         visible = [each.name for each in dependencies if each.has_rows and not each.reference]
         yield ("asset", "sql"), asset.sql, lambda sql: parse_query(sql, visible)
     for name, column in asset.columns.items():
@@ -51,6 +57,8 @@ def _texts(
             place = ("quality_gates", kind, index)
             if gate.expression is not None:
                 yield (*place, "expression"), gate.expression, partial(_check_expression, gate, asset, scope)
+            elif gate.sql is not None and scope.native:
+                yield (*place, "sql"), gate.sql, partial(_check_native_sql, gates, scope.native)
             elif gate.sql is not None:
                 yield (*place, "sql"), gate.sql, partial(_check_sql, scope=scope)
 
@@ -85,6 +93,20 @@ def _check_sql(sql: str, scope: Scope) -> None:
         raise ValueError(
             f"it does not read '{STAGED}', so no staged row could fail it. Select the bad rows from there."
         )
+    _check_can_return(query)
+
+
+def _check_native_sql(gates: QualityGates, engine: Engine, sql: str) -> None:
+    native.check_gate_sql(gates, engine, sql)
+    try:
+        query = parse_sql(sql)
+    except ValueError:
+        # It has syntax of its engine's own, which only that can judge.
+        return
+    _check_can_return(query)
+
+
+def _check_can_return(query: exp.Expr) -> None:
     condition = query.args["where"].this.unnest() if query.args.get("where") else None
     literals = isinstance(condition, exp.EQ) and condition.this.is_number and condition.expression.is_number
     never = condition == exp.false() or (literals and condition.this.to_py() != condition.expression.to_py())  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ from typing import cast, get_args
 from sqlglot import exp
 
 from airflow_readiness_provider.expressions import arithmetic
+from airflow_readiness_provider.expressions.statements import statements_of
 from airflow_readiness_provider.expressions.syntax import AGGREGATES, check_functions, name_of, parse_query, parse_sql
 from airflow_readiness_provider.expressions.terms import (
     STAGED,
@@ -20,6 +21,7 @@ from airflow_readiness_provider.expressions.terms import (
     is_constant,
     without_filter,
 )
+from airflow_readiness_provider.expressions.tokens import Engine
 from airflow_readiness_provider.messages import suggest
 from airflow_readiness_provider.schema.types import find
 
@@ -37,10 +39,11 @@ _SIGNATURES = {
 
 @dataclass(frozen=True)
 class Scope:
-    """The names that an expression may use."""
+    """The names that an expression may use. `native` is the engine of the `sql:` gates, under `dialect: native`."""
 
     inputs: tuple[str, ...] = ()
     tolerances: Mapping[str, Decimal] = field(default_factory=dict)
+    native: Engine | None = None
 
     def table(self, name: str) -> str:
         found = find(name or STAGED, (STAGED, *self.inputs))
@@ -51,6 +54,15 @@ class Scope:
     def query(self, sql: str) -> exp.Query:
         """An `sql:` gate's query for failing rows."""
         return cast(exp.Query, parse_query(sql, (STAGED, *self.inputs)).transform(self.fill_tolerance))
+
+    def inputs_in(self, sql: str) -> set[str]:
+        """The inputs that an `sql:` gate reads, in lower case."""
+        if self.native:
+            tables = (each for statement in statements_of(sql, self.native) for each in statement.references)
+            named = {str(table) for table in tables}
+        else:
+            named = {table.name.lower() for table in self.query(sql).find_all(exp.Table)}
+        return named & {name.lower() for name in self.inputs}
 
     def fill_tolerance(self, node: exp.Expr) -> exp.Expr:
         if not isinstance(node, exp.Column) or node.table.lower() != "tolerances":

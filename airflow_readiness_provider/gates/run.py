@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pydantic import JsonValue
 from sqlglot import exp
@@ -11,12 +12,15 @@ from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.gates import Gate
 from airflow_readiness_provider.errors import QueryError
 from airflow_readiness_provider.expressions.parse import parse_rule
+from airflow_readiness_provider.expressions.statements import statements_of
 from airflow_readiness_provider.expressions.syntax import bind_text
 from airflow_readiness_provider.expressions.terms import STAGED, Measured, Measurement, Rule, Term
+from airflow_readiness_provider.expressions.tokens import bound, with_tolerances
 from airflow_readiness_provider.gates import built_in, plan
 from airflow_readiness_provider.gates.baselines import History
 from airflow_readiness_provider.gates.judge import Comparison, Judge, measures_values
 from airflow_readiness_provider.gates.measure import Meter, nothing
+from airflow_readiness_provider.gates.native import fetch_native
 from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.gates.samples import Sample, Sampler
@@ -170,19 +174,30 @@ class GateRun:
     def _query(self, gate: Gate, sql: str) -> GateResult:
         expected, rows = "no failing rows", self.content.rows
         try:
-            bound = bind_text(sql, self.partition, self.contract.asset.partitioning)
-            failing = self._scope.query(bound)
-            count = int(self.engine.fetch(exp.select("count(*) as n").from_(failing.subquery("failing")))[0]["n"])
+            count, samples = self._failing_rows(sql)
         except QueryError as error:
             # A batch that is rightly empty may have no columns for the query to name.
             if not (self._empty_allowed and len(self.content.columns) <= 1):
                 return self._result(gate, Comparison("unknown", expected, str(error)))
-            count = 0
+            count, samples = 0, ()
         if not rows and not count:
             comparison = Comparison("skipped" if self._empty_allowed else "unknown", expected, "no rows", compared=0)
             return self._result(gate, comparison)
         comparison = Comparison("failed" if count else "held", expected, f"{count:,} failing rows", count, rows)
-        return self._result(gate, comparison, self._sampler.of_query(failing) if count else ())
+        return self._result(gate, comparison, samples)
+
+    def _failing_rows(self, sql: str) -> tuple[int, tuple[Sample, ...]]:
+        """How many rows an `sql:` gate selects, and a few of them."""
+        scope, partitioning = self._scope, self.contract.asset.partitioning
+        if scope.native is None:
+            query = scope.query(bind_text(sql, self.partition, partitioning))
+            count = int(self.engine.fetch(exp.select("count(*) as n").from_(query.subquery("failing")))[0]["n"])
+            return count, self._sampler.of_query(query) if count else ()
+        sql = with_tolerances(bound(sql, scope.native, self.partition, partitioning), scope.native, scope.tolerances)
+        failing = f"({statements_of(sql, scope.native)[0].text}) as failing"
+        fetch = partial(fetch_native, self.engine, scope)
+        count = int(fetch(f"select count(*) as n from {failing}")[0]["n"])
+        return count, self._sampler.of_native(fetch, failing) if count else ()
 
     def _stray_rows(self) -> list[Term]:
         """The term that counts rows of other partitions, if the asset has a partition column to check."""

@@ -1,7 +1,8 @@
 """A few offending rows for a failed gate, without the sensitive columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import JsonValue
 from sqlglot import exp
@@ -15,6 +16,7 @@ from airflow_readiness_provider.gates.sensitive import hidden_among, made_from, 
 from airflow_readiness_provider.messages import without_quotes
 
 Sample = dict[str, JsonValue]
+Rows = list[dict[str, Any]]
 MAX_COLUMNS = 30
 
 
@@ -51,6 +53,12 @@ class Sampler:
             return ()
         return self._fetch(exp.select("*").from_(failing.subquery("failing")).limit(self.limit))
 
+    def of_native(self, fetch: Callable[[str], Rows], failing: str) -> tuple[Sample, ...]:
+        """Nothing tells under which names native SQL gives a sensitive value, so beside one it has no samples."""
+        if not self.limit or self.hidden:
+            return ()
+        return self._shown(lambda: fetch(f"select * from {failing} limit {self.limit}"))
+
     def _could_disguise(self, query: exp.Query) -> bool:
         """Whether a sensitive value could come out under another name."""
         tables = {table.alias_or_name.lower() for table in query.find_all(exp.Table, exp.Subquery)}
@@ -71,8 +79,11 @@ class Sampler:
         )
 
     def _fetch(self, query: exp.Query) -> tuple[Sample, ...]:
+        return self._shown(lambda: self.meter.engine.fetch(query))
+
+    def _shown(self, fetch: Callable[[], Rows]) -> tuple[Sample, ...]:
         try:
-            rows = self.meter.engine.fetch(query)
+            rows = fetch()
         except QueryError:
             # The gate's own result stands without its illustration.
             return ()

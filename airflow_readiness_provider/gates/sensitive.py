@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
-from sqlglot import exp
+from sqlglot import exp, parse_one
+from sqlglot.errors import SqlglotError
 
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.expressions.statements import is_one_query, statements_of
 from airflow_readiness_provider.expressions.syntax import parse_sql
+from airflow_readiness_provider.expressions.tokens import Engine, edited
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.messages import mentions
 
@@ -28,9 +31,24 @@ def sensitive_columns(contract: Contract, _seen: Names = frozenset()) -> Names:
             with suppress(ContractError):
                 if upstream := contract.upstream(dependency):
                     names |= sensitive_columns(upstream, seen)
-    if names and contract.asset.sql:
-        return made_from(parse_sql(contract.asset.sql), frozenset(names))
-    return frozenset(names)
+    sql, engine = contract.asset.sql, contract.asset.native_engine
+    if not names or not sql:
+        return frozenset(names)
+    query = _native_query(sql, engine) if engine else parse_sql(sql)
+    return made_from(query, frozenset(names)) if query else frozenset({*names, EVERY})
+
+
+def _native_query(sql: str, engine: Engine) -> exp.Expr | None:
+    """Native SQL as a tree, if it is one query that can be followed. A script can put a value into any column."""
+    statements = statements_of(sql, engine)
+    if not is_one_query(statements):
+        return None
+    (only,) = statements
+    text = edited(only.text, [(each.start, each.end, "null") for each in only.tokens if each.kind == "parameter"])
+    try:
+        return parse_one(text, engine)
+    except (SqlglotError, RecursionError):
+        return None
 
 
 def made_from(query: exp.Expr, names: Names) -> Names:

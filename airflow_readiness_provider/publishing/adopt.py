@@ -4,14 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from sqlglot import exp
-
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.gates import Gate
 from airflow_readiness_provider.errors import InputChangedError
 from airflow_readiness_provider.expressions.parse import parse_rule
-from airflow_readiness_provider.expressions.syntax import bind_text
 from airflow_readiness_provider.expressions.terms import STAGED
 from airflow_readiness_provider.gates.outside import OutsideResults
 from airflow_readiness_provider.gates.results import GateResult, GateStatus, describe_all
@@ -55,7 +52,7 @@ def adopt(context: AssetContext, partition: Partition, existing: Existing | None
     rows, contract, pins = existing.rows(), context.contract, Pins(partition=partition.key)
     version, _ = begin(context, partition, pins)
     try:
-        alone = replace(context, contract=_without_inputs(contract, partition))
+        alone = replace(context, contract=_without_inputs(contract))
         built = build(alone, InputRequirements.of(alone.contract), partition, pins, version, rows, OutsideResults())
         if existing.count not in (None, built.report.content.rows):
             raise InputChangedError(
@@ -94,24 +91,23 @@ def adopt(context: AssetContext, partition: Partition, existing: Existing | None
     )
 
 
-def _without_inputs(contract: Contract, partition: Partition) -> Contract:
+def _without_inputs(contract: Contract) -> Contract:
     """The contract with only the gates that need nothing but the rows. None of them may set a row aside."""
     gates = tuple(
         gate.model_copy(update={"on_failure": "block_publish"}) if gate.on_failure == "quarantine" else gate
         for gate in contract.quality_gates.all
-        if _stands_alone(gate, contract, partition)
+        if _stands_alone(gate, contract)
     )
     quality = contract.quality_gates.model_copy(update={"hard": gates, "soft": ()})
     return contract.model_copy(update={"dependencies": (), "quality_gates": quality})
 
 
-def _stands_alone(gate: Gate, contract: Contract, partition: Partition) -> bool:
+def _stands_alone(gate: Gate, contract: Contract) -> bool:
     scope = contract.scope
     if gate.expression:
         return all(term.table == STAGED and not term.other for term in parse_rule(gate.expression, scope).terms)
     if gate.sql:
-        tables = scope.query(bind_text(gate.sql, partition, contract.asset.partitioning)).find_all(exp.Table)
-        return {each.name.lower() for each in tables}.isdisjoint(each.name.lower() for each in contract.dependencies)
+        return not scope.inputs_in(gate.sql)
     return False
 
 

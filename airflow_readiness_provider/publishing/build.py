@@ -7,12 +7,16 @@ from dataclasses import dataclass, replace
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.details import redacting
-from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.errors import InputError, QueryError, UsageError
+from airflow_readiness_provider.expressions.statements import statements_of
 from airflow_readiness_provider.expressions.syntax import bind_text
+from airflow_readiness_provider.expressions.tokens import bound
+from airflow_readiness_provider.gates.native import ELSEWHERE, RunsNative, for_duckdb
 from airflow_readiness_provider.gates.outside import OutsideResults
 from airflow_readiness_provider.gates.run import GateReport, GateRun
 from airflow_readiness_provider.ledger.asset_state import AssetState, Rules, apply_waivers
 from airflow_readiness_provider.ledger.details import VersionDetails
+from airflow_readiness_provider.ledger.ports import Workspace
 from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing.history import drift, history_of
@@ -59,6 +63,8 @@ def build(
         if empty and isinstance(rows, QueryRows) and not all(workspace.columns(each.name) for each in inputs):
             # The query cannot run without the inputs' columns, and it has nothing to select.
             rows = FileRows(())
+        if isinstance(rows, QueryRows) and rows.native:
+            rows = _native_rows(context, workspace, rows)
         content = workspace.stage(version, rows)
         staged = time.perf_counter()
         history = history_of(context, partition)
@@ -76,6 +82,18 @@ def build(
     return BuildResult(report, seconds, changed, (*notes, *_widened(earlier, changed)))
 
 
+def _native_rows(context: AssetContext, workspace: Workspace, rows: QueryRows) -> QueryRows:
+    scope = context.contract.scope
+    if scope.native != "duckdb":
+        if not isinstance(workspace, RunsNative):
+            raise UsageError(f"The sql of {context.asset.id} is not run: {ELSEWHERE}, or pass the rows.")
+        return rows
+    try:
+        return QueryRows(f"from {for_duckdb(workspace, statements_of(rows.sql, 'duckdb')[0].text, scope.inputs)}")
+    except QueryError as error:
+        raise InputError(str(error)) from None
+
+
 def _widened(earlier: Types, now: Types) -> Iterator[str]:
     for name, columns in now.items():
         for column, kind in columns.items():
@@ -89,6 +107,8 @@ def rows_of(context: AssetContext, partition: Partition) -> QueryRows:
             f"There are no rows to publish for {context.asset.id}. Give the contract an asset.sql, or pass source= "
             "(--from on the command line), or use @task.publish."
         )
+    if engine := context.asset.native_engine:
+        return QueryRows(bound(context.asset.sql, engine, partition, context.asset.partitioning), native=True)
     return QueryRows(bind_text(context.asset.sql, partition, context.asset.partitioning))
 
 

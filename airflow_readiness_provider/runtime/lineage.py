@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import attrs
 from airflow.providers.openlineage.extractors import OperatorLineage
 from openlineage.client.event_v2 import InputDataset, OutputDataset
+from openlineage.client.generated.base import InputDatasetFacet
 from openlineage.client.generated.data_quality_assertions_dataset import Assertion, DataQualityAssertionsDatasetFacet
 from openlineage.client.generated.data_quality_metrics_input_dataset import DataQualityMetricsInputDatasetFacet
 from openlineage.client.generated.dataset_version_dataset import DatasetVersionDatasetFacet
@@ -46,6 +47,7 @@ def lineage_of(contract: Contract, outcomes: Sequence[Outcome]) -> OperatorLinea
     inputs = [_input(name, list(dict.fromkeys(snapshots))) for name, snapshots in read.items()]
     built = [each for each in outcomes if each.version]
     if built:
+        inputs += _unpinned(contract, inputs)
         _add_results(inputs, contract, built)
     return OperatorLineage(inputs=[*inputs], outputs=[_output(contract, built)])
 
@@ -54,6 +56,26 @@ def _input(name: Name, snapshots: Sequence[Snapshot]) -> InputDataset:
     versions = [(each.key, each.snapshot_id or each.version or each.fingerprint) for each in snapshots]
     read = {"subset": subset.InputSubsetInputDatasetFacet(_subset(subset, versions))} if subset else {}
     return InputDataset(*name, facets={"version": _version(versions)}, inputFacets=read)
+
+
+@attrs.define
+class UnpinnedDatasetFacet(InputDatasetFacet):
+    """Native SQL read the dataset as it was at that moment. Nothing proved it complete, and no version is known."""
+
+    pinned: bool = False
+
+
+def _unpinned(contract: Contract, pinned: Sequence[InputDataset]) -> list[InputDataset]:
+    """A dataset that is pinned as an input, and also read by its own name, is listed once, as unpinned too."""
+    conn_id = contract.asset.store.address.conn_id
+    added: list[InputDataset] = []
+    for table in contract.unpinned_tables:
+        name = _of_path(table) if contract.asset.native_engine == "duckdb" else _of_table(conn_id or "", table)
+        dataset = next((each for each in (*pinned, *added) if (each.namespace, each.name) == name), None)
+        if dataset is None:
+            added.append(dataset := InputDataset(*name))
+        dataset.inputFacets = (dataset.inputFacets or {}) | {"readiness_unpinned": UnpinnedDatasetFacet()}
+    return added
 
 
 def _add_results(inputs: list[InputDataset], contract: Contract, built: Sequence[Outcome]) -> None:

@@ -71,9 +71,13 @@ class TableRows:
 
 @dataclass(frozen=True)
 class QueryRows:
-    """The result of a query in DuckDB's dialect, whose tables are the inputs."""
+    """The result of a query in DuckDB's dialect, whose tables are the inputs.
+
+    `native` SQL is in the dialect of the store's database instead. Only a table store's workspace gets such.
+    """
 
     sql: str
+    native: bool = False
 
 
 @dataclass(frozen=True)

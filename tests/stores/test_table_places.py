@@ -69,7 +69,7 @@ def test_a_rejected_version_is_gated_again_from_the_rows_of_the_job(stored_asset
     place = fill(strict, 1, 2, 91)
     assert re.fullmatch(r"[a-z0-9_.]+", place.table)
     assert publish(strict.contract, DAY, staged=place).status == "blocked"
-    with pytest.raises(Exception, match="not exist|n't exist"):
+    with pytest.raises(Exception, match=r"not exist|n't exist"):
         run(backend, f"insert into {place.table} (id) values (7)")
     context, partition = strict.open()
     with pytest.raises(UsageError, match="sealed"):

@@ -8,6 +8,7 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.mysql.database import PATIENCE_SECONDS, TABLE_OPTIONS, Database, literal
 from airflow_readiness_provider.backends.mysql.types import from_mysql, to_mysql
 from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.files.ports import Texts
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.types import find, storable
@@ -76,9 +77,16 @@ class MySqlPlaces(NotedPlaces):
             kind = from_mysql(name, own, self.asset.declared_types.get(name.lower()))
             if own == "char(36)" and shown.get(name) == own:
                 kind = "UUID"
-            odd = f"select 1 from {table} where {quoting.name(name)} not in (0, 1) limit 1"
-            kinds[name] = "BIGINT" if kind == "BOOLEAN" and self._database.if_made(odd) else kind
+            value = quoting.name(name)
+            if kind == "BOOLEAN" and self._any(table, f"{value} not in (0, 1)"):
+                kind = "BIGINT"
+            if kind == "UUID" and self._any(table, f"length({value}) <> 36 or hex({value}) <> hex(lower({value}))"):
+                raise InputError(f"Column '{name}' holds a UUID that is not in lower case with dashes. Write it so.")
+            kinds[name] = kind
         return kinds
+
+    def _any(self, table: TableName, condition: str) -> bool:
+        return bool(self._database.if_made(f"select 1 from {table} where {condition} limit 1"))
 
     def _schema(self) -> str:
         return self.name.place[-1] if self.name.place else self._database.execute("select database()")[0][0] or ""

@@ -1,6 +1,6 @@
 """PostgreSQL as a store."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ class PostgresSettings(TableStorePlugin):
     """A store whose versions, ledger and gates are all in one PostgreSQL database."""
 
     kind = "postgres"
+    native_engine: ClassVar[str] = "postgres"
 
     mode: Literal["view", "table"] | None = Field(None, description="On PostgreSQL, what `table` is. Default: a view.")
 

@@ -22,8 +22,8 @@ from airflow_readiness_provider.sql.store.warehouse import NoTableError, Result
 
 Connection = psycopg.Connection[Any]
 # By SQLSTATE class: too many values, not supported, bad data, a broken constraint or dependency, a mistake in the
-# statement, a limit such as the number of columns, and an error that a trigger raised.
-_STATEMENT_FAULTS = ("21", "0A", "22", "23", "2B", "42", "54", "P0")
+# statement, a limit such as the number of columns, and an error that a trigger raised. Also a gate's try to write.
+_STATEMENT_FAULTS = ("21", "0A", "22", "23", "25006", "2B", "42", "54", "P0")
 
 
 class DependedOnError(QueryError):

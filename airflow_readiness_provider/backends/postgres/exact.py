@@ -11,7 +11,6 @@ from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.schema.trees import type_tree
 from airflow_readiness_provider.schema.types import MAX_DIGITS
 from airflow_readiness_provider.sql.names import TableName
-from airflow_readiness_provider.sql.store.places import Written
 from airflow_readiness_provider.sql.store.versions import UNBOUNDED
 from airflow_readiness_provider.sql.store.warehouse import Relation
 
@@ -19,7 +18,7 @@ from airflow_readiness_provider.sql.store.warehouse import Relation
 _ROOM = 9
 
 
-def written(database: Database, table: TableName, target: TableName, declared: Mapping[str, str]) -> Written:
+def written(database: Database, table: TableName, target: TableName, declared: Mapping[str, str]) -> Relation:
     """The table's rows. An identity column that is NULL throughout is left out, for the target to fill."""
     found = database.execute(f"select * from {table} limit 0")
     if not found.names:
@@ -33,7 +32,7 @@ def written(database: Database, table: TableName, target: TableName, declared: M
         if name not in unfilled
     }
     own_types = {name: own for name, own in columns_in(database, table).items() if name in columns}
-    return Written(Relation(f"select {', '.join(map(quoting.name, columns))} from {table}", columns), own_types)
+    return Relation(f"select {', '.join(map(quoting.name, columns))} from {table}", columns, own_types)
 
 
 def _unfilled(database: Database, table: TableName, target: TableName) -> list[str]:

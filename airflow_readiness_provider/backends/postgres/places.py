@@ -5,7 +5,7 @@ attempts to publish. Where a publication would replicate them, both are unlogged
 lack of that row then shows that the job's rows are lost.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
@@ -13,9 +13,10 @@ from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.postgres import carried, exact
 from airflow_readiness_provider.backends.postgres.changes import PATIENCE_SECONDS, columns_in, exclusively, exists, oid
 from airflow_readiness_provider.backends.postgres.database import BusyError, Database
+from airflow_readiness_provider.backends.postgres.native import NativeBuild
 from airflow_readiness_provider.backends.postgres.types import to_postgres
 from airflow_readiness_provider.backends.postgres.versions import PostgresVersions
-from airflow_readiness_provider.backends.postgres.warehouse import PostgresWarehouse
+from airflow_readiness_provider.backends.postgres.warehouse import TEMPORARY, PostgresWarehouse
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.ledger.ports import Ledger, Place
@@ -27,13 +28,12 @@ from airflow_readiness_provider.sql.store.places import (
     STAGE_AGAIN,
     PlaceTables,
     SealsTables,
-    Written,
     already_sealed,
     gone,
     not_written,
     prefix_of,
 )
-from airflow_readiness_provider.sql.store.warehouse import NoTableError, Warehouse, reraise_as
+from airflow_readiness_provider.sql.store.warehouse import NoTableError, Relation, Warehouse, reraise_as
 
 _NOTE = "note"
 
@@ -57,7 +57,7 @@ class PostgresPlaces(SealsTables):
                 f"create {kind} {note} as select 0 as attempts; comment on table {note} is {literal(version)}"
             )
             self._keep_private(database, note)
-            if self.create_like_target(database, kind, tables.open, partition):
+            if self._create_like_target(database, kind, tables.open, partition):
                 self._keep_private(database, tables.open)
                 self._let_writers_in(database, tables.open)
             ((schema,),) = database.execute(
@@ -105,9 +105,18 @@ class PostgresPlaces(SealsTables):
             raise _lost(tables)
         return int(found.rows[0][0])
 
-    def written(self, warehouse: Warehouse, table: TableName) -> Written:
+    def written(self, warehouse: Warehouse, table: TableName) -> Relation:
         assert isinstance(warehouse, PostgresWarehouse)
         return exact.written(warehouse.database, table, self.name, self.asset.declared_types)
+
+    def built(self, warehouse: Warehouse, partition: Partition, sql: str, inputs: Mapping[str, str]) -> Relation:
+        assert isinstance(warehouse, PostgresWarehouse)
+        database = warehouse.database
+
+        def create(table: TableName, indexed: bool) -> bool:
+            return self._create_like_target(database, "table", table, partition, indexed)
+
+        return self.written(warehouse, NativeBuild(database, self.asset, self.name, partition, inputs).run(sql, create))
 
     def versions(self, key: str) -> list[str]:
         with reraise_as(StoreError, f"Cannot use {self.name.plain}"):
@@ -122,23 +131,26 @@ class PostgresPlaces(SealsTables):
             with self._changing(tables) as database:
                 self._drop(database, tables)
 
-    def create_like_target(self, database: Database, kind: str, table: TableName, partition: Partition) -> bool:
+    def _create_like_target(
+        self, database: Database, kind: str, table: TableName, partition: Partition, indexed: bool = False
+    ) -> bool:
         """Create a table with the target's columns and the declared ones. False if there are none.
 
-        It has no constraint but those of its types, since judging the rows is for the gates.
+        Unless it is `indexed` like the target, it has no constraints: judging the rows is for the gates.
         """
         existing = columns_in(database, self.name)
         added = {name: to_postgres(each) for name, each in self.declared(partition, existing).items()}
         if not existing and not added:
             return False
-        items = [f"like {self.name} including defaults including generated"] if existing else []
+        like = f"like {self.name} including defaults including generated{' including indexes' * indexed}"
+        items = [like] if existing else []
         items += [f"{quoting.name(name)} {each}" for name, each in added.items()]
         database.execute(f"create {kind} {table} ({', '.join(items)})")
-        if changes := list(self._adjustments(database, table, partition)):
+        if changes := list(self._adjustments(database, table, partition, indexed)):
             database.execute(f"alter table {table} {', '.join(changes)}")
         return True
 
-    def _adjustments(self, database: Database, table: TableName, partition: Partition) -> Iterator[str]:
+    def _adjustments(self, database: Database, table: TableName, partition: Partition, indexed: bool) -> Iterator[str]:
         is_view = database.execute(f"select from pg_class where oid = {oid(self.name)} and relkind = 'v'").count
         found = database.execute(
             "select attname, format_type(atttypid, atttypmod), attnotnull, atthasdef from pg_attribute "
@@ -147,28 +159,31 @@ class PostgresPlaces(SealsTables):
         key = find(self.asset.partition_column, [row[0] for row in found.rows])
         for name, own, required, has_default in found.rows:
             alter, declared = f"alter {quoting.name(name)}", self.asset.declared_types.get(name.lower())
-            if required:
+            if required and not indexed:
                 yield f"{alter} drop not null"
             if is_view and own == "numeric" and declared and family(declared) == "decimal":
                 # The view shows every decimal as a plain numeric, and the first place had the declared type.
                 yield f"{alter} type {to_postgres(storable(declared))}"
             if name == key and not has_default and self._holds_key(own):
                 yield f"{alter} set default {literal(partition.key)}"
-        for name, sequence in self._identities(database):
+        for name, sequence in self._identities(database, shared=table.place != TEMPORARY):
             yield f"alter {quoting.name(name)} set default nextval({literal(sequence)})"
 
     def _holds_key(self, own: str) -> bool:
         partitioning = self.asset.partitioning
         return partitioning.partitioned and (own == "text" or (own == "date" and partitioning.grain in ("day", "week")))
 
-    def _identities(self, database: Database) -> list[tuple[str, str]]:
-        """The target's identity columns, with their sequences, if all who may fill the place may use those."""
+    def _identities(self, database: Database, shared: bool) -> list[tuple[str, str]]:
+        """The target's identity columns, with their sequences, if all who may fill the table may use those.
+
+        :param shared: whether the target's writers may fill it, besides this role
+        """
         found = database.execute(
             "select attname, sequence from pg_attribute, pg_get_serial_sequence(attrelid::regclass::text, attname) "
             f"as sequence where attrelid = {oid(self.name)} and attidentity <> '' and not attisdropped "
             "and has_sequence_privilege(sequence, 'usage') and not exists "
             f"(select from ({self._writers()}) as w "
-            "where grantee = 0 or not has_sequence_privilege(grantee, sequence, 'usage'))"
+            f"where {shared} and (grantee = 0 or not has_sequence_privilege(grantee, sequence, 'usage')))"
         )
         return [(name, sequence) for name, sequence in found.rows]
 

@@ -23,11 +23,12 @@ from airflow_readiness_provider.schema.types import MAX_DIGITS, TIMES, Columns, 
 from airflow_readiness_provider.sql.names import TableName, stored_name
 from airflow_readiness_provider.sql.store.texts import loadable, text_schema
 from airflow_readiness_provider.sql.store.versions import is_unbounded
-from airflow_readiness_provider.sql.store.warehouse import Relation, Result, resolved, table_of
+from airflow_readiness_provider.sql.store.warehouse import Relation, Result, resolved, table_of, with_tables
 
 OWN_COLUMNS = ("_partition", "_version", "_part", stored_name(FAILED_GATES, "VARCHAR"))
 
-_TEMPORARY = ("pg_temp",)
+TEMPORARY = ("pg_temp",)
+IN_PLACE = "not materialized "
 
 # Zeros at the end of a number count for its scale only up to here, to leave room before the point.
 _MAX_PADDED_SCALE = 20
@@ -44,12 +45,21 @@ class PostgresWarehouse:
     def execute(self, sql: str) -> Result:
         return self.database.execute(sql)
 
+    def read(self, sql: str, tables: Mapping[str, str]) -> Result:
+        return self.execute(f"set local transaction_read_only = on; {with_tables(tables, sql, IN_PLACE)}")
+
     def pinned(self, query: exp.Query) -> Relation:
+        return _in_duckdb_types(self.execute, *self._described(query), table_of(query).sql("postgres"))
+
+    def unchanged(self, query: exp.Query) -> Relation:
+        return self._described(query)[0]
+
+    def _described(self, query: exp.Query) -> tuple[Relation, Sequence[str]]:
+        """The rows of a source's query, and PostgreSQL's types for their columns."""
         found = self.execute(f"select * from {table_of(query).sql('postgres')} limit 0")
         sql = resolved(query, found.names).sql("postgres")
         names = self.execute("select " + ", ".join(f"format_type({each})" for each in found.types)).rows[0]
-        rows = Relation(sql, dict(zip(found.names, map(to_duckdb, names), strict=True)))
-        return _in_duckdb_types(self.execute, rows, names, table_of(query).sql("postgres"))
+        return Relation(sql, dict(zip(found.names, map(to_duckdb, names), strict=True))), names
 
     def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> TableName:
         """Create a table for rows with these stored columns."""
@@ -70,7 +80,7 @@ class PostgresWarehouse:
             self.database.execute("set enable_nestloop = off")
 
     def scratch(self, beside: TableName, columns: Columns) -> TableName:
-        table = TableName(_TEMPORARY, f"readiness_{uuid.uuid4().hex}")
+        table = TableName(TEMPORARY, f"readiness_{uuid.uuid4().hex}")
         self.execute(f"create table {table} ({', '.join(f'{n} {to_postgres(kind)}' for n, kind in columns.items())})")
         return table
 
@@ -85,7 +95,7 @@ class PostgresWarehouse:
             session.connection.execute(f"copy ({rows}) to {quoting.literal(str(path))} ({options})")
         count = self.database.copy_in(f"copy {table} ({names}) from stdin (format csv)", path)
         path.unlink()
-        if table.place == _TEMPORARY:
+        if table.place == TEMPORARY:
             self.execute(f"analyze {table}")
         return count
 

@@ -1,6 +1,6 @@
 """Iceberg tables through Trino, as a store and as inputs."""
 
-from typing import Self, cast
+from typing import ClassVar, Self, cast
 
 from pydantic import Field, field_validator
 
@@ -18,6 +18,7 @@ class IcebergSettings(TableStorePlugin):
     """A store whose rows are in Iceberg, whose gates run on Trino, and whose ledger is in files."""
 
     kind = "iceberg"
+    native_engine: ClassVar[str] = "trino"
 
     ledger: AnyStore = Field(description="For Iceberg: the folder or S3 prefix of the ledger.")
 

@@ -1,21 +1,26 @@
 """The Iceberg table that a job fills. A write commits under the table's name, so none lands once that has changed."""
 
+from collections.abc import Mapping
+
 from sqlglot import exp
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.trino.session import Trino
-from airflow_readiness_provider.backends.trino.types import to_trino
+from airflow_readiness_provider.backends.trino.types import to_duckdb, to_trino
 from airflow_readiness_provider.backends.trino.warehouse import columns_in
 from airflow_readiness_provider.contract.asset import AssetRef
-from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.errors import ContractError, InputError
+from airflow_readiness_provider.expressions.statements import statements_of
 from airflow_readiness_provider.files.ports import Texts
 from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.schema.trees import type_tree
 from airflow_readiness_provider.schema.types import storable
+from airflow_readiness_provider.sql.column_types import in_microseconds
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.noted_places import NotedPlaces
-from airflow_readiness_provider.sql.store.places import SealsTables, Written
+from airflow_readiness_provider.sql.store.places import SealsTables
 from airflow_readiness_provider.sql.store.versions import Versions
-from airflow_readiness_provider.sql.store.warehouse import Relation, Warehouse, reraise_as
+from airflow_readiness_provider.sql.store.warehouse import Relation, Warehouse, reraise_as, with_tables
 
 
 class IcebergPlaces(NotedPlaces, SealsTables):
@@ -53,9 +58,11 @@ class IcebergPlaces(NotedPlaces, SealsTables):
         catalog, schema = self._place()
         return exp.table_(table.name, schema, catalog).sql("trino")
 
-    def written(self, warehouse: Warehouse, table: TableName) -> Written:
-        rows = warehouse.pinned(exp.select("*").from_(exp.to_table(str(table), dialect="trino")))
-        return Written(Relation(rows.sql, {name: storable(kind) for name, kind in rows.columns.items()}), {})
+    def written(self, warehouse: Warehouse, table: TableName) -> Relation:
+        return _exactly(warehouse, f"select * from {table}")
+
+    def built(self, warehouse: Warehouse, partition: Partition, sql: str, inputs: Mapping[str, str]) -> Relation:
+        return _exactly(warehouse, with_tables(inputs, statements_of(sql, "trino")[0].text))
 
     def _place(self) -> tuple[str, str]:
         """The catalog and the schema, from the connection as far as the table's name lacks them."""
@@ -64,3 +71,17 @@ class IcebergPlaces(NotedPlaces, SealsTables):
             defaults = self._trino.execute("select current_catalog, current_schema").rows[0]
             place = (*(each or "" for each in defaults[: 2 - len(place)]), *place)
         return place[0], place[1]
+
+
+def _exactly(warehouse: Warehouse, sql: str) -> Relation:
+    """The rows of a query, in types that Iceberg has. Reading them fails at a time that would be rounded."""
+    found = warehouse.execute(f"select * from ({sql}) limit 0")
+    columns, items = {}, []
+    for index, (name, own) in enumerate(zip(found.names, found.types, strict=True)):
+        if name in columns:
+            raise InputError(f"Two columns of the rows to publish are named '{name}'. Rename one of them.")
+        columns[name] = storable(to_duckdb(own))
+        if type_tree(columns[name]).has("JSON"):
+            raise InputError(f"Column '{name}' is {own}, which Iceberg lacks. Make it text with json_format().")
+        items.append(in_microseconds(f"c{index}", own, f"Column '{name}' of the rows to publish"))
+    return Relation(f"select {', '.join(items)} from {Relation(sql, columns).named()}", columns)

@@ -21,7 +21,14 @@ from airflow_readiness_provider.schema.types import TIMES, Columns, family, is_n
 from airflow_readiness_provider.sql.column_types import in_microseconds
 from airflow_readiness_provider.sql.names import TableName, stored_name
 from airflow_readiness_provider.sql.store.texts import in_statements, loadable, text_schema
-from airflow_readiness_provider.sql.store.warehouse import NoTableError, Relation, Result, resolved, table_of
+from airflow_readiness_provider.sql.store.warehouse import (
+    NoTableError,
+    Relation,
+    Result,
+    resolved,
+    table_of,
+    with_tables,
+)
 
 # Trino's query.max-length is 1,000,000 characters by default.
 MAX_STATEMENT = 900_000
@@ -72,6 +79,13 @@ class IcebergWarehouse:
 
     def execute(self, sql: str) -> Result:
         return self._trino.execute(sql)
+
+    def read(self, sql: str, tables: Mapping[str, str]) -> Result:
+        """On Trino, no query writes."""
+        return self.execute(with_tables(tables, sql))
+
+    def unchanged(self, query: exp.Query) -> Relation:
+        return self.pinned(query)
 
     def pinned(self, query: exp.Query) -> Relation:
         found = self.execute(f"select * from {table_of(query).sql('trino')} limit 0")

@@ -28,14 +28,6 @@ STAGE_AGAIN = "Stage the partition again, and run the job again."
 _STEM = 22
 
 
-@dataclass(frozen=True)
-class Written:
-    """Rows that a database holds in types of its own. `own_types` has those, by column."""
-
-    rows: Relation
-    own_types: Mapping[str, str]
-
-
 class Labelled(Protocol):
     """The table of versions."""
 
@@ -122,11 +114,15 @@ class TablePlaces(ABC):
 
 
 class SealsTables(TablePlaces):
-    """The places of a store whose database runs the gates."""
+    """The places of a store whose database runs the gates, and native SQL."""
 
     @abstractmethod
-    def written(self, warehouse: Warehouse, table: TableName) -> Written:
-        """The rows of a table that a job or native SQL has filled. Raises InputError if a value would change."""
+    def written(self, warehouse: Warehouse, table: TableName) -> Relation:
+        """The rows of a table that a job has filled, in DuckDB's types from which they return unchanged."""
+
+    @abstractmethod
+    def built(self, warehouse: Warehouse, partition: Partition, sql: str, inputs: Mapping[str, str]) -> Relation:
+        """The same for the rows that native SQL builds. `inputs` has a query for each input, by its name."""
 
 
 def added_key_type(asset: AssetRef, partition: Partition) -> str:

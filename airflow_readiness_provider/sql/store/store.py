@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from weakref import WeakSet
 
@@ -61,6 +62,9 @@ class VersionStore:
     def rows(self, entries: Sequence[Entry]) -> VersionRows:
         self._versions.check_whole(entries)
         relation = self._versions.union(entries)
+        own_types = [each.content.own_types for each in entries if each.content and each.rows]
+        if own_types and all(each == own_types[0] for each in own_types):
+            relation = replace(relation, own_types=own_types[0])
 
         def recount(count: int) -> None:
             if count != sum(each.rows for each in entries):

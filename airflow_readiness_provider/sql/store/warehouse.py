@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import pyarrow
 from sqlglot import exp
 
+from airflow_readiness_provider import quoting
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.errors import QueryError, ReadinessError
 from airflow_readiness_provider.schema.rows import TableRows
@@ -32,10 +33,22 @@ class Result:
 
 @dataclass(frozen=True)
 class Relation:
-    """A query in the engine's own dialect, whose columns are `columns` in this order."""
+    """A query in the engine's own dialect, whose columns are `columns` in this order.
+
+    `own_types` are those that a job or native SQL gave the columns, in the engine's spelling, where they are known.
+    """
 
     sql: str
     columns: Columns
+    own_types: Mapping[str, str] | None = None
+
+    def as_written(self) -> str:
+        """A query for native SQL, which has the columns under their names and in their own types."""
+        items = []
+        for index, name in enumerate(self.columns):
+            own = (self.own_types or {}).get(name)
+            items.append(f"{f'cast(c{index} as {own})' if own else f'c{index}'} as {quoting.name(name)}")
+        return f"select {', '.join(items)} from {self.named()}"
 
     def named(self, alias: str = "q") -> str:
         """For a FROM clause, with the columns as c0, c1 and so on."""
@@ -52,6 +65,12 @@ class Warehouse(Protocol):
 
     def pinned(self, query: exp.Query) -> Relation:
         """The rows of a source's query, which selects all columns of one of this database's tables."""
+
+    def unchanged(self, query: exp.Query) -> Relation:
+        """The same for native SQL. The values keep the database's own types, whatever `columns` calls them."""
+
+    def read(self, sql: str, tables: Mapping[str, str]) -> Result:
+        """Run a user's query `with_tables`, and let it write nothing."""
 
     def prepare(self, versions: TableName, key: str, columns: Columns, dated: bool) -> TableName:
         """Make `versions` ready for these stored columns in this partition, and give the table to stage in.
@@ -74,6 +93,19 @@ class Warehouse(Protocol):
     def cancel(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+def with_tables(tables: Mapping[str, str], sql: str, hint: str = "") -> str:
+    """The query `sql`, in which each of these names means its own query. No name hides a table from those.
+
+    :param hint: what the engine needs in a WITH clause to plan each query where it is used
+    """
+    if not tables:
+        return sql
+    hidden = {name: f"_readiness_table_{index}" for index, name in enumerate(tables)}
+    clauses = [f"{hidden[name]} as {hint}({query})" for name, query in tables.items()]
+    clauses += [f"{quoting.name(name)} as {hint}(select * from {hidden[name]})" for name in tables]
+    return f"with {', '.join(clauses)} select * from ({sql}) as _readiness_query"
 
 
 def table_of(query: exp.Query) -> exp.Table:

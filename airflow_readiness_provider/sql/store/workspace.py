@@ -1,9 +1,10 @@
 """Builds one version in the table of versions, and runs queries over it and the inputs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, tzinfo
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 from sqlglot import exp, parse_one
 
@@ -15,6 +16,7 @@ from airflow_readiness_provider.engine.staging import split_queries, staging_que
 from airflow_readiness_provider.errors import InputError, QueryError
 from airflow_readiness_provider.expressions.syntax import parse_sql
 from airflow_readiness_provider.expressions.terms import STAGED
+from airflow_readiness_provider.expressions.tokens import Engine, names_in
 from airflow_readiness_provider.expressions.values import to_single
 from airflow_readiness_provider.gates.built_in import added_partition_value
 from airflow_readiness_provider.ledger.entries import Entry
@@ -97,6 +99,28 @@ class Tables:
         sources = {name: (each.named(), each.columns) for name, each in tables.items()}
         return Relation(self._warehouse.translator.translate(query, sources, columns, self._binder), columns)
 
+    def for_native(self, sql: str, *, gate: bool) -> dict[str, str]:
+        """By name, a query in the database for each table that native SQL could mean."""
+        visible = [name for name, each in self._inputs.items() if gate or not each.reference]
+        named = names_in(sql, cast(Engine, self._warehouse.translator.dialect))
+        return {name: self._as_written(name) for name in (*visible, *[STAGED] * gate) if name in named}
+
+    def _as_written(self, table: str) -> str:
+        if table == STAGED:
+            return self._there[STAGED].as_written()
+        pinned = self._inputs[table]
+        if not self.holds(pinned.rows):
+            if not self.columns(table):
+                raise QueryError(without_columns(table))
+            return self._copy(table, exp.select("*").from_(exp.table_(table))).as_written()
+        assert isinstance(pinned.rows, TableRows)
+        with reraise_as(InputError, f"Cannot read input '{pinned.name}'"):
+            if isinstance(pinned.rows, VersionRows):
+                rows = pinned.rows.relation
+            else:
+                rows = self._warehouse.unchanged(pinned.rows.query)
+            return (self._clipped(pinned.name, rows, pinned.clip) if pinned.clip else rows).as_written()
+
     def _describe(self, sql: str, tables: Sequence[str]) -> dict[str, str]:
         shapes = {table: self.columns(table) for table in tables}
         for table, columns in shapes.items():
@@ -127,7 +151,7 @@ class Tables:
             cast=self._warehouse.translator.cast,
             measure=lambda items: self._warehouse.execute(f"select {items} from {rows.named()}").rows[0],
         )
-        return Relation(f"select * from {rows.named()} where {within}", rows.columns)
+        return replace(rows, sql=f"select * from {rows.named()} where {within}")
 
     def _copy(self, table: str, query: exp.Expr) -> Relation:
         """An input from elsewhere in a scratch table, with only the columns that the query could mean."""
@@ -189,11 +213,18 @@ class TableWorkspace:
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
         return self._tables.fetch(query)
 
+    def fetch_native(self, sql: str) -> list[dict[str, Any]]:
+        found = self._warehouse.read(sql, self._tables.for_native(sql, gate=True))
+        return [dict(zip(found.names, row, strict=True)) for row in found.rows]
+
     def stage(self, version: str, rows: Rows) -> Content:
         self._label = version
         try:
             if isinstance(rows, SealedRows):
                 return self._copy_sealed(version)
+            if isinstance(rows, QueryRows) and rows.native:
+                inputs = self._tables.for_native(rows.sql, gate=False)
+                return self._insert_written(self._places.built(self._warehouse, self._partition, rows.sql, inputs))
             if self._tables.holds(rows):
                 return self._insert(self._tables.in_place(rows))
             if isinstance(rows, QueryRows) and self._tables.runs_there(parse_sql(rows.sql)):
@@ -204,7 +235,7 @@ class TableWorkspace:
 
     def attach(self, entry: Entry) -> None:
         self._all.check_whole([entry])
-        self._tables.define(STAGED, self._all.of(entry))
+        self._tables.define(STAGED, replace(self._all.of(entry), own_types=entry.stored_content(False).own_types))
 
     def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
         key, columns = self._partition.key, self.columns(STAGED)
@@ -221,14 +252,12 @@ class TableWorkspace:
         self._attempt = self._places.next_attempt(key, version)
         self._label = label(version, self._attempt)
         try:
-            return self._insert_written(self._places.tables(key, version).sealed)
+            return self._insert_written(self._places.written(self._warehouse, self._places.tables(key, version).sealed))
         except NoTableError:
             raise gone(key, version) from None
 
-    def _insert_written(self, table: TableName) -> Content:
-        written = self._places.written(self._warehouse, table)
-        self._own_types = dict(written.own_types) or None
-        rows = written.rows
+    def _insert_written(self, rows: Relation) -> Content:
+        self._own_types = dict(rows.own_types or {}) or None
         return self._store(Relation(rows.sql, {name: self._as_declared(rows, name) for name in rows.columns}))
 
     def _as_declared(self, rows: Relation, name: str) -> str:
@@ -279,5 +308,6 @@ class TableWorkspace:
 
     def _staged(self, part: str, count: int, columns: Columns) -> Content:
         self._versions.refresh_statistics(self._partition.key, self._label, count)
-        self._tables.define(STAGED, self._versions.part(self._partition.key, self._label, part, columns))
+        rows = self._versions.part(self._partition.key, self._label, part, columns)
+        self._tables.define(STAGED, replace(rows, own_types=self._own_types))
         return Content(rows=count, columns=dict(columns), attempt=self._attempt, own_types=self._own_types)
