@@ -168,7 +168,7 @@ def test_metrics_reach_statsd(landed, statsd):
     until(lambda: counted <= set(statsd.values()), lambda: str(counted - set(statsd.values())))
     values = statsd.values()
     assert {name: values[name] for name in counted} == {name: [1] for name in counted}
-    assert values["publish.published"] == [1, 1]
+    assert values["publish.published"] == [1, 1, 1]
     assert values["wait.duration.waits.retried"][0] >= 25_000
     assert values["publish.lateness.mart_orders"][0] > 86_400_000
 

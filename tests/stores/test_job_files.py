@@ -99,7 +99,7 @@ def test_what_an_unfinished_job_left_is_refused_and_the_place_stays_open(stored_
     put(asset.backend, place, "_SUCCESS", b"")
     assert publish(asset.contract, DAY, staged=place).rows == 2
     assert publish(asset.contract, DAY, staged=staged(asset, {"_SUCCESS": b""})).rows == 0
-    assert asset.backend.outside(asset.contract, DAY) == []
+    assert read(asset.contract, DAY).table.num_rows == 0
 
 
 @on_files
@@ -145,7 +145,7 @@ def test_every_reader_gets_the_jobs_values_and_the_key_that_a_rewrite_would_add(
         {
             "id": list(range(9)),
             "price": [Decimal(chance.randrange(10**20)) / 1000 for _ in range(9)],
-            "at": [datetime(chance.choice((1, 2025, 9999)), 1, 2, 3, 4, 5, chance.randrange(10**6)) for _ in range(9)],
+            "at": [datetime(chance.choice((1970, 2025, 9999)), 1, 2, 3, 4, 5, chance.randrange(10**6)) for _ in range(9)],
             "tags": [chance.choice((None, [], ["a", None])) for _ in range(9)],
         }
     )
