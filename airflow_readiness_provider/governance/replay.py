@@ -85,9 +85,7 @@ def _replay(context: AssetContext, partition: Partition, entry: Entry, content: 
     old = {each.name: each for each in entry.results}
     # No rule of the contract says what the columns were before, or which other tests ran.
     gates = {gate.name for gate in contract.quality_gates.all}
-    left_out += [
-        name for name, each in old.items() if name == DRIFT or (each.source and each.warns and name not in gates)
-    ]
+    left_out += [name for name, each in old.items() if name == DRIFT or (each.source and name not in gates)]
     # The rows that a gate set aside are no longer among those that it judges.
     aside = {name for name, each in old.items() if each.action == "quarantine"}
     left_out += [each.name for each in results if each.name in aside and not each.failed]
