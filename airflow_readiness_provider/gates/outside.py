@@ -65,6 +65,18 @@ class ToolResult(Reported):
     errored: bool = False
 
 
+class JudgedResult(Reported):
+    """A result that is a gate by itself, as each test of a dbt model is. A gate that names it decides in its place."""
+
+    gate: GateResult
+
+    @classmethod
+    def of(cls, gate: GateResult) -> JudgedResult:
+        passed = None if gate.status is GateStatus.UNKNOWN else not gate.failed
+        found = {"actual": gate.actual, "value": gate.value, "compared": gate.compared}
+        return cls.model_validate({"source": gate.source, "name": gate.name, "passed": passed, "gate": gate, **found})
+
+
 Check = Callable[[StagedVersion], Iterable[Reported]]
 MAX_UNLISTED = 20
 
@@ -100,12 +112,17 @@ class VersionResults:
         return min(found, key=lambda each: ("failed", "unknown", "held").index(each.outcome))
 
     def unlisted(self, gates: Sequence[Gate]) -> list[GateResult]:
-        """A warning for each failure and error that none of the gates shows."""
+        """What none of the gates shows: each result that is a gate by itself, and a warning for any other failure."""
         sourced = [gate for gate in gates if gate.source]
+        judged: list[GateResult] = []
         warnings: dict[str, GateResult] = {}
         for result in self._results:
+            if any(_answers(result, gate) for gate in sourced):
+                continue
             errored = isinstance(result, ToolResult) and result.errored
-            if (result.passed is False or errored) and not any(_answers(result, gate) for gate in sourced):
+            if isinstance(result, JudgedResult):
+                judged.append(result.gate)
+            elif result.passed is False or errored:
                 name = f"{result.source}.{result.name}"
                 warnings[name] = _warning(name, result.source, "an error" if errored else "a failure")
         found = list(warnings.values())
@@ -113,7 +130,7 @@ class VersionResults:
             found[MAX_UNLISTED:] = [_warning("results.others", "results", f"{len(others):,} more failures")]
         if self._errors and all(self(gate).outcome != "unknown" for gate in sourced):
             found.append(_warning("results.checks", "results", f"that {'; '.join(self._errors)}"))
-        return found
+        return [*judged, *found]
 
     @cached_property
     def _results(self) -> list[Reported]:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from airflow_readiness_provider.assets.context import AssetContext
@@ -14,6 +15,7 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 MAX_TEXT = 2000
 MAX_KEYS = 1000
 MAX_OPEN_FEEDBACK = 100
+_RECENT = 10
 
 
 def _signed(context: AssetContext, reason: str, *other_texts: str | None) -> dict[str, Any]:
@@ -39,6 +41,8 @@ def waive(
     # Rows of another partition would be served under the wrong key, which no waiver can allow.
     gates = [*(each.name for each in context.contract.quality_gates.all), "asset.not_empty", "asset.columns"]
     if gate not in gates:
+        gates += _outside_gates(context, partitions)
+    if gate not in gates:
         raise UsageError(f"{context.asset.id} has no gate '{gate}' to waive. {suggest(gate, gates)}")
     waiver = Waiver(**_signed(context, reason), gate=gate, until=until, partitions=_keys(partitions))
 
@@ -53,6 +57,15 @@ def waive(
         **waiver.model_dump(mode="json", include={"gate", "until", "partitions"}),
     )
     return waiver
+
+
+def _outside_gates(context: AssetContext, partitions: Sequence[Partition]) -> list[str]:
+    """The gates that no contract lists, such as a dbt model's tests, as the ledger has lately recorded them."""
+    names: set[str] = set()
+    for partition in {*partitions, *context.recorded_partitions()[-_RECENT:]}:
+        for entry in islice(context.log(partition).backwards(), _RECENT):
+            names |= {each.name for each in entry.results if each.source}
+    return sorted(names)
 
 
 def hold(context: AssetContext, reason: str, partitions: Sequence[Partition] = ()) -> Hold:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import Field
@@ -13,12 +14,14 @@ from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.files.ports import Files
 from airflow_readiness_provider.files.source import NoFilesError, find_files
 from airflow_readiness_provider.gates.outside import OutsideResults, Reported, StagedVersion, ToolResult
-from airflow_readiness_provider.messages import may_quote_rows
+from airflow_readiness_provider.messages import may_quote_rows, mentions
 from airflow_readiness_provider.models import Spec, validated
 from airflow_readiness_provider.partitioning import paths
+from airflow_readiness_provider.partitioning.clocks import utc
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.sources.files import is_s3, open_files
+from airflow_readiness_provider.sql.names import TableName
 
 Parsed = Reported | Mapping[str, object]
 ResultsLike = str | os.PathLike[str] | Parsed | Sequence[Parsed] | Callable[[StagedVersion], Iterable[Parsed]]
@@ -27,7 +30,17 @@ MAX_BYTES = 64_000_000
 # After `compile`, `show` or `docs generate`, every test has the status `success`, and none has been judged.
 _DBT_PASSED = {"pass": True, "fail": False, "warn": False}
 _DBT_TESTING = ("test", "build", "retry")
+_VERSION_TIME = re.compile(r"\d{8}T\d{6}(?=-)")
+_CLOCK_SKEW = timedelta(seconds=2)
+_WITH_TABLE_PLACES = ("postgres", "mysql", "iceberg")
 _DEEQU_PASSED = {"success": True, "failure": False}
+
+
+class _DbtResult(ToolResult):
+    """A dbt test's result, with the query that it ran and when, as far as the file tells."""
+
+    code: str | None = None
+    ran_at: datetime | None = None
 
 
 class _ResultFiles(Spec):
@@ -37,8 +50,13 @@ class _ResultFiles(Spec):
     conn_id: str | None = None
 
 
-def outside_results(given: Any, partition: Partition, asset: AssetRef, wiring: Wiring) -> OutsideResults:
-    """Read the results that `given` names: a `ResultsLike`, or a list of them."""
+def outside_results(
+    given: Any, partition: Partition, asset: AssetRef, wiring: Wiring, *, staged: str | None = None
+) -> OutsideResults:
+    """Read the results that `given` names: a `ResultsLike`, or a list of them.
+
+    :param staged: the version that a job wrote. A dbt test passes only if nothing shows that it judged other rows.
+    """
     reported: list[Reported] = []
     checks, absent = [], []
     for each in given if isinstance(given, Sequence) and not isinstance(given, str) else [given]:
@@ -54,7 +72,27 @@ def outside_results(given: Any, partition: Partition, asset: AssetRef, wiring: W
                 absent.append(location)
         else:
             reported += _parse(each, "results")
+    if staged is not None:
+        reported = [_for_version(each, asset, partition, staged) for each in reported]
     return OutsideResults(reported, checks, absent)
+
+
+def _for_version(result: Reported, asset: AssetRef, partition: Partition, version: str) -> Reported:
+    """The result, or one that proves nothing if it is a pass from before the version, or on another table."""
+    if not (isinstance(result, _DbtResult) and result.passed):
+        return result
+    staged_at = _VERSION_TIME.match(version)
+    if result.ran_at and staged_at and result.ran_at < datetime.fromisoformat(f"{staged_at[0]}Z") - _CLOCK_SKEW:
+        why = "a pass from a run of dbt before this version was staged"
+        return result.model_copy(update={"passed": None, "actual": why})
+    table = asset.store.address.table
+    if result.code and table and asset.store.kind in _WITH_TABLE_PLACES:
+        from airflow_readiness_provider.sql.store.places import PlaceTables
+
+        place = PlaceTables.of(TableName.parse(table), partition.key, version).open.name
+        if not mentions(result.code, [place]):
+            return result.model_copy(update={"passed": None, "actual": f"a pass on another relation than {place}"})
+    return result
 
 
 def _named_files(given: Any) -> _ResultFiles | None:
@@ -133,9 +171,25 @@ def _dbt(result: Mapping[str, Any], args: Mapping[str, Any]) -> Iterator[Reporte
         passed, actual = None, "a pass on no rows, as dbt ran with --empty"
     elif isinstance(failures, int):
         actual = f"{status}, with {failures} failing rows"
-    yield ToolResult(
-        source="dbt", name=match[2], passed=passed, actual=actual, value=failures, errored=status == "error"
+    # A unit test reads its own fixtures, and no relation.
+    code = None if match[1] else result.get("compiled_code")
+    yield _DbtResult(
+        source="dbt",
+        name=match[2],
+        passed=passed,
+        actual=actual,
+        value=failures,
+        errored=status == "error",
+        code=code if isinstance(code, str) else None,
+        ran_at=_ran_at(result),
     )
+
+
+def _ran_at(result: Mapping[str, Any]) -> datetime | None:
+    try:
+        return max(utc(datetime.fromisoformat(step["started_at"])) for step in result["timing"])
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def _deequ(result: Mapping[str, Any]) -> Iterator[Reported]:

@@ -14,7 +14,7 @@ from airflow.sdk import DAG, task
 from pydantic import BaseModel
 
 from airflow_readiness_provider import Dependency, publish
-from airflow_readiness_provider.operators import PublishOperator
+from airflow_readiness_provider.operators import DbtPublishOperator, PublishOperator
 from airflow_readiness_provider.operators.decorator import publish_task
 from tests.surface import facts
 
@@ -56,6 +56,8 @@ def argument_faults(thing):
     elif "kwargs" in own:
         # `_CatalogOperator` builds its `catalog` from `contracts`.
         hidden = set(facts.parameters(thing)) - taken - AIRFLOWS_OWN - {"catalog"}
+        if thing is DbtPublishOperator:
+            hidden -= {"source", "staged"}
         yield from (f"{name} is not in the signature" for name in sorted(hidden))
     documented = set(re.findall(r"^ *:param (\w+): \S", thing.__doc__, re.MULTILINE))
     yield from (f"{name} is not documented" for name in sorted(taken - documented))
