@@ -51,9 +51,10 @@ log = logging.getLogger(__name__)
 
 
 class Lineage(Record):
-    """What a published asset is built from, and who reads it."""
+    """What a published asset is built from, and who reads it. Native SQL reads `unpinned_tables` as they are."""
 
     upstream_assets: tuple[str, ...]
+    unpinned_tables: tuple[str, ...] = ()
     downstream_consumers: tuple[str, ...]
 
 
@@ -383,6 +384,8 @@ def _outcome(context: AssetContext, partition: Partition, cause: Cause | None, *
         partition=partition.key,
         severity=contract.notifications.severity_of(cause) if cause else "info",
         owner=asset.owner,
-        lineage=Lineage(upstream_assets=upstream, downstream_consumers=asset.consumers),
+        lineage=Lineage(
+            upstream_assets=upstream, unpinned_tables=contract.unpinned_tables, downstream_consumers=asset.consumers
+        ),
         **facts,
     )
