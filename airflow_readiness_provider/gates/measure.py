@@ -85,14 +85,14 @@ class Meter:
         return Measured(counts, total)
 
 
-def scan(engine: Engine, name: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
-    """The bound terms of table `name`, by one plain query."""
+def scan(engine: Engine, name: str, terms: Sequence[Term], where: exp.Expr | None = None) -> Mapping[Term, Measured]:
+    """The bound terms of table `name`, or of its rows `where` a condition holds, by one plain query."""
     columns = engine.columns(name)
     wanted = {term: (*plan.aggregates(term, columns), *floats.probes(term, columns)) for term in terms}
     distinct = dict.fromkeys(each for aggregates in wanted.values() for each in aggregates)
     names = {each: f"m{index}" for index, each in enumerate(distinct)}
     query = exp.select(*(exp.alias_(each, alias) for each, alias in names.items())).from_(plan.table(name))
-    (row,) = engine.fetch(query)
+    (row,) = engine.fetch(query.where(where))
     found = {}
     for term, aggregates in wanted.items():
         value, rows, *probe = (row[names[each]] for each in aggregates)

@@ -121,6 +121,8 @@ def _sql_aggregate(whole: exp.Expr) -> tuple[exp.Expr, exp.Expr]:
         # A count of none is a finding, so a count compares every row for which its filter has an answer.
         return whole.copy(), count_where(_present(conditions)) if conditions else count_rows()
     values = call.this.expressions if isinstance(call.this, exp.Distinct) else [call.this]
+    if len(values) == 1 and not conditions:
+        return whole.copy(), exp.Count(this=values[0].copy())
     return whole.copy(), count_where(exp.and_(_present(values), *conditions))
 
 

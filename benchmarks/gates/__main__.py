@@ -1,4 +1,11 @@
-"""`python -m benchmarks.gates peers` compares the gates. `scale` times whole publishes of 10M and 100M rows.
+"""Benchmarks of twenty gates: python -m benchmarks.gates WHAT
+
+peers     the gates on one Parquet file, beside other tools
+scale     whole publishes by source= of 10M and 100M rows, beside a bare copy
+jobs      publishes of a job's files, beside their gates alone and a rewrite
+memory    the same, with ten times the rows and with up to 10,000 files
+traffic   the bytes that such a publish moves to and from S3
+postgres  the gates in PostgreSQL, beside dbt's tests
 
 Each peer is installed into its own environment. Data and environments stay in --folder for the next run.
 """
@@ -8,11 +15,11 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
-import duckdb
-
-from benchmarks.gates import workload
+from benchmarks.gates import jobs, postgres, workload
+from benchmarks.gates.files import data
 
 ROOT = Path(__file__).parents[2]
 PEERS = {
@@ -28,19 +35,6 @@ PEERS = {
     ),
 }
 QUIET = {"SODA_CORE_TELEMETRY_ENABLED": "false", "GX_ANALYTICS_ENABLED": "false"}
-
-
-def data(folder, rows, key, *, faulty=False):
-    """The faulty file has one doubled row with an unknown status, which every contender must report twice."""
-    path, query = folder / f"{key}-{rows}{'-faulty' * faulty}.parquet", workload.rows_query(rows, key)
-    if faulty:
-        query += f" union all (select * replace ('lost' as status) from ({query}) limit 1)"
-    if not path.exists():
-        duckdb.connect().execute("set enable_progress_bar = false").sql(query).write_parquet(
-            str(partial := path.with_suffix(".partial"))
-        )
-        partial.rename(path)
-    return path
 
 
 def environment(folder, module, requirements):
@@ -90,13 +84,20 @@ def scale(folder, rows, keys):
             print(f"| {key} | {count:,} | {times} | {ours['peak_mb']:,.0f} | {copy['seconds']:.1f} |")
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("what", choices=["peers", "scale"])
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("what", choices=["peers", "scale", "jobs", "memory", "traffic", "postgres"])
 parser.add_argument("--rows", type=int, default=10_000_000)
 parser.add_argument("--key", choices=["integer", "uuid"], action="append")
+parser.add_argument("--store", choices=jobs.STORES, action="append", help="for jobs and memory")
 parser.add_argument("--folder", type=Path, default=ROOT / ".venv" / "benchmarks")
 options = parser.parse_args()
 options.folder.mkdir(parents=True, exist_ok=True)
-{"peers": peers, "scale": scale}[options.what](
-    options.folder.absolute(), options.rows, options.key or ["integer", "uuid"]
-)
+commands = {
+    "peers": peers,
+    "scale": scale,
+    "jobs": partial(jobs.speed, stores=options.store or jobs.STORES),
+    "memory": partial(jobs.memory, stores=options.store or jobs.STORES),
+    "traffic": jobs.traffic,
+    "postgres": postgres.compare,
+}
+commands[options.what](options.folder.absolute(), options.rows, options.key or ["integer", "uuid"])

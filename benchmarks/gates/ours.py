@@ -23,8 +23,8 @@ EXPRESSIONS = [
 ]
 
 
-def contract(store):
-    gates = [{"name": f"g{index}", "expression": each} for index, each in enumerate(EXPRESSIONS)]
+def contract(store, expressions=EXPRESSIONS):
+    gates = [{"name": f"g{index}", "expression": each} for index, each in enumerate(expressions)]
     asset = {"id": "orders", "owner": "benchmark", "partitioning": "day", "store": store}
     return Contract(asset=asset, quality_gates={"hard": gates})
 

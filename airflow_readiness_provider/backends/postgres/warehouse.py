@@ -11,12 +11,15 @@ from sqlglot import exp
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.postgres.database import BusyError, Database
+from airflow_readiness_provider.backends.postgres.shortcuts import PostgresShortcuts
 from airflow_readiness_provider.backends.postgres.translate import PostgresTranslator
 from airflow_readiness_provider.backends.postgres.types import is_array, to_duckdb, to_postgres
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.engine.session import Session, reading
+from airflow_readiness_provider.expressions.terms import Measured, Term
 from airflow_readiness_provider.formats.conversions import each_leaf
 from airflow_readiness_provider.formats.libraries import KEEPS_JSON_DIGITS
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.schema.rows import FAILED_GATES
 from airflow_readiness_provider.schema.trees import TypeTree, type_tree
 from airflow_readiness_provider.schema.types import MAX_DIGITS, TIMES, Columns, family, is_nested, storable
@@ -38,7 +41,7 @@ class PostgresWarehouse:
     """A `Warehouse` on one PostgreSQL connection."""
 
     def __init__(self, database: Database) -> None:
-        self.database = database
+        self.database, self._beside = database, database.another()
         unicode = "select coalesce(to_regcollation('\"und-x-icu\"')::text, '\"default\"')"
         self.translator = PostgresTranslator(cache(lambda: str(database.execute(unicode).rows[0][0])))
 
@@ -47,6 +50,9 @@ class PostgresWarehouse:
 
     def read(self, sql: str, tables: Mapping[str, str]) -> Result:
         return self.execute(f"set local transaction_read_only = on; {with_tables(tables, sql, IN_PLACE)}")
+
+    def shortcuts(self, engine: Engine, rows: Relation, count: int, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        return PostgresShortcuts(engine, rows, count, self._beside).answer(terms)
 
     def pinned(self, query: exp.Query) -> Relation:
         return _in_duckdb_types(self.execute, *self._described(query), table_of(query).sql("postgres"))
@@ -119,6 +125,7 @@ class PostgresWarehouse:
 
     def cancel(self) -> None:
         self.database.cancel()
+        self._beside.cancel()
 
     def close(self) -> None:
         self.database.close()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import pyarrow
 from sqlglot import exp
@@ -11,6 +11,8 @@ from sqlglot import exp
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.errors import QueryError, ReadinessError
+from airflow_readiness_provider.expressions.terms import Measured, Term
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.schema.rows import TableRows
 from airflow_readiness_provider.schema.types import Columns, find
 from airflow_readiness_provider.sql.dialect.translate import Translator
@@ -93,6 +95,14 @@ class Warehouse(Protocol):
     def cancel(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class HasShortcuts(Protocol):
+    """A warehouse that can answer some terms faster than by the plain scan."""
+
+    def shortcuts(self, engine: Engine, rows: Relation, count: int, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        """Exactly what the scan would give, for any of the bound `terms` over the `count` staged `rows`."""
 
 
 def with_tables(tables: Mapping[str, str], sql: str, hint: str = "") -> str:

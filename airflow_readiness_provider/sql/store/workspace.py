@@ -15,7 +15,7 @@ from airflow_readiness_provider.engine.session import Session, reading, without_
 from airflow_readiness_provider.engine.staging import split_queries, staging_query
 from airflow_readiness_provider.errors import InputError, QueryError
 from airflow_readiness_provider.expressions.syntax import parse_sql
-from airflow_readiness_provider.expressions.terms import STAGED
+from airflow_readiness_provider.expressions.terms import STAGED, Measured, Term
 from airflow_readiness_provider.expressions.tokens import Engine, names_in
 from airflow_readiness_provider.expressions.values import to_single
 from airflow_readiness_provider.gates.built_in import added_partition_value
@@ -39,7 +39,14 @@ from airflow_readiness_provider.sql.dialect.binder import Binder
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.places import SealsTables, added_key_type, gone
 from airflow_readiness_provider.sql.store.versions import Versions, label, stored
-from airflow_readiness_provider.sql.store.warehouse import NoTableError, Relation, VersionRows, Warehouse, reraise_as
+from airflow_readiness_provider.sql.store.warehouse import (
+    HasShortcuts,
+    NoTableError,
+    Relation,
+    VersionRows,
+    Warehouse,
+    reraise_as,
+)
 
 
 class Tables:
@@ -206,12 +213,18 @@ class TableWorkspace:
         self._session, self._tables, self._warehouse = session, tables, versions.warehouse
         self._label, self._attempt = "", 1
         self._own_types: dict[str, str] | None = None
+        self._counted: tuple[Relation, int] | None = None
 
     def columns(self, table: str) -> Mapping[str, str]:
         return self._tables.columns(table)
 
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
         return self._tables.fetch(query)
+
+    def shortcuts(self, table: str, terms: Sequence[Term]) -> Mapping[Term, Measured]:
+        if table != STAGED or self._counted is None or not isinstance(self._warehouse, HasShortcuts):
+            return {}
+        return self._warehouse.shortcuts(self, *self._counted, terms)
 
     def fetch_native(self, sql: str) -> list[dict[str, Any]]:
         found = self._warehouse.read(sql, self._tables.for_native(sql, gate=True))
@@ -235,6 +248,7 @@ class TableWorkspace:
 
     def attach(self, entry: Entry) -> None:
         self._all.check_whole([entry])
+        self._counted = None
         self._tables.define(STAGED, replace(self._all.of(entry), own_types=entry.stored_content(False).own_types))
 
     def quarantine(self, conditions: Mapping[str, exp.Expr]) -> Content:
@@ -310,4 +324,5 @@ class TableWorkspace:
         self._versions.refresh_statistics(self._partition.key, self._label, count)
         rows = self._versions.part(self._partition.key, self._label, part, columns)
         self._tables.define(STAGED, replace(rows, own_types=self._own_types))
+        self._counted = rows, count
         return Content(rows=count, columns=dict(columns), attempt=self._attempt, own_types=self._own_types)
