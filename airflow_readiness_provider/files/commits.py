@@ -56,10 +56,11 @@ class Surroundings:
         self._list = cache(lambda folder: _unless_denied(lambda: files.list(folder)))
 
     def refuse_tables(self, listing: Listing) -> None:
-        """Raises InputError if a chosen file belongs to a table that has a log."""
+        """Raises InputError if a chosen file belongs to a table that has a log, or if the folder is such a table."""
         paths = [f"{listing.folder}/{file.path}" for file in listing.chosen]
         for root, kind in self._tables(listing):
-            if any(path.startswith(f"{root}/") for path in paths):
+            # A table whose files lie in a hidden folder must not pass for an empty input.
+            if root == listing.folder or any(path.startswith(f"{root}/") for path in paths):
                 raise InputError(
                     f"{root} is {kind}, whose folder also holds removed and uncommitted files. Read it as a table "
                     "through a connection, write the rows to a plain folder, or list the files in a manifest."

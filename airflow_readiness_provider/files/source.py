@@ -198,13 +198,13 @@ def find_files(files: Files, location: str) -> tuple[str, list[DataFile]]:
     listed = files.list(folder)
     matching = [each for each in listed if is_data(each.path) and fnmatch.fnmatchcase(each.path, name)]
     found = committed_files(files, Listing(folder, listed, matching))
+    listing, around = Listing(folder, listed, found), Surroundings(files)
+    around.refuse_tables(listing)
     if not found:
         which = "committed data file" if matching else "data file"
         raise NoFilesError(
             f"There is no {which} at {location}. Check the path, and that the task that writes it has run."
         )
-    listing, around = Listing(folder, listed, found), Surroundings(files)
-    around.refuse_tables(listing)
     if uncommitted := around.uncommitted(listing):
         raise InputError(
             f"The job that wrote {location} has not committed {format_keys(uncommitted)}. Wait for it or, if it has "

@@ -73,4 +73,51 @@ def mysql_tap(patch, contract):
     return [Call(Database, "execute", broken, changes)]
 
 
+def _store_calls():
+    """The steps of a file store between which its table can fall behind. The taps above stop the calls inside them."""
+    from airflow_readiness_provider.backends.folder.blobs import Folder
+    from airflow_readiness_provider.backends.s3.blobs import S3Prefix
+    from airflow_readiness_provider.files.ledger import FileLedger
+
+    def broken():
+        return StoreError("The store failed.")
+
+    return [Call(FileLedger, "commit", broken), *(Call(each, "delete_folder", broken) for each in (Folder, S3Prefix))]
+
+
+def delta_tap(patch, contract):
+    from deltalake import DeltaTable
+
+    def broken():
+        return OSError("Generic S3 error")
+
+    return [
+        *_store_calls(),
+        Call(DeltaTable, "__init__", broken, lambda *arguments: False),
+        *(Call(DeltaTable, name, broken) for name in ("create", "create_write_transaction")),
+    ]
+
+
+def iceberg_tap(patch, contract):
+    from pyiceberg.catalog.sql import SqlCatalog
+    from pyiceberg.exceptions import CommitFailedException
+    from pyiceberg.io.pyarrow import PyArrowFile
+
+    def broken():
+        return OSError("The connection was reset.")
+
+    def refused():
+        """So a catalog answers when its client repeats a commit whose reply was lost."""
+        return CommitFailedException("Table has been updated by another process")
+
+    return [
+        *_store_calls(),
+        Call(SqlCatalog, "load_table", broken, lambda *arguments: False),
+        Call(SqlCatalog, "commit_table", refused),
+        # No reader knows of a metadata file before the commit, so an error alone is tried at each.
+        Call(PyArrowFile, "create", broken, lambda *arguments: False),
+    ]
+
+
+LAKE_TAPS = {"folder_delta": delta_tap, "folder_iceberg": iceberg_tap, "s3_delta": delta_tap, "s3_iceberg": iceberg_tap}
 TAPS = {"mysql": mysql_tap, "folder": folder_tap, "s3": s3_tap, "postgres": postgres_tap}

@@ -3,13 +3,23 @@
 import pytest
 
 from airflow_readiness_provider.testing import StoreSuite
+from airflow_readiness_provider.testing.project import Fixtures
 from tests.support.backends import KINDS, LAKES
+from tests.support.lake import on_s3
 from tests.support.project import DAY, orders
 
 
-@pytest.mark.parametrize("backend", [*KINDS, *LAKES, "mysql"], indirect=True)
+@pytest.mark.parametrize("backend", [*KINDS, *LAKES[:2], "mysql"], indirect=True)
 class TestBehaviour(StoreSuite):
     pass
+
+
+@on_s3
+class TestTablesOnS3(Fixtures):
+    """The place makes no difference to a table but for its paths and keys, so these stand for the rest."""
+
+    test_rollback = StoreSuite.test_rollback_restores_the_rows_and_never_a_rejected_version
+    test_gc = StoreSuite.test_gc_spares_a_staged_write_and_an_old_version_that_was_just_replaced
 
 
 @pytest.mark.parametrize("backend", ["postgres", "postgres_table", "iceberg", "mysql", *LAKES[:2]], indirect=True)

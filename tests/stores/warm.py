@@ -17,7 +17,15 @@ with suppress(ImportError):
     import airflow.providers.postgres.hooks.postgres  # noqa: F401
 
     import airflow_readiness_provider.backends.mysql.store
-    import airflow_readiness_provider.backends.postgres.store  # noqa: F401
+    import airflow_readiness_provider.backends.postgres.store
+
+with suppress(ImportError):
+    import pyiceberg.catalog.sql
+    import pyiceberg.io.pyarrow  # noqa: F401
+
+    import airflow_readiness_provider.files.tables.delta
+    import airflow_readiness_provider.files.tables.follower
+    import airflow_readiness_provider.files.tables.iceberg  # noqa: F401
 
 remember_aws_descriptions()
 boto3.Session("unused", "unused", region_name="us-east-1").client("s3", endpoint_url="http://127.0.0.1:9")

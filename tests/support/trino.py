@@ -97,14 +97,24 @@ def _lay_out(folder, config, java):
     (folder / "etc" / "catalog").mkdir(parents=True)
     (folder / "plugin").mkdir()
     # Loading the other plugins would take most of the time to start.
-    (folder / "plugin" / "iceberg").symlink_to(HOME / "plugin" / "iceberg")
+    for plugin in ("iceberg", "delta-lake"):
+        (folder / "plugin" / plugin).symlink_to(HOME / "plugin" / plugin)
     node = {"node.environment": "test", "node.id": folder.name, "plugin.dir": folder / "plugin"}
     node |= {"node.bind-ip": "127.0.0.1", "node.internal-address": "127.0.0.1"}
     for name, values in {"node": node, "config": config}.items():
         (folder / "etc" / f"{name}.properties").write_text("".join(f"{k}={v}\n" for k, v in values.items()))
     shutil.copy(Path(__file__).parents[2] / "docker" / "lake.properties", folder / "etc" / "catalog")
+    (folder / "etc" / "catalog" / "delta.properties").write_text(_delta_catalog(folder))
     (folder / "etc" / "jvm.config").write_text("\n".join(java) + "\n")
     return folder
+
+
+def _delta_catalog(folder):
+    """The catalog `delta` reads Delta tables on the same MinIO, once a test has registered them."""
+    lake = (folder / "etc" / "catalog" / "lake.properties").read_text().splitlines()
+    own = ["connector.name=delta_lake", "hive.metastore=file", "hive.metastore.catalog.dir=${ENV:LAKE_FOLDER}-delta"]
+    own += ["delta.register-table-procedure.enabled=true"]
+    return "\n".join([*own, *(line for line in lake if line.startswith(("fs.", "s3.")))]) + "\n"
 
 
 def _started(folder):

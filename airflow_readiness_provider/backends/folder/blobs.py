@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from airflow_readiness_provider.backends.folder.files import LocalFiles
 from airflow_readiness_provider.backends.folder.home import FIX, why_it_vanishes
 from airflow_readiness_provider.errors import AccessError, ContractError, LostRowsError, StoreError
 from airflow_readiness_provider.files.ports import Files, Pointer
@@ -109,8 +110,6 @@ class Folder:
             _make_folder(self.root / name)
 
     def as_input(self) -> Files:
-        from airflow_readiness_provider.backends.folder.files import LocalFiles
-
         return LocalFiles()
 
     def tagged(self, files: Sequence[DataFile]) -> list[StoredFile]:

@@ -12,6 +12,7 @@ from botocore.exceptions import ClientError
 
 from airflow_readiness_provider.backends.s3.client import Aws
 from airflow_readiness_provider.backends.s3.errors import aws_errors, code_of, status_of
+from airflow_readiness_provider.backends.s3.files import S3Files
 from airflow_readiness_provider.backends.s3.reading import Page, filesystem_of, pages
 from airflow_readiness_provider.errors import AccessError, LostRowsError, StoreError
 from airflow_readiness_provider.files.ports import Files, Pointer
@@ -153,8 +154,6 @@ class S3Prefix:
         """S3 has no folders."""
 
     def as_input(self) -> Files:
-        from airflow_readiness_provider.backends.s3.files import S3Files
-
         with aws_errors(self.url):
             return S3Files(self._aws.s3)
 

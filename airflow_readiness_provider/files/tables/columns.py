@@ -45,6 +45,7 @@ class TypeRules:
     :param any_name: whether a name may have spaces and punctuation
     :param by_field_id: whether readers find columns by the numbers that a file gives them
     :param any_zone: whether its library reads a file whose times name a zone other than UTC
+    :param int96: what it makes of the times that Spark writes by default
     """
 
     more_types: tuple[pa.DataType, ...] = ()
@@ -53,6 +54,7 @@ class TypeRules:
     any_name: bool = False
     by_field_id: bool = False
     any_zone: bool = True
+    int96: pa.DataType = LIKELY_INSTANT
 
     def check_field(self, field: pa.Field) -> None:
         """Check the names and numbers of a file's column, and of all fields inside it."""
@@ -81,6 +83,8 @@ class TypeRules:
             return leaf
         if types.is_null(leaf):
             raise MisfitError("it holds only NULLs, and so has no type. Cast it, or declare it in asset.columns.")
+        if types.is_decimal(leaf):
+            raise MisfitError(f"its file calls it {leaf}, which not all readers take. Write it as decimal128.")
         if types.is_unsigned_integer(leaf):
             raise MisfitError(f"the format has no {leaf}. Cast it to BIGINT or DECIMAL(20,0).")
         raise MisfitError(f"the format has no {leaf}. Cast it to text or to a number.")

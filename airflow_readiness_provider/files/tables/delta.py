@@ -1,6 +1,7 @@
 """A Delta table at the store's path, written through deltalake."""
 
 import json
+import os
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +12,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -169,8 +170,22 @@ class _Snapshot:
             app_transactions=[Transaction(_application(key), number)],
         )
         with self.delta.errors(self.access):
+            self._shut_out_trino()
             self.table.create_write_transaction(
                 actions, mode, self.table.schema(), self.partitioned_by, filters or None, commit_properties=properties
+            )
+
+    def _shut_out_trino(self) -> None:
+        """Trino's vacuum spares no folder, and would delete the ledger.
+
+        It refuses a table with a writer feature that it lacks. This one asks nothing of readers, nor, while no column
+        is generated, of other writers.
+        """
+        if "generatedColumns" not in (self.table.protocol().writer_features or ()):
+            self.table.alter.add_feature(
+                TableFeatures.GeneratedColumns,
+                allow_protocol_versions_increase=True,
+                commit_properties=CommitProperties(max_commit_retries=0),
             )
 
     def _statistics(self, file: TableFile) -> str:
@@ -215,8 +230,9 @@ def _options(access: S3Access | None) -> dict[str, str] | None:
         return None
     options = {"aws_access_key_id": access.key, "aws_secret_access_key": access.secret, "aws_region": access.region}
     options |= {"aws_conditional_put": "etag"}
-    if access.token:
-        options["aws_session_token"] = access.token
+    if access.token or "AWS_SESSION_TOKEN" in os.environ:
+        # Left out, the environment's token would be sent with the connection's keys.
+        options["aws_session_token"] = access.token or ""
     if access.endpoint:
         options |= {"aws_endpoint_url": access.endpoint, "aws_allow_http": str(access.endpoint.startswith("http:"))}
     for name, value in access.arguments.items():

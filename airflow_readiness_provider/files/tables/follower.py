@@ -48,7 +48,8 @@ class Follower:
         snapshot = self.table.load()
         if snapshot is None:
             return None
-        found, allowed = [name.lower() for name in snapshot.partitioned_by], [[]]
+        found = [name.lower() for name in snapshot.partitioned_by]
+        allowed: list[list[str]] = [[]]
         if self._asset.partitioning.partitioned:
             allowed = [[self._asset.partition_column.lower()], [KEY_COLUMN]]
         if found not in allowed:

@@ -106,7 +106,7 @@ class Footers:
 
         def table_type(leaf: pa.DataType) -> pa.DataType:
             if next(is_int96):
-                return columns.LIKELY_INSTANT
+                return rules.int96
             kind = rules.table_type(leaf)
             # What was INT96 in the job's files has no zone in the rewritten one.
             return columns.LIKELY_WALL_TIME if is_rewrite and kind == columns.WALL_TIME else kind

@@ -7,22 +7,23 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.conversions import to_bytes
-from pyiceberg.expressions import AlwaysTrue, EqualTo
+from pyiceberg.expressions import EqualTo
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table import FileScanTask, Table, TableProperties, Transaction
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
+from pyiceberg.types import PrimitiveType
 from pyiceberg.utils.config import Config
 from pyiceberg.utils.datetime import date_to_days
 
 from airflow_readiness_provider.errors import ContractError
-from airflow_readiness_provider.files.tables.columns import TypeRules
+from airflow_readiness_provider.files.tables.columns import LIKELY_WALL_TIME, TypeRules
 from airflow_readiness_provider.files.tables.errors import LostRaceError, library_errors
 from airflow_readiness_provider.files.tables.ports import (
     OWNER,
@@ -54,6 +55,8 @@ class Iceberg:
         any_name=True,
         by_field_id=True,
         any_zone=False,
+        # Trino reads INT96 only into a column without a zone.
+        int96=LIKELY_WALL_TIME,
     )
 
     def __init__(self, owner: str, path: str, catalog: str, name: str, access: Access) -> None:
@@ -174,9 +177,11 @@ class _Snapshot:
         return listed
 
     def _tasks(self, value: PartitionValue) -> list[FileScanTask]:
-        rows = AlwaysTrue() if value is None else EqualTo(self.partitioned_by[0], str(value))
+        scan = self.table.scan()
+        if value is not None:
+            scan = scan.filter(EqualTo(self.partitioned_by[0], str(value)))  # type: ignore[call-arg, misc]
         with self.iceberg.errors():
-            return list(self.table.scan(rows).plan_files())
+            return list(scan.plan_files())
 
     def extend(self, columns: pa.Schema) -> None:
         with self.iceberg.errors():
@@ -203,11 +208,12 @@ class _Snapshot:
         metrics: dict[str, Any] = {}
         if file.bounds:
             column = self.table.schema().find_field(file.bounds.column)
+            kind = cast(PrimitiveType, column.field_type)
             metrics = {
                 "value_counts": {column.field_id: file.rows},
                 "null_value_counts": {column.field_id: 0},
-                "lower_bounds": {column.field_id: to_bytes(column.field_type, file.bounds.low)},
-                "upper_bounds": {column.field_id: to_bytes(column.field_type, file.bounds.high)},
+                "lower_bounds": {column.field_id: to_bytes(kind, file.bounds.low)},
+                "upper_bounds": {column.field_id: to_bytes(kind, file.bounds.high)},
             }
         stored = date_to_days(value) if isinstance(value, date) else value
         return DataFile.from_args(

@@ -67,8 +67,8 @@ class LakeSettings(FileStorePlugin):
     def open(self, asset: AssetRef) -> FileStore:
         if not (self.delta or self.iceberg):
             return super().open(asset)
-        path = self.path.rstrip("/")
-        (blobs, hidden), access = self.blobs_and_access(path, f"{path}/{HIDDEN}")
+        (blobs, hidden), access = self.blobs_and_access(self.path, f"{self.path.rstrip('/')}/{HIDDEN}")
+        path = blobs.location("").rstrip("/")
         if self.delta:
             blobs = cast(Blobs, DeltaHome(hidden, blobs))
         return TableStore(asset, blobs, open_table=partial(self._open_table, asset.id, path, blobs, access))

@@ -55,7 +55,7 @@ class DeltaBackend(Lake):
 
 @dataclass
 class IcebergBackend(Lake):
-    """`catalog` is what PyIceberg's configuration calls `lake`, with the keys that the store gets from its connection."""
+    """`catalog` is what PyIceberg's configuration calls `lake`, with the keys that the connection gives the store."""
 
     catalog: object = None
     namespace: str = ""
