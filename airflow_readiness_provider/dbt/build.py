@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from airflow_readiness_provider.assets.details import redacting
 from airflow_readiness_provider.backends.postgres import PostgresSettings
 from airflow_readiness_provider.backends.postgres.database import Database
 from airflow_readiness_provider.contract.contract import Contract
@@ -21,6 +22,7 @@ from airflow_readiness_provider.dbt.verdicts import SOURCE, dbt_gate, gate_names
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.errors import ContractError, QueryError, SourceError
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
+from airflow_readiness_provider.gates.sensitive import sensitive_columns
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.quoting import literal
@@ -53,11 +55,12 @@ class DbtBuild:
         """The partition's rows, which dbt's tests have judged."""
         self._cleanup.enter_context(closing(self._database))
         model, table = self._prepare()
-        if self._asset.partitioning.partitioned:
-            self._build_partition(model, table)
-        else:
-            self._build_whole(model, table)
-        self._test(model, table)
+        with redacting(self._contract):
+            if self._asset.partitioning.partitioned:
+                self._build_partition(model, table)
+            else:
+                self._build_whole(model, table)
+            self._test(model, table)
         table.scratch.check_kept()
         # The name is filled in like a path, so its own braces are doubled.
         name = str(table.name).replace("{", "{{").replace("}", "}}")
@@ -85,13 +88,14 @@ class DbtBuild:
         settings, schema, production = self._settings, new_schema_name(), self._production()
         folder = self._cleanup.enter_context(scratch_folder(self._stop))
         options = settings.options(self._partition, self._asset.partitioning, self._pins)
-        self._dbt = dbt = Dbt(settings.executable, folder, options, settings.env)
+        discreet = bool(sensitive_columns(self._contract)) or not self._contract.quality_gates.samples
+        self._dbt = dbt = Dbt(settings.executable, folder, options, settings.env, discreet)
         guard = guard_sql(schema, settings.hooks, production)
         for_macros = {"file": f"{settings.model}.sql", "schema": schema, "fact": FACT, "guard": guard}
         make_overlay(Path(settings.project_dir).expanduser().resolve(), dbt.project, for_macros)
         parsed = self._call("parse")
         if parsed.code:
-            raise ContractError(f"dbt cannot parse the project in {settings.project_dir}: {parsed.last_words}")
+            raise ContractError(f"dbt cannot parse the project in {settings.project_dir}: {parsed.complaint}")
         model = Model.find(dbt.manifest(), settings.model, schema)
         usual = {fact["package"]: fact for fact in parsed.facts}[model.node["package_name"]]
         self._check_relation(model, usual["schema"], production)
@@ -173,12 +177,12 @@ class DbtBuild:
         call = self._call("run", f"--select={model.selector}", *arguments)
         result = (call.results or {}).get(model.node["unique_id"], {})
         if result.get("status") != "success":
-            if STRAY_WRITE in f"{result.get('message')} {call.last_words}":
+            if STRAY_WRITE in call.complaint:
                 raise ContractError(
                     f"A hook or a macro of the model {model.node['name']} wrote to production, which was undone: "
-                    f"{call.last_words} Let it write to {{{{ this }}}}. hooks='run' allows any table but the store's."
+                    f"{call.complaint} Let it write to {{{{ this }}}}. hooks='run' allows any table but the store's."
                 )
-            raise QueryError(f"dbt did not build the model {model.node['name']}: {call.last_words}")
+            raise QueryError(f"dbt did not build the model {model.node['name']}: {call.complaint}")
         table.scratch.check_kept()
         if result["relation_name"] != model.node["relation_name"] or not table.exists():
             raise ContractError(
@@ -244,7 +248,7 @@ class DbtBuild:
         selection = [f"--select={model.selector}", "--indirect-selection=eager", *(f"--exclude={n}" for n in others)]
         call = self._call("test", *selection, "--no-fail-fast")
         if call.results is None:
-            raise QueryError(f"dbt did not run the tests of the model {model.node['name']}: {call.last_words}")
+            raise QueryError(f"dbt did not run the tests of the model {model.node['name']}: {call.complaint}")
         taken = [gate.name for gate in self._contract.quality_gates.all if (gate.source or "").lower() != SOURCE]
         rows = table.count()
         for name, test in zip(gate_names(model.tests, taken), model.tests, strict=True):

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +27,9 @@ _NOT_INHERITED = re.compile(
     r"|STORE_FAILURES|SEND_ANONYMOUS_USAGE_STATS)"
 )
 _SECRET = re.compile("SECRET|PASSWORD|PASSWD|_PASS$|TOKEN", re.IGNORECASE)
+_PROGRESS = re.compile(r"[\d:]+ +(\d+ of \d+ (START|OK|PASS|ERROR|SKIP) |Done\. )")
+_ERROR = re.compile(r"(Database|Compilation|Runtime|Parsing) Error|Encountered an error")
+_LINES_KEPT = 2000
 _SHORTEST_SECRET = 4
 _SECONDS_TO_CANCEL = 10
 _CALL = "READINESS_CALL"
@@ -36,13 +39,12 @@ FACT = "readiness-fact: "
 
 @dataclass(frozen=True)
 class Call:
-    """One call that has ended. `results` are by node, and None if dbt wrote none."""
+    """One call that has ended. `results` are by node, and None if dbt wrote none. `complaint` is in dbt's words."""
 
-    command: str
     code: int
     results: dict[str, dict[str, Any]] | None
     facts: list[Any]
-    last_words: str
+    complaint: str
 
 
 @dataclass
@@ -50,12 +52,14 @@ class Dbt:
     """dbt in one folder, which holds the project's stand-in and all that dbt writes.
 
     :param options: those that every call gets, such as `--target`
+    :param discreet: of a command that reads rows, log only the progress, as an error may quote a row
     """
 
     executable: str
     folder: Path
     options: list[str]
     env: Mapping[str, str]
+    discreet: bool = False
     _process: subprocess.Popen[str] | None = field(default=None, init=False)
 
     @property
@@ -73,7 +77,7 @@ class Dbt:
         environment |= env or {}
         secrets = _secrets(environment)
         facts: list[Any] = []
-        last: deque[str] = deque(maxlen=8)
+        said: deque[str] = deque(maxlen=_LINES_KEPT)
         with self._start([command, *arguments], environment) as process:
             self._process = process
             try:
@@ -81,8 +85,9 @@ class Dbt:
                     if line.startswith(FACT):
                         facts.append(json.loads(line.removeprefix(FACT)))
                     elif text := _masked(line, secrets).rstrip():
-                        log.info("dbt: %s", text)
-                        last.append(text)
+                        said.append(text)
+                        if not self.discreet or command == "parse" or _PROGRESS.match(text):
+                            log.info("dbt: %s", text)
             except BaseException:
                 self.stop()
                 with suppress(subprocess.TimeoutExpired):
@@ -91,8 +96,7 @@ class Dbt:
                 raise
         if process.returncode < 0:
             raise SourceError(f"`dbt {command}` was ended by signal {-process.returncode}. Run the task again.")
-        words = may_quote_rows(" ".join(" ".join(last).split())[-1000:])
-        return Call(command, process.returncode, self._results(call_id), facts, words)
+        return Call(process.returncode, self._results(call_id), facts, _complaint(said))
 
     def stop(self) -> None:
         """Interrupt the call under way. dbt then cancels its queries. This may be called from a signal handler."""
@@ -128,6 +132,13 @@ class Dbt:
         if found["metadata"].get("env", {}).get(_CALL) != call_id:
             return None
         return {each["unique_id"]: each for each in found["results"]}
+
+
+def _complaint(lines: Iterable[str]) -> str:
+    """dbt's words from its first error on, or else its last ones."""
+    text = " ".join(" ".join(lines).split())
+    first = _ERROR.search(text)
+    return may_quote_rows(text[first.start() :][:600] if first else text[-600:])
 
 
 def _is_inherited(name: str) -> bool:

@@ -13,7 +13,7 @@ from airflow_readiness_provider.dbt.hooks import hooks_to_skip, is_confined
 from airflow_readiness_provider.dbt.scratch import new_schema_name, scratch_schema
 from airflow_readiness_provider.dbt.settings import DbtSettings
 from airflow_readiness_provider.engine.scratch import abandon_scratch
-from airflow_readiness_provider.errors import ContractError, SourceError, StoreError
+from airflow_readiness_provider.errors import ContractError, QueryError, SourceError, StoreError
 from airflow_readiness_provider.operators import DbtPublishOperator
 from airflow_readiness_provider.readiness.pins import Pin, Pins, Snapshot
 from airflow_readiness_provider.sql.names import TableName
@@ -27,8 +27,8 @@ ONE_ROW = "{{ config(materialized='table') }} select 1 as id, date '{{ var('part
 def build(shop, contract_for):
     """Build and test a model, with no task and no publish."""
 
-    def build(table="analytics.orders", pins=None, **changes):
-        contract = contract_for(table)
+    def build(pins=None, sensitive=(), **changes):
+        contract = contract_for(sensitive=list(sensitive))
         given = {"profiles_dir": None, "profile": None, "vars": {}, "hooks": "check", "full_refresh": None}
         settings = DbtSettings(str(shop.root), "orders", shop.executable, target="prod", env=shop.env, **given)
         partition = contract.asset.partitioning.parse(DAY)
@@ -67,6 +67,15 @@ def test_a_fallback_that_the_model_would_not_follow_is_refused(shop, build):
     pins = Pins(partition=DAY, inputs=[Pin(input="raw", snapshots=[earlier], fallback="previous", shift=1)])
     with pytest.raises(ContractError, match="2025-09-12 stands in, but the model would read the late rows"):
         build(pins=pins)
+
+
+def test_dbts_error_shows_no_value_of_a_sensitive_asset(shop, build, caplog):
+    shop.database.run("create table people as select 'a-private-name' as name")
+    shop.write({"models/orders.sql": ONE_ROW + " from public.people where name::int > 0"})
+    with pytest.raises(QueryError, match="did not build the model orders") as raised:
+        build(sensitive=["name"])
+    assert "1 of 1 ERROR" in caplog.text
+    assert "a-private-name" not in caplog.text + str(raised.value)
 
 
 def test_a_task_that_is_ended_cancels_dbts_query_and_drops_its_schema(shop, build):
@@ -148,7 +157,7 @@ def test_another_calls_results_do_not_count_and_secrets_are_masked(tmp_path, cap
     program.write_text('#!/bin/sh\necho "cannot use $PGPASSWORD"\nexit 2\n')
     program.chmod(0o755)
     call = Dbt(str(program), tmp_path, [], {"PGPASSWORD": "open-sesame"}).call("test")
-    assert (call.code, call.results, call.last_words) == (2, None, "«cannot use ***»")
+    assert (call.code, call.results, call.complaint) == (2, None, "«cannot use ***»")
     assert "open-sesame" not in caplog.text
     with pytest.raises(ContractError, match="There is no program"):
         Dbt(str(tmp_path / "absent"), tmp_path, [], {}).call("test")
