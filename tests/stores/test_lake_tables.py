@@ -205,6 +205,17 @@ def test_gc_expires_snapshots_with_their_manifests_and_no_data_file(stored_asset
     assert (len(list(home_of(asset).rglob("*.avro"))), all_ids(asset)) == (needed, [0, 1, 9])
 
 
+@on_iceberg
+def test_reruns_leave_readers_no_growing_list_of_manifests(stored_asset, monkeypatch):
+    monkeypatch.setattr("airflow_readiness_provider.files.tables.iceberg.MAX_SPENT_MANIFESTS", 1)
+    asset, counts = stored_asset(), []
+    for start in range(5):
+        asset.publish(orders(1, start))
+        table = table_of(asset)
+        counts.append(len(table.current_snapshot().manifests(table.io)))
+    assert (max(counts), all_ids(asset)) == (2, [4])
+
+
 @on_folders
 def test_turning_it_on_brings_in_every_partition_that_fits(project, backend, stored_asset):
     plain = Published(project.contract(asset={"store": backend.place.store("daily")}), backend.place)

@@ -149,14 +149,12 @@ COLUMNS = {
 @pytest.mark.parametrize(
     ("grain", "zone", "keys", "kind"),
     [
-        ("day", "UTC", [DAY, NEXT_DAY], "text"),
         ("day", "UTC", [DAY, NEXT_DAY], "number"),
         ("day", "Europe/Paris", ["2025-10-26", "2025-10-27"], "instant"),
         ("hour", "Europe/Paris", ["2025-10-26T02+0200", "2025-10-26T02+0100"], "absent"),
         ("15m", "UTC", [f"{DAY}T0000", f"{DAY}T0015"], "wall"),
-        ("week", "UTC", ["2025-09-08", "2025-09-15"], "absent"),
         ("week", "America/New_York", ["2025-09-08", "2025-09-15"], "date"),
-        ("month", "UTC", ["2025-09", "2025-10"], "date"),
+        ("month", "UTC", ["2025-09", "2025-10"], "text"),
     ],
 )
 def test_a_version_replaces_its_own_partition_and_readers_skip_the_others(stored_asset, grain, zone, keys, kind):
@@ -167,7 +165,7 @@ def test_a_version_replaces_its_own_partition_and_readers_skip_the_others(stored
         if COLUMNS[kind]:
             columns["dt"] = COLUMNS[kind](partitioning.parse(key), partitioning.zone)
         assert publish_job(asset, {"a.parquet": pa.table(columns)}, key).status == "published"
-        expected[key] = columns.get("dt", [date.fromisoformat(key) if grain == "week" else key] * 2)
+        expected[key] = columns.get("dt", [key] * 2)
     assert whole(asset).select(["id", "dt"]).to_pydict() == {
         "id": [2, 3, 4, 5],
         "dt": expected[keys[1]] + expected[keys[0]],

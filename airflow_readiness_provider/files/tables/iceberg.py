@@ -35,6 +35,7 @@ from airflow_readiness_provider.files.tables.ports import (
 )
 from airflow_readiness_provider.retries import retry
 
+MAX_SPENT_MANIFESTS = 10
 _RACES = (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError)
 _SECRET = re.compile(r"secret|password|token$|credential|key|authorization", re.IGNORECASE)
 _PROPERTIES = {
@@ -200,8 +201,17 @@ class _Snapshot:
                     snapshot.delete_data_file(task.file)
                 for file in files:
                     snapshot.append_data_file(self._data_file(file, value))
+            if old and self._spent_manifests() >= MAX_SPENT_MANIFESTS:
+                # An overwrite carries them along for ever, and an append, even of nothing, leaves them out.
+                transaction.update_snapshot().fast_append().commit()
             transaction.set_properties({_property(key): str(number)})
             _commit(transaction)
+
+    def _spent_manifests(self) -> int:
+        """How many manifests tell only of files that were dropped."""
+        current = self.table.current_snapshot()
+        manifests = current.manifests(self.table.io) if current else []
+        return sum(not (each.has_added_files() or each.has_existing_files()) for each in manifests)
 
     def _data_file(self, file: TableFile, value: PartitionValue) -> DataFile:
         """`add_files` would take the partition from statistics, which a file need not have."""
