@@ -1,5 +1,6 @@
 """Parquet files as one query, in which every value is as its file has it."""
 
+import glob
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -26,7 +27,7 @@ from airflow_readiness_provider.formats.conversions import each_leaf, exactly, i
 from airflow_readiness_provider.formats.file_sets import check_columns, download
 from airflow_readiness_provider.formats.libraries import copy_rows, describe, distrust_statistics, guarded
 from airflow_readiness_provider.formats.parquet_copies import SparseCopies
-from airflow_readiness_provider.formats.parquet_layouts import Layout, layout_of, narrowed
+from airflow_readiness_provider.formats.parquet_layouts import Layout, Schemas, layout_of, narrowed
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from airflow_readiness_provider.schema.trees import NO_TYPE, TypeTree, type_tree
 from airflow_readiness_provider.schema.types import nearest_type
@@ -106,9 +107,9 @@ class LazyFiles:
         given = [replace(file, columns=()) for file in rows.files]
         if rows.filesystem is None or sum(file.size or 0 for file in given) > shutil.disk_usage(scratch).free // 4:
             return cls(_opened(replace(rows, files=tuple(given)), scratch))
-        copies = SparseCopies(given, rows.filesystem, scratch)
+        copies, schemas = SparseCopies(given, rows.filesystem, scratch), Schemas()
         files = (
-            _File(file, path, None, *layout_of(path, None, file.path, partial(copies.load, only=index)))
+            _File(file, path, None, *layout_of(path, None, file.path, schemas, partial(copies.load, only=index)))
             for index, (file, path) in enumerate(zip(given, copies.paths, strict=True))
         )
         return cls(_checked(files), copies)
@@ -168,6 +169,7 @@ def _query(connection: duckdb.DuckDBPyConnection, files: Sequence[_File], in_ord
 
 def _opened(rows: FileRows, scratch: Path) -> list[_File]:
     copies: dict[str, str] = {}
+    schemas = Schemas()
     if rows.filesystem is not None:
         scratch.mkdir(exist_ok=True)
         copies = _copies(list(_small_files(rows.files, scratch)), rows.filesystem, scratch)
@@ -175,7 +177,7 @@ def _opened(rows: FileRows, scratch: Path) -> list[_File]:
     def opened(file: RowFile) -> _File:
         path = copies.get(file.path, file.path)
         filesystem = None if file.path in copies else rows.filesystem
-        layout, count = layout_of(path, filesystem, file.path)
+        layout, count = layout_of(path, filesystem, file.path, schemas)
         if filesystem is not None and layout.has_intervals:
             path, filesystem = _copies([file], filesystem, scratch)[file.path], None
         return _File(_without_shadowed_folders(file, layout), path, filesystem, layout, count)
@@ -263,14 +265,19 @@ def _source(connection: duckdb.DuckDBPyConnection, files: Sequence[_File], in_or
         return _read_by_arrow(connection, files)
     if in_order and len(files) > _MANY_FILES and sum(file.rows for file in files) <= _FEW_ROWS * len(files):
         return _gathered(connection, files)
-    return _read_by_duckdb(files)
+    return _read_by_duckdb(connection, files)
 
 
-def _read_by_duckdb(files: Sequence[_File]) -> str:
-    layout = files[0].layout
+def _read_by_duckdb(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> str:
+    layout, paths = files[0].layout, quoting.paths(file.path for file in files)
+    if len(files) > _MANY_FILES:
+        # Parsing a list takes about 10 kB for each path.
+        name = quoting.new_name()
+        connection.execute(f"set variable {name} = ?", [[glob.escape(file.path) for file in files]])
+        paths = f"getvariable('{name}')"
     # Other writers leave NaN out of a column's bounds, by which DuckDB would then skip the rows that hold it.
     options = f"hive_partitioning = false, can_have_nan = {not layout.by_duckdb}"
-    return f"read_parquet({quoting.paths(file.path for file in files)}, {options}) as {_numbered(layout)}"
+    return f"read_parquet({paths}, {options}) as {_numbered(layout)}"
 
 
 def _gathered(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> str:
@@ -278,7 +285,7 @@ def _gathered(connection: duckdb.DuckDBPyConnection, files: Sequence[_File]) -> 
     table = quoting.new_name()
     for start in range(0, len(files), _MANY_FILES):
         action = f"insert into {table}" if start else f"create table {table} as"
-        source = _read_by_duckdb(files[start : start + _MANY_FILES])
+        source = _read_by_duckdb(connection, files[start : start + _MANY_FILES])
         connection.execute(f"{action} select *, file_index + {start} as file_index from {source}")
     return table
 

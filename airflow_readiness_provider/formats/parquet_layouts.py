@@ -52,7 +52,25 @@ class Layout:
         return self.int96_unit == "ns" or has_fine_time or any(map(arrow_types.is_wide_decimal, leaves))
 
 
-def layout_of(path: str, filesystem: Any, name: str, load: Load = lambda columns: None) -> tuple[Layout, int]:
+class Schemas:
+    """Works out the schemas of files. Most have that of the file before, and comparing is much quicker."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, pa.Schema, list[pa.Field]] | None = None
+
+    def of(self, file: ParquetFile) -> tuple[pa.Schema, list[pa.Field]]:
+        """The schema, and its columns whose types have values that DuckDB cannot hold."""
+        footer = file.metadata
+        key = footer.created_by, footer.metadata, footer.schema
+        if self._last is None or self._last[0] != key:
+            schema = schema_of(file)
+            self._last = key, schema, _wide_fields(schema)
+        return self._last[1:]
+
+
+def layout_of(
+    path: str, filesystem: Any, name: str, schemas: Schemas | None = None, load: Load = lambda columns: None
+) -> tuple[Layout, int]:
     """The layout and the number of rows of a file that errors call `name`.
 
     It reads the footer, and the columns whose values decide how to read them, which it first names to `load`.
@@ -64,14 +82,14 @@ def layout_of(path: str, filesystem: Any, name: str, load: Load = lambda columns
         ):
             footer = file.metadata
             rows = sum(footer.row_group(index).num_rows for index in range(footer.num_row_groups))
-            return _layout(file, source, name, load), rows
+            return _layout(file, source, name, schemas or Schemas(), load), rows
     except pa.ArrowInvalid:
         raise not_parquet(name) from None
 
 
-def _layout(file: ParquetFile, source: pa.NativeFile, name: str, load: Load) -> Layout:
-    schema, by_duckdb = schema_of(file), libraries.is_own_writer(file.metadata.created_by)
-    wide = _wide_fields(schema)
+def _layout(file: ParquetFile, source: pa.NativeFile, name: str, schemas: Schemas, load: Load) -> Layout:
+    schema, wide = schemas.of(file)
+    by_duckdb = libraries.is_own_writer(file.metadata.created_by)
     int96 = [column.path for column in file.schema if column.physical_type == "INT96"]
     if _is_by_spark(file):
         # Its times have no nanoseconds.

@@ -10,10 +10,11 @@ from airflow_readiness_provider.expressions.syntax import constant
 from airflow_readiness_provider.expressions.terms import STAGED, Term, is_constant
 from airflow_readiness_provider.messages import suggest
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
-from airflow_readiness_provider.schema.types import Columns, family, find, is_numeric
+from airflow_readiness_provider.schema.types import Columns, family, find, is_nested, is_numeric
 
 BUCKETS_PER_DOUBLING = 32
 MAX_CATEGORIES = 200
+_TESTS = (exp.Between, exp.In, exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE)
 
 
 def table(name: str) -> exp.Table:
@@ -94,6 +95,20 @@ def _nans(term: Term, columns: Columns) -> list[exp.Expr]:
     return [exp.IsNan(this=column(name)) for name in compared_floats(term.args[0], columns)]
 
 
+def only_tested_column(condition: exp.Expr, columns: Columns) -> str | None:
+    """The column of a condition that compares it with literals alone, and so is NULL exactly where the column is."""
+    condition = condition.unnest()
+    if isinstance(condition, exp.And):
+        names = {only_tested_column(part, columns) for part in condition.flatten()}
+        return names.pop() if len(names) == 1 else None
+    if not isinstance(condition, _TESTS) or not isinstance(condition.this, exp.Column):
+        return None
+    others = [part for part in condition.iter_expressions() if part.arg_key != "this"]
+    if not others or not all(each.is_number or each.is_string for each in others):
+        return None
+    return None if is_nested(columns[condition.this.name]) else condition.this.name
+
+
 def aggregates(term: Term, columns: Columns) -> tuple[exp.Expr, exp.Expr]:
     """The aggregates for a bound term's value and for the number of rows that it compared. A rate gives its count."""
     if term.kind == "row_count":
@@ -101,6 +116,8 @@ def aggregates(term: Term, columns: Columns) -> tuple[exp.Expr, exp.Expr]:
     if term.kind.startswith("null_"):
         return count_where(bad_row(term, columns)), count_rows()
     if term.kind.startswith("violation_"):
+        if tested := only_tested_column(term.args[0], columns):
+            return count_where(bad_row(term, columns)), exp.Count(this=column(tested))
         compared = exp.or_(_present(term.args), *_nans(term, columns))
         return count_where(bad_row(term, columns)), count_where(compared)
     if term.kind == "orphan_count":

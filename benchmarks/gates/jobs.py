@@ -28,10 +28,11 @@ FILES = 10
 
 @contextmanager
 def staged_job(backend, files):
-    """A new store with a staged version, into which the files have just been written."""
+    """A new store that has the day before, and a staged version into which the files have just been written."""
     store = backend.store(uuid.uuid4().hex)
     if not isinstance(store, dict):
         store = {"path": store}
+    publish(ours.contract(store, ["row_count > 0"]), "2025-09-12", frame=pq.ParquetFile(files[0]).read_row_group(0)[:9])
     staged = stage(ours.contract(store), ours.DAY)
 
     def write(file):

@@ -20,7 +20,7 @@ from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.errors import InputError, StoreError
 from airflow_readiness_provider.expressions.syntax import parse_sql
 from airflow_readiness_provider.files.remote import arrow_filesystem
-from airflow_readiness_provider.formats import parquet_copies
+from airflow_readiness_provider.formats import parquet_copies, parquet_files
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from tests.engine.test_footers import SPARK, WRITERS
 from tests.support.project import DAY
@@ -57,6 +57,17 @@ def as_remote(paths):
 
     files = tuple(RowFile(str(path), size=path.stat().st_size) for path in paths)
     return FileRows(files, filesystem=arrow_filesystem(files, read_range)), fetched
+
+
+def upload(minio, staged, tables):
+    """Write the tables as a job would, and give their bytes."""
+    bucket, prefix = staged.location.removeprefix("s3://").split("/", 1)
+    size = 0
+    for index, table in enumerate(tables):
+        pq.write_table(table, stream := pa.BufferOutputStream())
+        size += stream.tell()
+        minio.client.put_object(Bucket=bucket, Key=f"{prefix}/{index}.parquet", Body=stream.getvalue().to_pybytes())
+    return size
 
 
 def answers(rows, queries):
@@ -99,6 +110,18 @@ def test_columns_whose_values_decide_how_to_read_them(tmp_path, small_requests):
     assert answers(rows, every) == answers(replace(rows, filesystem=None), every)
 
 
+def test_many_files_are_gated_in_place_and_then_set_aside_in_order(project, minio, bucket, monkeypatch):
+    monkeypatch.setattr(parquet_files, "_MANY_FILES", 2)
+    monkeypatch.setattr(parquet_copies, "TAIL_BYTES", 100)
+    gate = {"name": "late", "expression": "violation_count(id < 45) = 0", "on_failure": "quarantine", "max_share": 0.5}
+    store = {"path": f"s3://{bucket}/mart", "conn_id": "lake"}
+    contract = project.contract(asset={"store": store}, quality_gates={"hard": [gate], "samples": 0})
+    staged, tables = stage(contract, DAY), [orders(10, 10 * index) for index in range(5)]
+    upload(minio, staged, tables)
+    assert publish(contract, DAY, staged=staged.version).quarantined == 5
+    assert read(contract, DAY).table.drop_columns("dt").to_pylist() == pa.concat_tables(tables)[:45].to_pylist()
+
+
 def test_files_that_the_disk_has_no_room_for_are_read_in_place(tmp_path, monkeypatch):
     pq.write_table(orders(10), path := tmp_path / "a.parquet")
     monkeypatch.setattr("shutil.disk_usage", lambda path: Mock(free=100))
@@ -120,12 +143,8 @@ def test_a_jobs_files_on_s3_are_neither_uploaded_nor_fetched_whole(project, mini
         asset={"store": {"path": f"s3://{bucket}/mart", "conn_id": "lake"}},
         quality_gates={"hard": [{"name": f"g{n}", "expression": each} for n, each in enumerate(gates)]},
     )
-    staged, size, traffic = stage(contract, DAY), 0, Counter()
-    for index in range(2):
-        pq.write_table(orders(20_000, 20_000 * index), stream := pa.BufferOutputStream())
-        key, body = f"{staged.location.split('/', 3)[3]}/{index}.parquet", stream.getvalue().to_pybytes()
-        minio.client.put_object(Bucket=bucket, Key=key, Body=body)
-        size += len(body)
+    staged, traffic = stage(contract, DAY), Counter()
+    size = upload(minio, staged, [orders(20_000, first) for first in (0, 20_000)])
 
     def count(request):
         answer = request.forward()

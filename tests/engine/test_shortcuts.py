@@ -38,6 +38,8 @@ TERMS = {
         "violation_count(n <> 4)",
         "violation_count(n <= -3 or n >= 9)",
         "violation_count(u < 100)",
+        "violation_count(n > 0 and wide > 0)",
+        "violation_count(n between 0 and wide)",
         "violation_count(x between -5 and 5)",
     ],
     "values": [
@@ -107,6 +109,14 @@ def test_shortcuts_equal_the_plain_query_and_nan_is_never_skipped(parts, byte_ma
     floats = [x for table, _ in parts for x in table["x"].to_pylist() if x is not None]
     expected = Measured(sum(not -5 <= x <= 5 for x in floats), len(floats))
     assert plain[terms["violation_count(x between -5 and 5)"]] == expected
+
+
+def test_a_condition_compares_the_rows_for_which_it_has_an_answer():
+    table = pa.Table.from_pylist([{"n": 4, "x": 1.5, "s": "b"}, {"n": -9, "wide": 1, "s": "a"}, {"u": 1}], SCHEMA)
+    with staged((table, "arrow")) as (session, terms):
+        for term in (term for term in terms.values() if term.kind == "violation_count"):
+            query = f"select count({term.args[0].sql('duckdb')}) from staged"
+            assert [(scan(session, "staged", [term])[term].compared,)] == session.connection.execute(query).fetchall()
 
 
 @settings(max_examples=12)
