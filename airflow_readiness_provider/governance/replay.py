@@ -13,6 +13,7 @@ from airflow_readiness_provider.contract.gates import Gate
 from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import STAGED
 from airflow_readiness_provider.gates import plan
+from airflow_readiness_provider.gates.native import RunsNative
 from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.gates.run import GateRun
@@ -82,6 +83,10 @@ def _replay(context: AssetContext, partition: Partition, entry: Entry, content: 
         engine = _QuarantineView(workspace, content)
         history, empty = history_of(context, partition), proven_empty(needs, entry.inputs)
         results = GateRun(runnable, partition, engine, content, history, empty).run(engine.set_aside).results
+    if contract.scope.native and engine.has_set_aside:
+        # Native SQL reads the stored rows, among which are those that today's gates would set aside.
+        left_out += [gate.name for gate in runnable.quality_gates.all if gate.sql]
+        results = tuple(each for each in results if each.name not in left_out)
     old = {each.name: each for each in entry.results}
     # No rule of the contract says what the columns were before, or which other tests ran.
     gates = {gate.name for gate in contract.quality_gates.all}
@@ -108,8 +113,7 @@ def _replay(context: AssetContext, partition: Partition, entry: Entry, content: 
 def _tables(gate: Gate, contract: Contract) -> set[str]:
     scope = contract.scope
     if gate.sql:
-        named = {table.name.lower() for table in scope.query(gate.sql).find_all(exp.Table)}
-        return named & {name.lower() for name in scope.inputs}
+        return scope.inputs_in(gate.sql)
     terms = parse_rule(gate.expression, scope).terms if gate.expression else ()
     return {name.lower() for term in terms for name in (term.table, term.other) if name}
 
@@ -135,6 +139,7 @@ class _QuarantineView:
     engine: Engine
     content: Content
     kept: exp.Expr | None = None
+    has_set_aside: bool = False
 
     def columns(self, table: str) -> Mapping[str, str]:
         return self.engine.columns(table)
@@ -145,8 +150,13 @@ class _QuarantineView:
             table.replace(exp.select("*").from_(plan.table(STAGED)).where(self.kept).subquery(table.alias_or_name))
         return self.engine.fetch(query)
 
+    def fetch_native(self, sql: str) -> list[dict[str, Any]]:
+        assert isinstance(self.engine, RunsNative)
+        return self.engine.fetch_native(sql)
+
     def set_aside(self, conditions: Mapping[str, exp.Expr]) -> Content:
         self.kept = exp.not_(exp.or_(*(exp.func("coalesce", each, exp.false()) for each in conditions.values())))
         rows = int(self.fetch(exp.select("count(*) as n").from_(plan.table(STAGED)))[0]["n"])
+        self.has_set_aside = rows < self.content.rows
         taken = self.content.quarantined + self.content.rows - rows
         return self.content.model_copy(update={"rows": rows, "quarantined": taken})

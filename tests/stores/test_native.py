@@ -13,7 +13,7 @@ from airflow_readiness_provider.errors import ContractError, InputError, UsageEr
 from airflow_readiness_provider.expressions.tokens import bound
 from airflow_readiness_provider.runtime.lineage import lineage_of
 from airflow_readiness_provider.testing import run_contract
-from tests.support.project import DAY, ORDERS, orders
+from tests.support.project import DAY, ORDERS, cli, orders
 
 BEFORE = "2025-09-12"
 SHOP = f"""create schema shop; create schema mart; create type mood as enum ('sad', 'ok');
@@ -79,8 +79,9 @@ def test_a_select_and_its_gates_run_as_written(stored_asset, database, project):
         ("New York", "2025/09/13 00 100% :end; ", 1, False, "6.0", 1, [5], "x", "1 day"),
         ("Oslo", "2025/09/13 00 100% :end; ", None, True, "9.00", 0, [5], "y", "1 day"),
     ]
-    assert [each["after"] for each in strict.cli("replay", DAY, "--json").lines] == ["passed", "passed"]
-    drilled = asset.cli("drill", DAY, "--json", "--fault", "empty_load").json
+    replayed = asset.cli("replay", "--json").json["versions"]
+    assert [(each["before"], each["after"]) for each in replayed] == [("blocked", "passed"), ("passed", "passed")]
+    drilled = asset.cli("drill", "-p", DAY, "--json", "--fault", "empty_load").json
     assert drilled["untestable"] == ["g0", "g1"]
 
 
@@ -212,6 +213,14 @@ def test_the_lineage_names_what_was_read_unpinned(project, shop):
     assert unpinned == {"shop.orders": None, "shop.rates": False, "mart.sales": None}
 
 
+def test_a_replay_does_not_judge_by_rows_that_would_be_set_aside(project, shop):
+    sql, gate = f"{REPLACE} {FILL}", {"sql": "select from staged where total > 2"}
+    assert publish(native(project, sql, gate), DAY).status == "blocked"
+    aside = {"expression": "violation_count(total <= 2) = 0", "on_failure": "quarantine", "max_share": 0.5}
+    (replayed,) = cli("replay", native(project, sql, gate, aside).file, "--json").json["versions"]
+    assert replayed["not_replayed"] == ["g0"]
+
+
 @pytest.mark.parametrize(
     "sql", ["select id, city as contact from orders", "insert into mart.sales (id, dt) select id, dt from orders"]
 )
@@ -254,6 +263,7 @@ def test_on_iceberg_the_engine_is_trino(stored_asset, backend, project):
         ({"store": {"type": "mysql", "conn_id": "maria", "table": "t"}}, None, "Remove 'dialect'"),
         ({"store": "warehouse/t"}, None, "give one SELECT"),
         ({"store": {"conn_id": "lake", "table": "mart.sales", "ledger": "l"}}, None, "give one SELECT"),
+        ({"store": {"conn_id": "lake", "table": "t", "ledger": {"path": "l", "delta": True}}}, None, "give a folder"),
         ({}, "with gone as (delete from t returning *) select * from staged", "cannot write"),
         ({}, "select * from orders", "does not read 'staged'"),
         ({}, "select * from staged where false", "cannot fail"),

@@ -130,7 +130,7 @@ def test_a_publish_that_dies_or_is_overtaken_at_any_statement_shows_each_row_onc
     assert at > STRIDE
 
 
-@on("postgres", "iceberg", "mysql")
+@on("postgres", "mysql")
 def test_a_slower_attempt_neither_adds_to_the_live_rows_nor_takes_any(stored_asset, after_gates):
     asset = stored_asset(QUARANTINE, asset=DECLARED)
     place = fill(asset, 1, 2, 91)

@@ -25,7 +25,8 @@ class IcebergSettings(TableStorePlugin):
     @field_validator("ledger")
     @classmethod
     def _check_ledger(cls, ledger: StoreSettings) -> StoreSettings:
-        if not isinstance(ledger, FileStorePlugin) or getattr(ledger, "glue", None):
+        has_table = any(getattr(ledger, key, None) for key in ("glue", "delta", "iceberg"))
+        if not isinstance(ledger, FileStorePlugin) or has_table:
             raise ValueError("give a folder, an s3:// prefix, or {path, conn_id}.")
         return ledger
 
