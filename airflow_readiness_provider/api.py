@@ -15,7 +15,8 @@ from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing import publish as publishing
-from airflow_readiness_provider.publishing.publish import Outcome, Request
+from airflow_readiness_provider.publishing.outcome import Outcome
+from airflow_readiness_provider.publishing.publish import Request
 from airflow_readiness_provider.publishing.stage import Staged
 from airflow_readiness_provider.readiness.reports import Report
 from airflow_readiness_provider.schema.rows import FrameRows, Rows

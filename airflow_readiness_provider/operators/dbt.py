@@ -16,7 +16,8 @@ from airflow_readiness_provider.gates.outside import JudgedResult, StagedVersion
 from airflow_readiness_provider.operators.publish import OnBlocked, PublishOperator
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
-from airflow_readiness_provider.publishing.publish import LateRows, Outcome
+from airflow_readiness_provider.publishing.outcome import Outcome
+from airflow_readiness_provider.publishing.publish import LateRows
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs
 from airflow_readiness_provider.runtime.notify import OnAlert

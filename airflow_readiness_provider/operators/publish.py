@@ -24,7 +24,8 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing.asset_events import queue_asset_event
-from airflow_readiness_provider.publishing.publish import LateRows, Outcome, Request, publish
+from airflow_readiness_provider.publishing.outcome import Outcome
+from airflow_readiness_provider.publishing.publish import LateRows, Request, publish
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.arguments import (
     PartitionKeys,

@@ -11,7 +11,8 @@ from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import SourceError
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
-from airflow_readiness_provider.publishing.publish import Outcome, Request, keep_after_skip, stage
+from airflow_readiness_provider.publishing.outcome import Outcome, keep_after_skip
+from airflow_readiness_provider.publishing.publish import Request, stage
 from airflow_readiness_provider.publishing.stage import check_open, empty_place
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, from_xcoms, pins_for
 from airflow_readiness_provider.runtime.assets import asset_context

@@ -23,7 +23,7 @@ from airflow_readiness_provider.contract.gates import Gate
 from airflow_readiness_provider.contract.types import Address
 from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.models import digest
-from airflow_readiness_provider.publishing.publish import Outcome
+from airflow_readiness_provider.publishing.outcome import Outcome
 from airflow_readiness_provider.readiness.pins import Snapshot
 from airflow_readiness_provider.sql.drivers import hook_of
 from airflow_readiness_provider.sql.names import table_named

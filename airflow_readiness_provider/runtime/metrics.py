@@ -15,7 +15,7 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.readiness.pins import Pins
 
 if TYPE_CHECKING:
-    from airflow_readiness_provider.publishing.publish import Outcome
+    from airflow_readiness_provider.publishing.outcome import Outcome
 
 log = logging.getLogger("airflow.task.readiness")
 

@@ -10,7 +10,7 @@ from airflow_readiness_provider.contract.notifications import Cause
 from airflow_readiness_provider.errors import ContractError, ReadinessError
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
-from airflow_readiness_provider.publishing.publish import keep_previous
+from airflow_readiness_provider.publishing.outcome import keep_previous
 from airflow_readiness_provider.readiness.check import InputRequirements, NotReady
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
 from airflow_readiness_provider.runtime.assets import asset_context

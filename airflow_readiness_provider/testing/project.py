@@ -20,7 +20,8 @@ from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing import publish as publishing
 from airflow_readiness_provider.publishing.build import build
-from airflow_readiness_provider.publishing.publish import Outcome, Request, publish
+from airflow_readiness_provider.publishing.outcome import Outcome
+from airflow_readiness_provider.publishing.publish import Request, publish
 from airflow_readiness_provider.schema.rows import FrameRows
 
 DAY = "2025-09-13"

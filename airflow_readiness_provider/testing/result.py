@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_readiness_provider.gates.results import GateResult
-from airflow_readiness_provider.publishing.publish import Outcome
+from airflow_readiness_provider.publishing.outcome import Outcome
 
 
 @dataclass(frozen=True, repr=False)

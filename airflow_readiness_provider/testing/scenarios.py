@@ -13,7 +13,8 @@ import pytest
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.ledger.entries import MAKES_LIVE
 from airflow_readiness_provider.partitioning.durations import Duration
-from airflow_readiness_provider.publishing.publish import Outcome, Request, publish
+from airflow_readiness_provider.publishing.outcome import Outcome
+from airflow_readiness_provider.publishing.publish import Request, publish
 from airflow_readiness_provider.recovery.gc import Retention, gc
 from airflow_readiness_provider.recovery.rollback import rollback
 from airflow_readiness_provider.schema.rows import FrameRows

@@ -15,6 +15,7 @@ from airflow_readiness_provider.errors import (
     UsageError,
 )
 from airflow_readiness_provider.publishing import publish as publishing
+from airflow_readiness_provider.publishing.stage import Staged
 from airflow_readiness_provider.recovery.gc import Retention, gc
 from airflow_readiness_provider.testing.faults import Fault, attempt
 from airflow_readiness_provider.testing.scenarios import GATE, Witness, ids_of
@@ -148,7 +149,7 @@ def test_the_commands_stage_and_publish_and_shadows_and_freezes_keep_their_meani
     assert asset.cli("publish", "-p", DAY, "--staged", first, "--json").json["status"] == "published"
 
     place = asset.cli("stage", "-p", DAY, "--json").json
-    add_ids(asset, publishing.Staged.model_validate(place), [2])
+    add_ids(asset, Staged.model_validate(place), [2])
     assert (
         asset.cli("publish", "-p", DAY, "--staged", place["version"], "--shadow", "--json").json["status"] == "shadow"
     )

@@ -14,7 +14,8 @@ from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing.adopt import adopt
-from airflow_readiness_provider.publishing.publish import Outcome, Request, publish, stage
+from airflow_readiness_provider.publishing.outcome import Outcome
+from airflow_readiness_provider.publishing.publish import Request, publish, stage
 from airflow_readiness_provider.sources.files import is_s3
 from airflow_readiness_provider.sources.results import outside_results
 from airflow_readiness_provider.sources.rows import RowSource, source_rows
