@@ -38,16 +38,18 @@ def success_callbacks(task: BaseOperator) -> list[Any]:
     return [given] if callable(given) else list(given or ())
 
 
-def run_first(task: BaseOperator, hook: Callable[[Context], None]) -> None:
-    """Have another's task call `hook` before its own `pre_execute`. Unlike a callback, it can fail the task."""
-    task._pre_execute_hook = _Hooks(hook, task._pre_execute_hook)
-
-
-def runs_first(task: BaseOperator, hook: Callable[[Context], None]) -> bool:
-    found: object = task._pre_execute_hook
-    while isinstance(found, _Hooks) and found.first != hook:
+def run_first(task: Any, hook: Callable[[Context], None]) -> None:
+    """Have another's task call `hook` once, before its own `pre_execute`. Unlike a callback, it can fail the task."""
+    is_mapped = not isinstance(task, BaseOperator)
+    present = found = task.partial_kwargs.get("pre_execute") if is_mapped else task._pre_execute_hook
+    while isinstance(found, _Hooks):
+        if found.first == hook:
+            return
         found = found.then
-    return isinstance(found, _Hooks)
+    if is_mapped:
+        task.partial_kwargs = {**task.partial_kwargs, "pre_execute": _Hooks(hook, present)}
+    else:
+        task._pre_execute_hook = _Hooks(hook, present)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -72,6 +73,10 @@ class FilePlaces:
         self.blobs.delete_folder(job_folder(partition.key, version))
         self.open(partition, version)
 
+    def count(self, partition: Partition, version: str) -> int:
+        location = self.blobs.location(job_folder(partition.key, version))
+        return sum(is_data(file.path) for file in self.blobs.as_input().list(location))
+
     def is_sealed(self, partition: Partition, version: str) -> bool:
         return self.blobs.read(_seal_name(partition.key, version)) is not None
 
@@ -123,14 +128,17 @@ class FilePlaces:
 def _check_spark(location: str, files: Sequence[DataFile], marker: DataFile | None) -> None:
     """Spark moves its files in one by one, each with its job's id in the name, and writes the marker last."""
     named = [(file, found[1]) for file in files if (found := _SPARK_FILE.match(posixpath.basename(file.path)))]
-    jobs = {job for _, job in named}
-    if len(jobs) > 1:
-        raise InputError(
-            f"{location} holds the files of {len(jobs)} Spark writes, so a retry may have doubled its rows. "
-            'Write once, with mode("overwrite").'
-        )
+    # A row that was written twice has the same values, so both lie in the same `name=value` folder.
+    writes = Counter(folder for folder, _ in {(posixpath.dirname(file.path), job) for file, job in named})
+    for folder, jobs in writes.items():
+        if jobs > 1:
+            raise InputError(
+                f"{posixpath.join(location, folder)} holds the files of {jobs} Spark writes, so a retry may have "
+                'doubled its rows. Write once, with mode("overwrite").'
+            )
     if named and (marker is None or any(file.modified > marker.modified for file, _ in named)):
         raise InputError(
             f"Spark wrote no {_MARKER} after its files in {location}, so it may have died half way. Run the job again. "
-            "If it has the marker turned off, set mapreduce.fileoutputcommitter.marksuccessfuljobs to true."
+            "Spark leaves the marker out under spark.sql.sources.partitionOverwriteMode=dynamic, which a new place "
+            "does not need, and if mapreduce.fileoutputcommitter.marksuccessfuljobs is false."
         )

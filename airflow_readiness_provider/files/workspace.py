@@ -3,7 +3,7 @@
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -107,9 +107,18 @@ class FileWorkspace(LocalWorkspace):
         self.version, self._try = version, f"-{uuid.uuid4().hex[:8]}"
         sealed = sealed_files(self._blobs, self.partition.key, version)
         written = self._written(sealed)
+        self._check_zone(written)
         if self._in_place and (adopted := self._adopt(sealed, written)):
             return adopted
-        content = super().stage(version, written)
+        try:
+            content = super().stage(version, written)
+        except InputError as error:
+            if "format." not in str(error):
+                raise
+            raise InputError(
+                f"{error} A job's files have no `format`: declare the column in asset.columns, or have the job write "
+                "all columns into Parquet files, without name=value folders."
+            ) from None
         # They must not have changed while they were converted.
         self._blobs.parquet(sealed)
         return content
@@ -122,6 +131,24 @@ class FileWorkspace(LocalWorkspace):
         kinds = {FileFormat().kind_of(name) for name in names if has_known_ending(name)}
         options = FileFormat(kind="parquet") if kinds <= {"parquet"} else FileFormat()
         return replace(rows, files=tuple(files), format=options)
+
+    def _check_zone(self, written: FileRows) -> None:
+        """Spark's INT96 holds UTC and Impala's local time, and the file does not say which."""
+        partitioning, name = self.asset.partitioning, self.asset.partition_column
+        if not written.files or written.format.kind != "parquet" or not partitioning.partitioned:
+            return
+        if not any(
+            each.astimezone(partitioning.zone).utcoffset() for each in (self.partition.start, self.partition.end)
+        ):
+            return
+        first = written.files[0].path
+        with suppress(pa.ArrowInvalid), ParquetFile(first, filesystem=written.filesystem) as file:
+            if any(each.physical_type == "INT96" and each.path.lower() == name.lower() for each in file.schema):
+                raise InputError(
+                    f"The partition column '{name}' of {first} is INT96, which does not say in which zone its times "
+                    f"are, so the days of {partitioning.timezone} cannot be told apart. Have Spark write with "
+                    "spark.sql.parquet.outputTimestampType=TIMESTAMP_MICROS."
+                )
 
     def _adopt(self, sealed: tuple[StoredFile, ...], written: FileRows) -> Content | None:
         """Make the job's own files the table `staged`, unless a reader of just these files would miss something."""

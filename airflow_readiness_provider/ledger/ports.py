@@ -141,6 +141,9 @@ class Places(Protocol):
     def empty(self, partition: Partition, version: str) -> None:
         """Make a place that is not sealed as `open` left it."""
 
+    def count(self, partition: Partition, version: str) -> int:
+        """How many data files, or rows, an open place holds."""
+
     def seal(self, partition: Partition, version: str) -> None:
         """Fix what the job wrote, so that no later write counts. A second call changes nothing.
 

@@ -38,7 +38,7 @@ from airflow_readiness_provider.runtime.arguments import (
     staged_version,
 )
 from airflow_readiness_provider.runtime.assets import airflow_asset, asset_context, emit_asset_event, suppress_outlet
-from airflow_readiness_provider.runtime.jobs import check_job_ended
+from airflow_readiness_provider.runtime.jobs import check_job_ended, stages_of
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.metrics import Metrics
 from airflow_readiness_provider.runtime.notify import OnAlert
@@ -161,6 +161,20 @@ class PublishOperator(BaseOperator):
                     with suppress(ReadinessError):
                         queue_asset_event(asset, each.partition, each.version)
                 raise
+
+    def set_upstream(self, task_or_task_list: Any, edge_modifier: Any = None) -> None:
+        super().set_upstream(task_or_task_list, edge_modifier)
+        self._watch_job()
+
+    def update_relative(self, other: Any, upstream: bool = True, edge_modifier: Any = None) -> None:
+        """Airflow calls this for `job >> publish`, by when the job's tasks usually have their other edges."""
+        super().update_relative(other, upstream, edge_modifier)
+        self._watch_job()
+
+    def _watch_job(self) -> None:
+        if self.upstream_task_ids and self.takes_staged:
+            for stage in stages_of(self):
+                stage.watch_downstream()
 
     def on_kill(self) -> None:
         if self._running and isinstance(self._running.store, Cancels):

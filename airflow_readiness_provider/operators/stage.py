@@ -6,17 +6,18 @@ from typing import Any, NoReturn, cast
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.compat.sdk import AirflowFailException, AirflowSkipException, BaseOperator, Context
-from airflow_readiness_provider.compat.tasks import run_first, runs_first
+from airflow_readiness_provider.compat.tasks import run_first
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import SourceError
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.publishing.outcome import Outcome, keep_after_skip
 from airflow_readiness_provider.publishing.publish import Request, stage
-from airflow_readiness_provider.publishing.stage import check_open, empty_place
+from airflow_readiness_provider.publishing.stage import check_open
+from airflow_readiness_provider.publishing.tries import Tries, Try
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, from_xcoms, pins_for
 from airflow_readiness_provider.runtime.assets import asset_context
-from airflow_readiness_provider.runtime.jobs import job_of, starts_afresh
+from airflow_readiness_provider.runtime.jobs import job_of, reattaches, runs_alone, takes_place
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries
@@ -37,7 +38,7 @@ class StageOperator(BaseOperator):
     :param partition: a key, a range or a list; default: the sensor's partitions, or else the run's
     :param when_none_ended: `skip` the task, or take the `latest` partition, when none ends in the run's interval
     :param on_alert: notifiers or callbacks, which find the alert under `alert` in their context
-    :param empty_on_retry: empty the place before each try of the job's first task; False for one that picks up its work
+    :param empty_on_retry: keep a retried task from doubling its rows; False if each task replaces its own output
     :param multiple_outputs: also push each key of the output as an XCom of its own
     :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
     """
@@ -88,43 +89,46 @@ class StageOperator(BaseOperator):
 
     def set_downstream(self, task_or_task_list: Any, edge_modifier: Any = None) -> None:
         super().set_downstream(task_or_task_list, edge_modifier)
-        for task in self.downstream_list:
-            self._watch(task)
+        self.watch_downstream()
 
     def update_relative(self, other: Any, upstream: bool = True, edge_modifier: Any = None) -> None:
         """Airflow calls this when another task names this one as its upstream, or takes its output."""
         super().update_relative(other, upstream, edge_modifier)
         if not upstream:
-            self._watch(other)
+            for task in other.roots:
+                run_first(task, _BeforeJob(self.task_id))
 
-    def _watch(self, task: object) -> None:
-        hook = _BeforeJob(self.task_id)
-        if isinstance(task, BaseOperator) and not runs_first(task, hook):
-            run_first(task, hook)
+    def watch_downstream(self) -> None:
+        """Add the hook to each task that now comes after this one. It does nothing in one that is not of the job."""
+        for task in self.get_flat_relatives(upstream=False):
+            run_first(task, _BeforeJob(self.task_id))
 
 
 @dataclass(frozen=True)
 class _BeforeJob:
-    """Keeps a job's task away from a version that is sealed, and clears away what its earlier try left."""
+    """Keeps a job's task away from a version that is sealed, and from what its earlier try left."""
 
     stage_id: str
 
     def __call__(self, context: Context) -> None:
-        task, running = context["task"], context["ti"]
-        staging = cast(StageOperator, context["dag"].get_task(self.stage_id))
+        dag, running = context["dag"], context["ti"]
+        # The DAG's own task still has its templates.
+        staging, task = cast(StageOperator, dag.get_task(self.stage_id)), dag.get_task(running.task_id)
         if task.task_id not in job_of(staging):
             return
         output = staging.output.resolve(context)
         if output is None:
             return
         asset = asset_context(staging.contract, context, None)
-        is_retry = staging.empty_on_retry and running.try_number > 1 and starts_afresh(staging, task)
+        name = task.task_id if running.map_index in (None, -1) else f"{task.task_id}[{running.map_index}]"
+        attempt = Try(name, running.try_number, runs_alone(staging, task))
+        may_write = attempt.alone or takes_place(staging, task)
         with no_futile_retries():
             for place in output["places"]:
                 partition = asset.partition(place["partition"])
                 check_open(asset, partition, place["version"])
-                if is_retry:
-                    empty_place(asset, partition, place["version"], f"{task.task_id} {running.try_number}")
+                if may_write and staging.empty_on_retry and not reattaches(context["task"]):
+                    Tries(asset, partition, place["version"]).begin(attempt)
 
 
 def skip_unready(asset: AssetContext, partitions: Sequence[Partition]) -> NoReturn:

@@ -9,7 +9,7 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.errors import ConflictError, ContractError, InputError, LostRowsError, UsageError
 from airflow_readiness_provider.ledger.entries import Change, Entry
 from airflow_readiness_provider.ledger.ports import Places, TakesJobs
-from airflow_readiness_provider.models import Record, digest
+from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing import commit
 from airflow_readiness_provider.readiness.pins import Pins
@@ -72,14 +72,6 @@ def check_open(context: AssetContext, partition: Partition, version: str) -> Non
     entry = context.log(partition).describing(version)
     if entry is None or entry.kind != "staged" or entry.origin or places_of(context).is_sealed(partition, version):
         raise ConflictError(f"Version {version} of {partition} is sealed or gone, so no job may write to it. {_AGAIN}")
-
-
-def empty_place(context: AssetContext, partition: Partition, version: str, attempt: str) -> None:
-    """Empty the place before an `attempt` of its job. A deferred task starts twice, and then keeps what it wrote."""
-    details, name = context.store.details, f"try-{digest(attempt)}"
-    if details.read(partition.key, version, name) is None:
-        places_of(context).empty(partition, version)
-        details.write(partition.key, version, name, "{}")
 
 
 def find_version(context: AssetContext, partition: Partition, version: str) -> Entry:

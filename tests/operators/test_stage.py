@@ -11,7 +11,6 @@ from airflow_readiness_provider import Contract, gated_job, publish, read, stage
 from airflow_readiness_provider.compat.sdk import AirflowFailException, AirflowSkipException, BaseOperator
 from airflow_readiness_provider.errors import ContractError, UnavailableError
 from airflow_readiness_provider.operators import PublishOperator, StageOperator
-from airflow_readiness_provider.runtime.jobs import starts_afresh
 from airflow_readiness_provider.sensors import ReadinessSensor
 from tests.support.jobs import guide_blocks, parquet
 from tests.support.names import EmptyOperator, task
@@ -96,17 +95,63 @@ def test_a_job_cannot_start_on_a_version_that_is_sealed(airflow, project):
     assert len(os.listdir(run.xcom("stage_mart_daily", "location"))) == 1
 
 
-def test_only_a_first_and_single_task_that_starts_anew_has_its_place_emptied(airflow, project):
-    with airflow.dag():
-        with gated_job(project.contract(), group_id="chain") as chain:
-            first, second = EmptyOperator(task_id="first"), EmptyOperator(task_id="second")
-            first >> second
-        with gated_job(project.contract(), group_id="pair") as pair:
-            left, _ = EmptyOperator(task_id="left"), EmptyOperator(task_id="right")
-    found = [starts_afresh(chain.stage, first), starts_afresh(chain.stage, second), starts_afresh(pair.stage, left)]
-    assert found == [True, False, False]
-    first.reattach_on_restart = True
-    assert not starts_afresh(chain.stage, first)
+@task(retries=1, retry_delay=0)
+def flaky(location, start=0, ti=None):
+    write(location, orders(1, start))
+    assert ti.try_number > 1
+
+
+@task
+def steady(location):
+    write(location, orders(1, start=9))
+
+
+def after_another_task(contract):
+    with gated_job(contract) as job:
+        EmptyOperator(task_id="start") >> task(lambda: None, task_id="prepare")() >> flaky(f"{job.location}")
+
+
+def after_another_writer(contract):
+    with gated_job(contract) as job:
+        steady(job.location) >> flaky(job.location)
+
+
+def beside_another_writer(contract):
+    with gated_job(contract) as job:
+        steady(job.location), flaky(job.location)
+
+
+def mapped(contract):
+    with gated_job(contract) as job:
+        flaky.partial(location=job.location).expand(start=[0, 1])
+
+
+def left_out(contract):
+    staging = StageOperator(task_id="stage", contract=contract)
+    first = steady(staging.output["location"])
+    first >> [flaky(staging.output["location"]), PublishOperator(task_id="p", contract=contract, staged=staging.output)]
+
+
+@pytest.mark.parametrize("shape", [after_another_task, after_another_writer, beside_another_writer, mapped, left_out])
+def test_no_shape_of_a_job_doubles_a_row_or_publishes_half(airflow, project, shape):
+    contract = project.contract()
+    with airflow.dag() as dag:
+        shape(contract)
+    run = airflow.run(dag)
+    if shape is after_another_task:
+        assert ids(contract) == [0]
+        return
+    assert status(contract, DAY).serving is None
+    assert "failed" in str(run.states["p" if shape is left_out else "flaky"])
+
+
+@pytest.mark.parametrize("how", ["reattach_on_restart", "empty_on_retry"])
+def test_a_task_that_picks_up_its_work_keeps_what_it_wrote(airflow, project, how):
+    contract = project.contract()
+    with airflow.dag() as dag, gated_job(contract, stage_args={"empty_on_retry": how != "empty_on_retry"}) as job:
+        flaky(job.location).operator.reattach_on_restart = how == "reattach_on_restart"
+    airflow.run(dag)
+    assert ids(contract) == [0, 0]
 
 
 def test_a_backfill_writes_a_shadow_and_a_sensor_that_gives_up_keeps_the_previous_version(airflow, project):

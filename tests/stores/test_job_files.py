@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import uuid
+from contextlib import nullcontext
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -145,7 +146,9 @@ def test_every_reader_gets_the_jobs_values_and_the_key_that_a_rewrite_would_add(
         {
             "id": list(range(9)),
             "price": [Decimal(chance.randrange(10**20)) / 1000 for _ in range(9)],
-            "at": [datetime(chance.choice((1970, 2025, 9999)), 1, 2, 3, 4, 5, chance.randrange(10**6)) for _ in range(9)],
+            "at": [
+                datetime(chance.choice((1970, 2025, 9999)), 1, 2, 3, 4, 5, chance.randrange(10**6)) for _ in range(9)
+            ],
             "tags": [chance.choice((None, [], ["a", None])) for _ in range(9)],
         }
     )
@@ -172,3 +175,22 @@ def test_a_copy_of_a_folder_store_is_whole(project, tmp_path):
     shutil.copytree(tmp_path / "first", tmp_path / "second", copy_function=shutil.copyfile)
     assert read(project.contract(asset={"store": str(tmp_path / "second")}), DAY).table.num_rows == 2
     assert json.loads(Path(tmp_path, "second/current", f"{DAY}.json").read_text())["key_column"] == "dt"
+
+
+@pytest.mark.parametrize(("zone", "is_refused"), [("America/New_York", True), ("UTC", False)])
+def test_int96_tells_the_days_of_utc_alone(project, zone, is_refused):
+    contract = project.contract(asset={"partitioning": {"grain": "day", "timezone": zone}, "partition_column": "at"})
+    place = stage(contract, DAY)
+    rows = [{"id": 1, "at": datetime(2025, 9, 13, 2, 30)}]
+    put(None, place, "a.parquet", parquet(rows, use_deprecated_int96_timestamps=True))
+    with pytest.raises(InputError, match="TIMESTAMP_MICROS") if is_refused else nullcontext():
+        assert publish(contract, DAY, staged=place).rows == 1
+
+
+def test_two_spark_writes_to_folders_of_their_own_are_no_retry(project):
+    contract = project.contract()
+    place = stage(contract, DAY)
+    put(None, place, f"region=a/{spark(0)}", parquet(orders(1)))
+    put(None, place, f"region=b/{spark(0, OTHER_JOB)}", parquet(orders(1, start=1)))
+    put(None, place, "_SUCCESS", b"")
+    assert publish(contract, DAY, staged=place).rows == 2

@@ -39,7 +39,13 @@ def job(asset, ids, **options):
 @on_every_store
 def test_a_good_version_goes_live_a_bad_one_does_not_and_an_abandoned_one_is_collected(stored_asset):
     asset = stored_asset(GATE, asset=COLUMNS)
-    good = job(asset, [1, 2])
+    place, (context, partition) = stage(asset.contract, DAY), asset.open()
+    good, places = place.version, context.store.places
+    add_ids(asset, place, [7])
+    assert places.count(partition, good) == 1
+    places.empty(partition, good)
+    assert places.count(partition, good) == 0
+    add_ids(asset, place, [1, 2])
     assert asset.ids() == []
     for _ in range(2):
         outcome = publish(asset.contract, DAY, staged=good)

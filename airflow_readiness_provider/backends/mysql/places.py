@@ -52,6 +52,9 @@ class MySqlPlaces(NotedPlaces):
             changes.append(f"alter {quoting.name(key)} set default {quoting.literal(partition.key)}")
         return changes
 
+    def rows_in(self, table: TableName) -> int:
+        return int(self._database.execute(f"select count(*) from {table}")[0][0])
+
     def rename(self, table: TableName, to: TableName) -> None:
         """This waits for the transactions that use the table, and those that queue behind it find none."""
         self._patiently(f"rename table {table} to {to}")

@@ -68,6 +68,13 @@ class PostgresPlaces(SealsTables):
     def empty(self, partition: Partition, version: str) -> None:
         self.open(partition, version)
 
+    def count(self, partition: Partition, version: str) -> int:
+        table = self.tables(partition.key, version).open
+        with reraise_as(StoreError, f"Cannot read {table.plain}"):
+            if not exists(self._database, table):
+                return 0
+            return int(self._database.execute(f"select count(*) from {table}").rows[0][0])
+
     def seal(self, partition: Partition, version: str) -> None:
         tables = self.tables(partition.key, version)
         with self._changing(tables) as database:

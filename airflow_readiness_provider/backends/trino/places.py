@@ -39,6 +39,9 @@ class IcebergPlaces(NotedPlaces, SealsTables):
             items = ", ".join(f"{quoting.name(name)} {kind}" for name, kind in columns.items())
             self._trino.execute(f"create table {table} ({items}) with (format_version = 2)")
 
+    def rows_in(self, table: TableName) -> int:
+        return int(self._trino.execute(f"select count(*) from {table}").rows[0][0])
+
     def rename(self, table: TableName, to: TableName) -> None:
         self._trino.execute(f"alter table {table} rename to {to}")
 

@@ -30,6 +30,9 @@ class NotedPlaces(TablePlaces):
         """Create a table with the target's columns and the declared ones, unless there are none."""
 
     @abstractmethod
+    def rows_in(self, table: TableName) -> int: ...
+
+    @abstractmethod
     def rename(self, table: TableName, to: TableName) -> None: ...
 
     @abstractmethod
@@ -57,6 +60,11 @@ class NotedPlaces(TablePlaces):
 
     def empty(self, partition: Partition, version: str) -> None:
         self.open(partition, version)
+
+    def count(self, partition: Partition, version: str) -> int:
+        table = self.tables(partition.key, version).open
+        with reraise_as(StoreError, f"Cannot read {table.plain}"):
+            return self.rows_in(table) if table.name in self.named_like(table) else 0
 
     def seal(self, partition: Partition, version: str) -> None:
         tables = self.tables(partition.key, version)
