@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from airflow_readiness_provider import Contract, publish, read
+from airflow_readiness_provider.errors import LostRowsError
 from airflow_readiness_provider.ledger.entries import FORMAT
 from airflow_readiness_provider.testing.project import Published
 from tests.support.backends import mysql
@@ -40,11 +41,15 @@ def restore_folder(source, request):
     return Restored("store", "folder", in_files(source / "store"))
 
 
+def upload(folder, client, bucket):
+    for path in folder.rglob("*"):
+        if path.is_file():
+            client.put_object(Bucket=bucket, Key=f"store/{path.relative_to(folder)}", Body=path.read_bytes())
+
+
 def restore_s3(source, request):
     lake = request.getfixturevalue("lake")
-    for path in (source / "store").rglob("*"):
-        if path.is_file():
-            lake.put(str(path.relative_to(source)), path.read_bytes())
+    upload(source / "store", request.getfixturevalue("minio").client, lake.bucket)
     return Restored({"path": f"s3://{lake.bucket}/store", "conn_id": "lake"}, "s3", in_files(source / "store"))
 
 
@@ -148,9 +153,10 @@ def holds(read_back, stored):
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_each_format_has_a_sample_of_every_kind_of_store(number):
     found = {each.name for each in SAMPLES.glob(f"format_{number}/*")}
-    assert (number > 1) == ("mysql.sql" in found), "Run samples/write.py."
-    found.discard("mysql.sql")
-    assert found == {"daily.yaml", "store", "postgres.sql", "postgres_table.sql", "iceberg"}, "Run samples/write.py."
+    expected = {"daily.yaml", "store", "postgres.sql", "postgres_table.sql", "iceberg"}
+    if number > 1:
+        expected |= {"mysql.sql", "jobs"}
+    assert found == expected, "Run samples/write.py."
 
 
 @on_every_sample
@@ -185,6 +191,61 @@ def test_the_sample_is_served_and_its_history_goes_on(sample, restored, project)
     collected = sample.cli("gc", "--retention", "0s", "--json").json["collected"]
     assert {each["version"] for each in collected} == {rejected, new.version}
     assert (sample.ids(), sample.stored()) == ([0, 1, 2], {live})
+
+
+def restore_jobs(source, backend):
+    """The settings of the store, with the sample in it."""
+    stored, store = source / "jobs" / backend.kind, backend.store("daily")
+    if backend.kind == "postgres_table":
+        backend.database.run(stored.with_suffix(".sql").read_text())
+    elif backend.kind == "folder":
+        shutil.copytree(stored, store)
+    elif backend.kind == "folder_delta":
+        shutil.copytree(stored, store["path"])
+    elif backend.kind == "s3":
+        upload(stored, backend.minio.client, backend.bucket)
+        store["path"] = f"s3://{backend.bucket}/store"
+    else:
+        metadata = max(stored.glob("iceberg/metadata/*.json"))
+        store["path"] = json.loads(metadata.read_text())["location"].removesuffix("/iceberg")
+        backend.minio.client.create_bucket(Bucket=(bucket := store["path"].split("/")[2]))
+        upload(stored, backend.minio.client, bucket)
+        backend.catalog.create_namespace(backend.namespace)
+        backend.catalog.register_table(store["iceberg"]["table"], f"{store['path']}/{metadata.relative_to(stored)}")
+    return store
+
+
+# Jobs, and the tables that follow a store, began with format 2.
+on_samples_of_jobs = pytest.mark.parametrize("source", [each for each in FORMATS if each != "format_1"], indirect=True)
+
+
+@on_samples_of_jobs
+@pytest.mark.parametrize("backend", ["folder", "s3", "postgres_table", "folder_delta", "s3_iceberg"], indirect=True)
+def test_a_jobs_version_is_served_and_its_open_place_is_published(source, backend, project):
+    sample = Published(project.contract(asset={"store": restore_jobs(source, backend)}), backend)
+    context, partition = sample.open()
+    log = context.log(partition)
+    first, live, place = dict.fromkeys(each.version for each in log.entries())
+    assert log.live().content.attempt == (2 if backend.kind == "postgres_table" else 1)
+    served = read(sample.contract, DAY).table
+    assert (sample.ids(), set(map(str, served["dt"].to_pylist()))) == ([1, 2, 3], {DAY})
+
+    assert (publish(sample.contract, DAY, staged=place).status, sample.ids()) == ("published", [4, 5])
+    assert sample.cli("rollback", "-p", DAY, "--json").json["version"] == live
+    collected = sample.cli("gc", "--retention", "0s", "--json").json["collected"]
+    assert {each["version"] for each in collected} == {first, place}
+    assert (sample.ids(), sample.stored()) == ([1, 2, 3], {live})
+
+
+@on_samples_of_jobs
+@pytest.mark.parametrize("backend", ["folder", "s3"], indirect=True)
+def test_a_stored_tag_still_tells_a_changed_file_of_the_same_size(source, backend, project, tmp_path):
+    changed = shutil.copytree(source / "jobs" / backend.kind, tmp_path / "changed/jobs" / backend.kind)
+    (path,) = changed.rglob("part-1.parquet")
+    path.write_bytes(path.read_bytes().replace(b"parquet-cpp", b"parquet-CPP"))
+    contract = project.contract(asset={"store": restore_jobs(tmp_path / "changed", backend)})
+    with pytest.raises(LostRowsError, match="part-1"):
+        read(contract, DAY).table.to_pylist()
 
 
 def test_the_pointer_is_as_it_was_after_a_rollback(folder, project):

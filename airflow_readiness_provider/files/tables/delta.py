@@ -165,7 +165,7 @@ class _Snapshot:
             mode, filters = "append", []
             actions += [RemoveAction(path, True, now, None, dict(partition)) for path in listed if path not in wanted]
         properties = CommitProperties(
-            custom_metadata={"readiness.partition": key, "readiness.entry": number},
+            custom_metadata={"readiness.partition": key, "readiness.entry": str(number)},
             max_commit_retries=0,
             app_transactions=[Transaction(_application(key), number)],
         )

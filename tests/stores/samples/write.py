@@ -3,6 +3,7 @@
     PYTHONPATH=CHECKOUT python tests/stores/samples/write.py
 
 The checkout's own code does the writing, into `format_N` for its format. A sample that exists is left alone.
+`jobs` has a second, short history, of versions that a job wrote.
 """
 
 import io
@@ -19,8 +20,11 @@ from functools import partial
 from glob import glob
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import yaml
 
+from airflow_readiness_provider import publish, stage
 from airflow_readiness_provider.alerts import escalate_overdue, send_unsent
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.ledger.entries import FORMAT
@@ -101,6 +105,32 @@ def write_history(project, store, lose_first_entry=None):
     mark_announced(open_asset(path), pending_events(open_asset(path), Duration(days=1)))
 
 
+def write_jobs(project, store, fill):
+    """It ends with id 0 replaced, ids 1 to 3 live at the second attempt, and ids 4 and 5 in a place that is open."""
+
+    def contract(gate="duplicate_count(id) = 0"):
+        return project.contract(gate, asset={"store": store})
+
+    assert publish(contract(), DAY, frame=pa.table({"id": [0]})).status == "published"
+    fill(place := stage(contract(), DAY), [[1, 2], [3]])
+    assert publish(contract("row_count > 5"), DAY, staged=place).status == "blocked"
+    assert publish(contract(), DAY, staged=place).status == "published"
+    fill(stage(contract(), DAY), [[4, 5]])
+
+
+def job_files(place, parts):
+    """As Spark lays them out, without the partition column."""
+    for index, ids in enumerate(parts):
+        pq.write_table(pa.table({"id": ids}), content := io.BytesIO())
+        yield f"{place.location}/dt={DAY}/part-{index}.parquet", content.getvalue()
+
+
+def objects(client, bucket):
+    for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket):
+        for each in page["Contents"]:
+            yield each["Key"], client.get_object(Bucket=bucket, Key=each["Key"])["Body"].read()
+
+
 @contextmanager
 def new_project():
     """Its path enters the ledger, so it is the same plain one each time."""
@@ -118,12 +148,52 @@ def write_folder(target):
         shutil.copytree(project.root / "store", target)
 
 
+def write_folder_jobs(target, **settings):
+    def fill(place, parts):
+        for path, content in job_files(place, parts):
+            project.write(path, content)
+
+    with new_project() as project:
+        write_jobs(project, {"path": "store", **settings}, fill)
+        shutil.copytree(project.root / "store", target)
+
+
+def write_s3_jobs(target, minio, bucket, **settings):
+    def fill(place, parts):
+        for url, content in job_files(place, parts):
+            minio.client.put_object(Bucket=bucket, Key=url.removeprefix(f"s3://{bucket}/"), Body=content)
+
+    minio.client.create_bucket(Bucket=bucket)
+    os.environ["AIRFLOW_CONN_LAKE"] = minio.connection()
+    with new_project() as project:
+        os.environ["PYICEBERG_CATALOG__LAKE__URI"] = f"sqlite:///{project.root}/catalog.db"
+        write_jobs(project, {"path": f"s3://{bucket}/store", "conn_id": "lake", **settings}, fill)
+    for key, content in objects(minio.client, bucket):
+        Project(target).write(key.removeprefix("store/"), content)
+
+
+def write_postgres_jobs(target, postgres):
+    def fill(place, parts):
+        for ids in parts:
+            database.run(f"insert into {place.table} (id, dt) select unnest(array{ids}), date '{DAY}'")
+
+    database = postgres.new_database()
+    os.environ["AIRFLOW_CONN_WAREHOUSE"] = database.connection()
+    with new_project() as project:
+        write_jobs(project, {"conn_id": "warehouse", "table": "public.daily", "mode": "table"}, fill)
+    dump_postgres(target, database)
+
+
 def write_postgres(target, postgres, **settings):
     database = postgres.new_database()
     os.environ["AIRFLOW_CONN_WAREHOUSE"] = database.connection()
     lose = partial(database.run, f"delete from daily__ledger where log = '{DAY}' and number = 1")
     with new_project() as project:
         write_history(project, {"conn_id": "warehouse", "table": "public.daily", **settings}, lose)
+    dump_postgres(target, database)
+
+
+def dump_postgres(target, database):
     folders = sorted(glob("/usr/lib/postgresql/*/bin"), reverse=True)
     command = [program("pg_dump", *folders, package="Debian's postgresql"), "--inserts", "--no-owner", database.url]
     dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -164,16 +234,14 @@ def write_iceberg(target, minio, trino):
         tables = {each[-1]: catalog.load_table(each).metadata_location for each in catalog.list_tables(schema)}
     (target / "tables.yaml").write_text(yaml.safe_dump(tables))
     with tarfile.open(target / "bucket.tar.xz", "w:xz") as archive:
-        for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket):
-            for each in page["Contents"]:
-                member = tarfile.TarInfo(each["Key"])
-                member.size = each["Size"]
-                content = client.get_object(Bucket=bucket, Key=each["Key"])["Body"].read()
-                archive.addfile(member, io.BytesIO(content))
+        for key, content in objects(client, bucket):
+            member = tarfile.TarInfo(key)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
 
 
 def main():
-    SAMPLE.mkdir(exist_ok=True)
+    (SAMPLE / "jobs").mkdir(parents=True, exist_ok=True)
     if not (SAMPLE / CONTRACT.name).exists():
         shutil.copy(CONTRACT, SAMPLE)
     with ExitStack() as stack:
@@ -186,6 +254,13 @@ def main():
             "postgres_table.sql": lambda target: write_postgres(target, postgres, mode="table"),
             "mysql.sql": lambda target: write_mysql(target, stack.enter_context(mariadb_server())),
             "iceberg": lambda target: write_iceberg(target, minio, stack.enter_context(trino_server(postgres, minio))),
+            "jobs/folder": write_folder_jobs,
+            "jobs/folder_delta": partial(write_folder_jobs, delta=True),
+            "jobs/s3": lambda target: write_s3_jobs(target, minio, f"sample-format-{FORMAT}-jobs"),
+            "jobs/s3_iceberg": lambda target: write_s3_jobs(
+                target, minio, f"sample-format-{FORMAT}-lake", iceberg={"catalog": "lake", "table": "mart.daily"}
+            ),
+            "jobs/postgres_table.sql": lambda target: write_postgres_jobs(target, postgres),
         }
         for name, write in writers.items():
             if not (SAMPLE / name).exists():
