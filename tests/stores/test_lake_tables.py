@@ -316,6 +316,19 @@ def test_readers_need_no_extra_and_a_writer_is_told_which(stored_asset, backend,
         asset.publish(orders(1))
 
 
+@on_folders
+def test_a_library_that_is_too_old_is_refused_before_anything_is_stored(stored_asset, backend, monkeypatch):
+    asset = stored_asset()
+    if asset.contract.asset.store.delta:
+        monkeypatch.delitem(sys.modules, "airflow_readiness_provider.files.tables.delta", raising=False)
+        monkeypatch.delattr("deltalake.transaction.RemoveAction")
+    else:
+        monkeypatch.setattr("pyiceberg.__version__", "0.9.1")
+    with pytest.raises(ContractError, match=r"too old\. Install"):
+        asset.publish(orders(1))
+    assert asset.kinds() == []
+
+
 @on_delta
 def test_a_delta_store_is_taken_for_neither_a_plain_store_nor_a_folder_of_files(stored_asset, project):
     asset = stored_asset()

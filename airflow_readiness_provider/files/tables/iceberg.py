@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import pyarrow as pa
+import pyiceberg
 from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.conversions import to_bytes
@@ -61,6 +62,9 @@ class Iceberg:
     )
 
     def __init__(self, owner: str, path: str, catalog: str, name: str, access: Access) -> None:
+        if tuple(map(int, pyiceberg.__version__.split(".")[:2])) < (0, 11):
+            # A platform can bring an older one along, whatever the extra asks for.
+            raise ImportError(name="pyiceberg")
         self._owner, self._catalog_name, self._name, self._access = owner, catalog, name, access
         self.root = path if "://" in path else f"file://{path}"
         self._location = f"{self.root}/iceberg"
@@ -242,9 +246,9 @@ def _commit(transaction: Transaction) -> None:
     mapping = transaction.table_metadata.schema().name_mapping.model_dump_json()
     if transaction.table_metadata.properties.get(TableProperties.DEFAULT_NAME_MAPPING) != mapping:
         transaction.set_properties({TableProperties.DEFAULT_NAME_MAPPING: mapping})
-    # PyIceberg would otherwise try again on a table that has changed, as far as the table's isolation level allows.
+    # From 0.12, PyIceberg would otherwise try again on a table that has changed, as far as its isolation level allows.
     # And if it does not, it deletes the manifests of a refused commit, though that may be a repeat of one that landed.
-    transaction._snapshot_producers.clear()
+    getattr(transaction, "_snapshot_producers", []).clear()
     transaction.commit_transaction()
 
 

@@ -37,11 +37,12 @@ class TableStore(FileStore):
 
         try:
             return Follower(self.asset, self.blobs, self.open_table())
-        except ModuleNotFoundError as error:
+        except ImportError as error:
             if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
                 raise
             raise ContractError(
-                f"store.{extra} needs a package that is not installed. Install 'airflow-readiness-provider[{extra}]'."
+                f"store.{extra} needs a package that is missing or too old. "
+                f"Install 'airflow-readiness-provider[{extra}]'."
             ) from None
 
     def shown(self, key: str) -> int:
