@@ -67,6 +67,19 @@ class Model:
             return []
         return [key] if isinstance(key, str) else list(key)
 
+    @property
+    def has_predicates(self) -> bool:
+        """Whether dbt looks for a key in only a part of the table."""
+        return bool(self.config.get("incremental_predicates") or self.config.get("predicates"))
+
+    def keeps(self, column: str) -> bool:
+        """Whether a merge leaves this column of a matching row as it is."""
+        updated, excluded = (
+            [each.strip('"').lower() for each in self.config.get(f"merge_{which}_columns") or ()]
+            for which in ("update", "exclude")
+        )
+        return column.lower() in excluded or bool(updated and column.lower() not in updated)
+
     def mentions(self, word: str) -> bool:
         """Whether the word stands in the Jinja of the model, or of a macro that it may call."""
         return word in self._words
@@ -92,7 +105,7 @@ class Model:
 
     @cached_property
     def tests(self) -> list[Node]:
-        """Its generic and unit tests, and the singular ones that read it and nothing that is built from it."""
+        """Its generic and unit tests, and the singular ones that read it and no table or view that is built from it."""
         return [each for each in self._readers_tests if self._is_own(each)]
 
     @property
@@ -106,12 +119,28 @@ class Model:
         tests += self.manifest.get("unit_tests", {}).values()
         enabled = (each for each in tests if each["config"].get("enabled", True))
         own_id = self.node["unique_id"]
-        return [each for each in enabled if own_id in (*_parents(each), each.get("attached_node"))]
+        return [each for each in enabled if own_id in (*self._relations_read(each), each.get("attached_node"))]
 
     def _is_own(self, test: Node) -> bool:
         if test.get("test_metadata"):
             return bool(test.get("attached_node") == self.node["unique_id"])
-        return self._descendants.isdisjoint(_parents(test))
+        if test["resource_type"] == "unit_test":
+            return self.node["unique_id"] in _parents(test) and self._descendants.isdisjoint(_parents(test))
+        return self._descendants.isdisjoint(self._relations_read(test))
+
+    def _relations_read(self, node: Node) -> set[str]:
+        """Its parents. An ephemeral one becomes a part of its query, so that one's parents count in its place."""
+        seen: set[str] = set()
+        relations: set[str] = set()
+        waiting = set(_parents(node))
+        while waiting:
+            seen.add(name := waiting.pop())
+            parent = self.manifest["nodes"].get(name)
+            if parent and parent["config"].get("materialized") == "ephemeral":
+                waiting |= set(_parents(parent)) - seen
+            else:
+                relations.add(name)
+        return relations
 
     @cached_property
     def _descendants(self) -> set[str]:

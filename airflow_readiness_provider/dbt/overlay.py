@@ -17,7 +17,9 @@ from airflow_readiness_provider.errors import ContractError
 
 _PROJECT_FILE = "dbt_project.yml"
 _MACROS = "readiness_macros"
-_OVERRIDDEN = re.compile(rb"(\{%[-+]?\s*macro\s+)(generate_schema_name|run_hooks)\b")
+_OVERRIDDEN = re.compile(
+    rb"(\{%[-+]?\s*macro\s+)(generate_schema_name|run_hooks|process_schema_changes|is_incremental)\b"
+)
 
 
 def make_overlay(project: Path, overlay: Path, settings: Mapping[str, object]) -> None:

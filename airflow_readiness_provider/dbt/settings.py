@@ -6,13 +6,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from airflow_readiness_provider.dbt.hooks import Hooks
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.readiness.pins import Pins
 
+Shadow = Literal["never", "if_live", "always"]
 INPUT_PARTITIONS = "input_partitions"
 _PLACEHOLDER = re.compile(r"(?<!\{)\{(partition|(start|end):[^{}]+)\}")
 
@@ -30,7 +31,7 @@ class DbtSettings:
     vars: Mapping[str, Any]
     env: Mapping[str, str]
     hooks: Hooks
-    full_refresh: bool | None
+    full_refresh: bool
 
     def options(self, partition: Partition, partitioning: Partitioning, pins: Pins | None) -> list[str]:
         """The options of every call. They are the same each time, so that dbt parses the project once."""

@@ -1,7 +1,9 @@
 """The model's table in the scratch schema: what it starts with, and how it is cut to one partition."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Literal
 
 from sqlglot import exp
 
@@ -16,67 +18,138 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.quoting import literal
 from airflow_readiness_provider.schema.types import find
 from airflow_readiness_provider.sql.names import TableName
+from airflow_readiness_provider.sql.store.warehouse import VersionRows
+
+Past = Literal["copied", "rebuilt", "added"]
+"""A table's earlier rows: a copy that dbt changed, all from some partition on, or only those that dbt would add."""
 
 
 @dataclass(frozen=True)
 class BuiltTable:
-    """The table `name`, which stands in for `production`. The session's time zone is the asset's."""
+    """The table `name`, which stands in for `production`. The session's time zone is the asset's.
+
+    In a backfill, `shadow_rows` take the place of production's rows in the partitions that are `shadowed`.
+    """
 
     scratch: Scratch
     name: TableName
     production: TableName
     asset: AssetRef
     partition: Partition
+    shadowed: Sequence[Partition] = ()
+    shadow_rows: VersionRows | None = None
 
     def exists(self) -> bool:
-        return bool(self._columns(self.name))
+        return bool(self.columns(self.name))
 
     def count(self) -> int:
         return self._count(self.name, "true")
 
     def count_live(self) -> int:
         """How many rows production has for the partition."""
-        if not self._columns(self.production):
+        if not self.columns(self.production):
             return 0
-        return self._count(self.production, self._holds(self.production))
+        return self._count(self.production, self.holds(self.production))
 
     def count_later(self) -> int:
         return self._count(self.name, self._beyond(self.name, earlier=False))
 
-    def start_empty(self) -> None:
-        if self._columns(self.production):
-            self.scratch.create_table(self.name, f"select * from {self.production} where false")
+    @property
+    def held(self) -> TableName:
+        """The partition's live rows, while they are kept from the model's query. Those that dbt merges leave it."""
+        return replace(self.name, name="readiness_live_rows")
 
-    def start_with_past(self) -> int:
-        """Copy and count the rows that come before the partition, or all rows of an asset without partitions.
+    def standing(self) -> str:
+        """For a FROM clause: production as it will be once the shadows are promoted."""
+        if not self.shadowed:
+            return str(self.production)
+        replaced = self._key(self.production).holds(*self.shadowed).sql("postgres")
+        query = f"select * from {self.production} where ({replaced}) is not true"
+        if self.shadow_rows:
+            relation = self.shadow_rows.relation
+            items = (
+                f"cast({quoting.name(found) if (found := find(name, relation.columns)) else 'null'} as {kind})"
+                for name, kind in self.columns(self.production).items()
+            )
+            query += f" union all select {', '.join(items)} from ({relation.as_written()}) as shadows"
+        return f"({query}) as standing"
 
-        Without any, dbt finds no table and builds as on its first run: `max()` of no rows would select nothing.
+    def start(self, *, with_past: bool) -> int:
+        """Make the table with production's columns, and count the rows in it.
+
+        :param with_past: copy the earlier partitions, or all rows of an asset without partitions
         """
-        if not self._columns(self.production):
-            return 0
-        past = self._beyond(self.production, earlier=True) if self.asset.partitioning.partitioned else "true"
-        count = self.scratch.create_table(self.name, f"select * from {self.production} where {past}")
-        if not count:
-            self.scratch.database.execute(f"drop table {self.name}")
-        return count
+        past = "false"
+        if with_past:
+            past = self._beyond(self.production, earlier=True) if self.asset.partitioning.partitioned else "true"
+        return self.scratch.create_table(self.name, f"select * from {self.standing()} where {past}")
 
-    def changed_past(self, since: datetime) -> list[str]:
+    def hold_live_rows(self, unique_key: list[str]) -> dict[str, str]:
+        """Fill `held`. Gives the statements by which our macros show its rows to the pre-hooks, and to dbt's merge."""
+        own = self.holds(self.production)
+        if not self.scratch.create_table(self.held, f"select * from {self.production} where {own}"):
+            return {}
+        names = ", ".join(map(quoting.name, self.columns(self.held)))
+
+        def move(source: TableName, target: TableName, condition: str) -> str:
+            moved = f"delete from {source} where {condition} returning {names}"
+            return f"with moved as ({moved}) insert into {target} ({names}) table moved"
+
+        steps = {"before_hooks": move(self.held, self.name, "true"), "after_hooks": move(self.name, self.held, own)}
+        if unique_key:
+            # No new row replaces one whose key is NULL, so a rerun would double it.
+            steps["before_merge"] = move(self.held, self.name, f"({', '.join(unique_key)}) is not null")
+        return steps
+
+    def count_lost(self, since: datetime) -> int:
+        """How many of the rows that dbt did not merge it has not built again either."""
+        if not self.columns(self.held) or not self._count(self.held, "true"):
+            return 0
+        row = self._row(self._stamped_since(since).__contains__)
+        return self._count(f"(select {row} from {self.held} except all select {row} from {self.name}) as lost", "true")
+
+    def is_as_live(self) -> bool:
+        """Whether each row is one that production has for the partition."""
+        row = self._row(lambda name: False)
+        live = f"select {row} from {self.production} where {self.holds(self.production)}"
+        return not self._count(f"(select {row} from {self.name} except all {live}) as changed", "true")
+
+    def changed_past(self, since: datetime, past: Past, ignored: Callable[[str], bool]) -> list[Partition]:
         """The earlier partitions whose rows are not production's, apart from times that were stamped after `since`."""
-        key, built, live = self._key(self.name), self._columns(self.name), self._columns(self.production)
-        group = key.column.sql("postgres")
+        key, stamped = self._key(self.name), self._stamped_since(since)
+        group = f"cast({key.column.sql('postgres')} as {self.columns(self.name)[key.column.name]})"
         if isinstance(key, Instants | WallTimes):
             group = f"date_trunc('minute', {group})"
-        stamped = self._stamped_since(since)
-        shared = [f"cast({quoting.name(n)} as {kind})" for n, kind in built.items() if n in live and n not in stamped]
-        digest = f"hashtextextended(row({', '.join(shared)})::text, 0)::numeric"
-        sides = (
-            f"select {group} as value, {sign}{digest} as digest from {table} where {self._beyond(table, earlier=True)}"
-            for table, sign in ((self.name, ""), (self.production, "-"))
+        digest = f"hashtextextended({self._row(lambda name: name in stamped or ignored(name))}, 0)"
+        sides = " union all ".join(
+            f"select {group} as value, {digest} as digest, {sign} as sign "
+            f"from {rows} where {self._beyond(table, earlier=True)}"
+            for table, rows, sign in ((self.name, self.name, 1), (self.production, self.standing(), -1))
         )
+        by_row = f"select value, sum(sign) as surplus, max(sign) as sign from ({sides}) as sides group by value, digest"
         found = self.scratch.database.execute(
-            f"select value from ({' union all '.join(sides)}) as sides group by 1 having sum(digest) <> 0"
+            f"select value, max(sign) > 0, max(surplus) > 0, min(surplus) < 0 from ({by_row}) as compared group by 1"
         )
-        return sorted({str(key.partition_of(value) or "another") for (value,) in found.rows})
+        rows = [(partition, *flags) for value, *flags in found.rows if (partition := key.partition_of(value))]
+        built = {partition for partition, is_built, _, _ in rows if is_built}
+        gained = {partition for partition, _, has_more, _ in rows if has_more}
+        lost = {partition for partition, _, _, has_fewer in rows if has_fewer}
+        if past == "copied":
+            gained |= lost
+        elif past == "rebuilt" and built:
+            first = min(built)
+            gained |= {each for each in lost if not each < first}
+        return sorted(gained)
+
+    def count_moved_from(self, partitions: Sequence[Partition]) -> int:
+        """How many of the partition's rows are, apart from their dates and times, rows that those have just lost."""
+        kinds, key = self.columns(self.name), self._key(self.name)
+        row = self._row(lambda name: name == key.column.name or kinds[name].startswith(("date", "timestamp")))
+        live, built = (self._key(each).holds(*partitions).sql("postgres") for each in (self.production, self.name))
+        before = f"select {row} from {self.standing()} where {live}"
+        gone = f"{before} except all select {row} from {self.name} where {built}"
+        own = f"select {row} from {self.name} where {self.holds(self.name)}"
+        return self._count(f"(({gone}) intersect all {own}) as moved", "true")
 
     def set_partition_aside(self) -> TableName:
         """Copy the partition's rows to a table beside this one. Rows of no clear partition go along, to fail a gate."""
@@ -96,19 +169,19 @@ class BuiltTable:
 
     def count_others(self) -> int:
         """How many rows are not the partition's."""
-        return self._count(self.name, f"({self._holds(self.name)}) is not true")
+        return self._count(self.name, f"({self.holds(self.name)}) is not true")
 
     def count_strays(self, event_time: str, start: datetime, end: datetime) -> int:
         """How many rows have an event time between these bounds, read as dbt reads them, and another partition."""
         within = f"{event_time} >= '{start}' and {event_time} < '{end}'"
-        return self._count(self.name, f"{within} and not ({self._holds(self.name)})")
+        return self._count(self.name, f"{within} and not ({self.holds(self.name)})")
 
     def count_live_elsewhere(self, unique_key: list[str]) -> int:
         """How many rows have a key that production holds in another partition."""
-        if not self._columns(self.production):
+        if not self.columns(self.production):
             return 0
         parts = ", ".join(unique_key)
-        elsewhere = f"select {parts} from {self.production} where ({self._holds(self.production)}) is not true"
+        elsewhere = f"select {parts} from {self.standing()} where ({self.holds(self.production)}) is not true"
         # As a table of its own, it cannot take a column that production lacks from the outer query.
         query = f"with other as ({elsewhere}) select count(*) from {self.name} where ({parts}) in (table other)"
         try:
@@ -118,11 +191,24 @@ class BuiltTable:
                 f"The model's unique_key cannot be looked up in {self.production.plain}: {error}. Add its columns."
             ) from None
 
+    def count_doubled(self, unique_key: list[str]) -> int:
+        """How many keys stand once in the live partition, and more than once now."""
+        parts = ", ".join(unique_key)
+        once = f"select {parts} from {self.production} where {self.holds(self.production)} group by {parts}"
+        twice = f"select {parts} from {self.name} group by {parts} having count(*) > 1"
+        return self._count(f"({once} having count(*) = 1 intersect {twice}) as doubled", "true")
+
+    def _row(self, ignored: Callable[[str], bool]) -> str:
+        """A row as text, by the columns that the model shares with production."""
+        built, live = self.columns(self.name), self.columns(self.production)
+        shared = [f"cast({quoting.name(n)} as {kind})" for n, kind in built.items() if n in live and not ignored(n)]
+        return f"row({', '.join(shared)})::text"
+
     def _stamped_since(self, since: datetime) -> set[str]:
         """The columns that hold a time of this run, as one does that is filled by `now()`, with or without a zone."""
         stamped = set()
         utc = since.astimezone(UTC).replace(tzinfo=None)
-        for name, kind in self._columns(self.name).items():
+        for name, kind in self.columns(self.name).items():
             if kind.startswith("timestamp") and name.lower() != self.asset.partition_column.lower():
                 column = quoting.name(name)
                 now = "clock_timestamp()" if "without" not in kind else "clock_timestamp() at time zone 'UTC'"
@@ -130,7 +216,7 @@ class BuiltTable:
                     stamped.add(name)
         return stamped
 
-    def _holds(self, table: TableName) -> str:
+    def holds(self, table: TableName) -> str:
         if not self.asset.partitioning.partitioned:
             return "true"
         return self._key(table).holds(self.partition).sql("postgres")
@@ -144,15 +230,15 @@ class BuiltTable:
                 return f"{column} < timestamptz '{self.partition.start}'"
             return f"{column} >= timestamptz '{self.partition.end}'"
         # Keys and numbers come in forms that do not sort as their partitions do.
-        values = []
-        for (value,) in self.scratch.database.execute(f"select distinct {column} from {table}").rows:
+        values, rows = [], self.standing() if table == self.production else table
+        for (value,) in self.scratch.database.execute(f"select distinct {column} from {rows}").rows:
             other = key.partition_of(value)
             if other and other != self.partition and (other < self.partition) == earlier:
                 values.append(literal(str(value)))
         return f"{column} in ({', '.join(values)})" if values else "false"
 
     def _key(self, table: TableName) -> PartitionColumn:
-        columns = self._columns(table)
+        columns = self.columns(table)
         name = find(self.asset.partition_column, columns)
         if name is None:
             raise ContractError(
@@ -161,8 +247,8 @@ class BuiltTable:
             )
         return PartitionColumn.of(exp.column(name, quoted=True), to_duckdb(columns[name]), self.asset.partitioning)
 
-    def _columns(self, table: TableName) -> dict[str, str]:
+    def columns(self, table: TableName) -> dict[str, str]:
         return columns_in(self.scratch.database, table)
 
-    def _count(self, table: TableName, condition: str) -> int:
+    def _count(self, table: TableName | str, condition: str) -> int:
         return int(self.scratch.database.execute(f"select count(*) from {table} where {condition}").rows[0][0])

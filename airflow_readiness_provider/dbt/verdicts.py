@@ -1,15 +1,18 @@
 """Turns the results of a model's tests into gates, with dbt's own severities."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from airflow_readiness_provider.dbt.hooks import names_table
 from airflow_readiness_provider.dbt.manifest import Node
+from airflow_readiness_provider.dbt.tested import Cause
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.sql.names import TableName
 
 SOURCE = "dbt"
+_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|('[^']*'|\"[^\"]*\")", re.DOTALL)
 _STATUSES = {"pass": GateStatus.PASS, "warn": GateStatus.WARN, "fail": GateStatus.BLOCK}
 _ACTIONS = {
     GateStatus.WARN: "publish_with_warning",
@@ -41,7 +44,7 @@ def judge_test(
         return dbt_gate(name, GateStatus.UNKNOWN, expected, f"dbt's status '{result['status']}' (see the task's log)")
     if test["resource_type"] == "unit_test":
         return dbt_gate(name, status, expected, "those rows" if status is GateStatus.PASS else "other rows")
-    code = result.get("compiled_code") or ""
+    code = _COMMENT.sub(lambda found: found[1] or " ", result.get("compiled_code") or "")
     if names_table(code, production) and not names_table(code, staged):
         return dbt_gate(name, GateStatus.UNKNOWN, expected, f"a result for {production.plain}, not for the staged rows")
     if status is GateStatus.PASS and not rows:
@@ -54,6 +57,17 @@ def judge_test(
     return dbt_gate(
         name, status, expected, f"{result['failures']:,} failing rows", value=result["failures"], compared=rows
     )
+
+
+def with_cause(gate: GateResult, cause: Cause) -> GateResult:
+    """A failed test's gate, which only warns if the partition has no part in the failure."""
+    if cause == "other_partitions":
+        warning = {"status": GateStatus.WARN, "action": _ACTIONS[GateStatus.WARN]}
+        return gate.model_copy(update=warning | {"actual": f"{gate.actual}, due to other partitions alone"})
+    if cause == "both_together":
+        advice = "if a row has moved, run its old partition again first"
+        return gate.model_copy(update={"actual": f"{gate.actual} together with the other partitions ({advice})"})
+    return gate
 
 
 def _counts_rows(test: Node) -> bool:

@@ -10,7 +10,7 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.compat.sdk import Context, XComArg
 from airflow_readiness_provider.contract.contract import ContractLike
 from airflow_readiness_provider.dbt.hooks import Hooks
-from airflow_readiness_provider.dbt.settings import DbtSettings
+from airflow_readiness_provider.dbt.settings import DbtSettings, Shadow
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.gates.outside import JudgedResult, StagedVersion
 from airflow_readiness_provider.operators.publish import OnBlocked, PublishOperator
@@ -21,7 +21,7 @@ from airflow_readiness_provider.publishing.publish import LateRows
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import check_choice
+from airflow_readiness_provider.runtime.tasks import check_choice, run_of
 from airflow_readiness_provider.sources.results import ResultsLike
 
 if TYPE_CHECKING:
@@ -48,8 +48,7 @@ class DbtPublishOperator(PublishOperator):
     :param vars: dbt's variables, whose texts may hold `{partition}`, `{start:%Y-%m-%d}` and `{end:%H}`. No secrets.
     :param env: further environment variables for dbt, such as those that its profile reads
     :param hooks: for a hook that may change more than `{{ this }}`: `check` refuses it, or `skip` or `run` it
-    :param full_refresh: True builds an incremental model as on its first run, and False as on a later one; default:
-        as on a later one if it reads `{{ this }}`
+    :param full_refresh: build an incremental model's partition as on its first run, and keep none of its live rows
     :param inputs: the output of a sensor, or a list of outputs; default: the inputs are checked before dbt runs
     :param partition: a key, a range or a list, built in order; default: the sensor's partitions, or else the run's
     :param results: further results, of engines other than this run of dbt
@@ -80,7 +79,7 @@ class DbtPublishOperator(PublishOperator):
         vars: Mapping[str, Any] | None = None,
         env: Mapping[str, str] | None = None,
         hooks: Hooks = "check",
-        full_refresh: bool | None = None,
+        full_refresh: bool = False,
         inputs: SensorOutputs = (),
         partition: PartitionKeys | None = None,
         results: ResultsLike | XComArg | Sequence[ResultsLike | XComArg] = (),
@@ -144,7 +143,8 @@ class DbtPublishOperator(PublishOperator):
     def _publish(self, context: Context, asset: AssetContext, partition: Partition, pins: Pins | None) -> Outcome:
         from airflow_readiness_provider.dbt.build import DbtBuild
 
-        build = self._build = DbtBuild(self.contract, self._settings(context), partition, pins)
+        shadow = self._shadow_for(context)
+        build = self._build = DbtBuild(asset, self._settings(context), partition, pins, shadow)
 
         def dbt_tests(staged: StagedVersion) -> list[JudgedResult]:
             return [JudgedResult.of(gate) for gate in build.gates]
@@ -157,6 +157,11 @@ class DbtPublishOperator(PublishOperator):
             self.result_checks.remove(dbt_tests)
             self._build = None
         return outcome.model_copy(update={"notes": (*outcome.notes, *build.notes)})
+
+    def _shadow_for(self, context: Context) -> Shadow:
+        if self.shadow is None and run_of(context).kind == "backfill":
+            return "if_live"
+        return "always" if self.shadow else "never"
 
     def _settings(self, context: Context) -> DbtSettings:
         env = self.render_template(dict(self.env or {}), context)

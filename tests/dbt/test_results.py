@@ -28,6 +28,7 @@ def judged(result, rows=3, **config):
         {"status": "error", "message": "invalid input: a-private-name"},
         {"status": "success", "compiled_code": ON_STAGED},
         {"status": "pass", "compiled_code": 'select * from "db"."marts"."orders"'},
+        {"status": "pass", "compiled_code": f"-- {ON_STAGED}\nselect '--' from marts.orders /* {ON_STAGED} */"},
     ],
 )
 def test_a_test_without_a_verdict_on_the_staged_rows_blocks_whatever_its_severity(result):

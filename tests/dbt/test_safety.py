@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.backends.postgres.database import Database
 from airflow_readiness_provider.dbt.build import DbtBuild
 from airflow_readiness_provider.dbt.command import Dbt
@@ -29,10 +30,10 @@ def build(shop, contract_for):
 
     def build(pins=None, sensitive=(), **changes):
         contract = contract_for(sensitive=list(sensitive))
-        given = {"profiles_dir": None, "profile": None, "vars": {}, "hooks": "check", "full_refresh": None}
+        given = {"profiles_dir": None, "profile": None, "vars": {}, "hooks": "check", "full_refresh": False}
         settings = DbtSettings(str(shop.root), "orders", shop.executable, target="prod", env=shop.env, **given)
         partition = contract.asset.partitioning.parse(DAY)
-        with closing(DbtBuild(contract, replace(settings, **changes), partition, pins)) as built:
+        with closing(DbtBuild(open_asset(contract), replace(settings, **changes), partition, pins, "never")) as built:
             built.rows()
 
     return build

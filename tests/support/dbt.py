@@ -11,6 +11,10 @@ from tests.support.postgres import Postgres
 from tests.support.processes import SERVERS, program
 
 
+def dbt_program():
+    return program("dbt", SERVERS / "dbt/bin", package="dbt-postgres")
+
+
 @dataclass
 class DbtProject:
     """A project whose target `prod` builds in the schema `analytics`. Its password comes from `env`."""
@@ -21,7 +25,7 @@ class DbtProject:
 
     @classmethod
     def make(cls, root, database, **config):
-        project = cls(root, database, program("dbt", SERVERS / "dbt/bin", package="dbt-postgres"))
+        project = cls(root, database, dbt_program())
         login = {"user": database.user, "password": "{{ env_var('DBT_ENV_SECRET_PASSWORD') }}"}
         place = {"host": "127.0.0.1", "port": database.port, "dbname": database.database}
         prod = {"type": "postgres", "schema": "analytics", **place, **login}
