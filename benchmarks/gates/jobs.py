@@ -11,6 +11,7 @@ import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -67,13 +68,18 @@ def run_steps(backend, folder, key, files, steps, *, synced=False):
 def speed(folder, rows, keys, stores):
     print("| Store | Key | Gates alone, s | Publish, s | Times the gates | In CPU time | Rewrite, s |")
     print("|---|---|---|---|---|---|---|")
+    _in_each_store(partial(_compare, folder, rows), stores, keys)
+
+
+def _in_each_store(measure, stores, keys):
     for kind in stores:
         with place(kind) as (_, backend):
             for key in keys:
-                _compare(backend, kind, folder, key, job_output(folder, rows, key, FILES))
+                measure(backend, kind, key)
 
 
-def _compare(backend, kind, folder, key, files):
+def _compare(folder, rows, backend, kind, key):
+    files = job_output(folder, rows, key, FILES)
     cases = (
         {"MinIO": True} if kind == "s3" else {"Folder, files on the disk": True, "Folder, files just written": False}
     )
@@ -96,15 +102,16 @@ def _compare(backend, kind, folder, key, files):
 def memory(folder, rows, keys, stores):
     print("| Store | Key | Rows | Files | Gates alone, s | Publish, s | Peak MB: gates alone | Publish |")
     print("|---|---|---|---|---|---|---|---|")
-    for kind in stores:
-        with place(kind) as (_, backend):
-            for key in keys:
-                for count, number in ((rows, FILES), (rows * 10, FILES * 10), (rows, 1000), (rows, 10_000)):
-                    files = job_output(folder, count, key, number)
-                    whole, gates = run_steps(backend, folder, key, files, ["publish", "gates"], synced=True).values()
-                    seconds = f"{gates['seconds']:.1f} | {whole['seconds']:.1f}"
-                    peaks = f"{gates['peak_mb']:.0f} | {whole['peak_mb']:.0f}"
-                    print(f"| {kind} | {key} | {count:,} | {number:,} | {seconds} | {peaks} |", flush=True)
+    _in_each_store(partial(_grow, folder, rows), stores, keys)
+
+
+def _grow(folder, rows, backend, kind, key):
+    for count, number in ((rows, FILES), (rows * 10, FILES * 10), (rows, 10_000)):
+        files = job_output(folder, count, key, number)
+        whole, gates = run_steps(backend, folder, key, files, ["publish", "gates"], synced=True).values()
+        seconds = f"{gates['seconds']:.1f} | {whole['seconds']:.1f}"
+        peaks = f"{gates['peak_mb']:.0f} | {whole['peak_mb']:.0f}"
+        print(f"| {kind} | {key} | {count:,} | {number:,} | {seconds} | {peaks} |", flush=True)
 
 
 def traffic(folder, rows, keys):
