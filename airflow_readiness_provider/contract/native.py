@@ -45,7 +45,7 @@ def unpinned_tables(asset: Asset, gates: QualityGates, inputs: Collection[str]) 
     engine = asset.native_engine
     if engine is None:
         return
-    own = {name.lower() for name in inputs}
+    own = {*inputs, *map(str.lower, inputs)}
     texts = [(gate.sql, {STAGED}) for gate in gates.all if gate.sql]
     if asset.sql is not None:
         texts.insert(0, (asset.sql, temporary_tables(statements_of(asset.sql, engine))))

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from airflow_readiness_provider.expressions.statements import TEMPORARY, Reference, Statement, statements_of
 from airflow_readiness_provider.expressions.tokens import Edit
 
 # The store has a transaction, locks and statistics of its own.
-_NEEDLESS = ("begin", "start", "commit", "end", "lock")
+_NEEDLESS = ("begin", "start", "commit", "end", "lock", "savepoint", "release")
 _WITH_ROWS = ("select", "with", "values", "table", "(", "insert", "update", "delete", "merge")
-_NOT_TO_SET = ("role", "authorization", "transaction", "characteristics")
+_NOT_TO_SET = ("role", "authorization", "characteristics")
 _ELSEWHERE = "Move that statement to a task of its own."
 
 
@@ -43,13 +42,20 @@ class Script:
     @property
     def upserts(self) -> bool:
         """Whether it has an ON CONFLICT, which needs the target's unique indexes."""
-        pairs = (pair for step in self.steps for pair in pairwise(step.statement.tokens))
-        return any((first.key, second.key) == ("on", "conflict") for first, second in pairs)
+        return any(_has(step.statement, "on", "conflict") for step in self.steps)
 
     @property
-    def starts_from_live_rows(self) -> bool:
-        """A script that only inserts would otherwise add to its own earlier result."""
-        return self.upserts or self._verbs() != {"insert"}
+    def updates(self) -> bool:
+        """Whether it may update rows of the target."""
+        writers = (step.statement for step in self.steps if any(map(self.may_be_target, step.changes)))
+        return "update" in self._verbs() or any(
+            _has(each, "do", "update") or _has(each, "then", "update") for each in writers
+        )
+
+    @property
+    def only_inserts(self) -> bool:
+        """Whether none of its writes depends on the rows that the target has."""
+        return not self.upserts and self._verbs() == {"insert"}
 
     def is_temporary(self, table: Reference) -> bool:
         return table.parts[:-1] in ((), ("pg_temp",)) and table.parts[-1] in self.temporary
@@ -70,9 +76,13 @@ class Script:
         if statement.key(0) in ("analyze", "analyse"):
             table = statement.name_at(1, "analyze")
             return table is None or not self.is_temporary(table)
-        return statement.key(0) in _NEEDLESS or (statement.key(0), statement.key(1)) == ("set", "constraints")
+        return statement.key(0) in _NEEDLESS or (
+            statement.key(0) == "set" and statement.key(1) in ("constraints", "transaction")
+        )
 
     def _check(self, step: Step) -> None:
+        if any(map(self.may_be_target, step.changes)) and _has(step.statement, "matched", "by", "source"):
+            raise ValueError("WHEN NOT MATCHED BY SOURCE could reach every partition. Write a DELETE or an UPDATE.")
         for table in step.changes:
             writes_rows = table.verb in ("insert", "update", "delete", "merge", "truncate")
             if self.is_temporary(table) or (writes_rows and self.may_be_target(table)):
@@ -92,6 +102,8 @@ def temporary_tables(statements: Sequence[Statement]) -> set[str]:
 def _changes(statement: Statement) -> Iterator[Reference]:
     """Raises ValueError for a statement of which that cannot be told."""
     verb, second = statement.key(0), statement.key(1)
+    if verb in ("rollback", "abort"):
+        raise ValueError("a script runs whole or not at all, so it cannot roll back. Remove that, and what it undoes.")
     yield from statement.writes
     if verb in _WITH_ROWS or verb in ("analyze", "analyse") or any(_made_temporary(statement)):
         return
@@ -127,25 +139,49 @@ def _start(statement: Statement) -> str:
     return " ".join(statement.text.split()[:4])
 
 
-def as_select(statement: Statement, table: Reference, rows: str) -> list[Edit] | None:
-    """Edits that turn a DELETE or an UPDATE into a query for those of `rows` that it would change.
+def _has(statement: Statement, *words: str) -> bool:
+    return any(_stands_at(statement, index, *words) for index in range(len(statement.tokens)))
 
-    None if the statement is of another kind, or writes more than once.
+
+def _stands_at(statement: Statement, index: int, *words: str) -> bool:
+    return all(statement.key(index + offset) == word for offset, word in enumerate(words))
+
+
+def as_select(statement: Statement, table: Reference, rows: str) -> list[Edit]:
+    """Edits that turn a DELETE, an UPDATE or a MERGE into a query that gives a row if it would reach one of `rows`.
+
+    The WITH queries before it stay, and those may write.
     """
-    if table.verb not in ("delete", "update") or statement.depths[table.first] or len(statement.writes) > 1:
-        return None
-    tokens, size = statement.tokens, len(statement.text)
+    tokens, depth = statement.tokens, statement.depths[table.first]
+    level = [index for index in range(table.after, len(tokens)) if statement.depths[index] == depth]
+    end = next((index for index in level if statement.key(index) == ")"), len(tokens))
     clauses: dict[str, Edit] = {}
-    for index in range(table.after, len(tokens)):
-        if not statement.depths[index] and statement.key(index - 1) != "distinct":
-            clauses.setdefault(statement.key(index), (tokens[index].start, tokens[index].end, ","))
-    verb = tokens[table.first - (2 if table.verb == "delete" else 1)]
-    edits = [(verb.start, tokens[table.after - 1].end, f"select from {rows}")]
-    if joined := clauses.get("using" if table.verb == "delete" else "from"):
+    for index in level:
+        key = statement.key(index)
+        if _stands_at(statement, index, "when", "matched") or _stands_at(statement, index, "when", "not", "matched"):
+            key = "when matched"
+        if index < end and statement.key(index - 1) != "distinct":
+            clauses.setdefault(key, (tokens[index].start, tokens[index].end, "join" if table.verb == "merge" else ","))
+    last = tokens[end - 1].end
+    cut = min(clauses[each][0] if each in clauses else last for each in ("when matched", "returning"))
+    verb = table.first - (1 if table.verb == "update" else 2)
+    edits = [(tokens[verb].start, tokens[table.after - 1].end, f"select from {rows}")]
+    if joined := clauses.get("from" if table.verb == "update" else "using"):
         edits.append(joined)
     if table.verb == "update":
-        ends = [clauses[each][0] for each in ("from", "where", "returning") if each in clauses]
-        edits.append((clauses["set"][0], min([*ends, size]), ""))
-    if "returning" in clauses:
-        edits.append((clauses["returning"][0], size, ""))
-    return edits
+        ends = [clauses[each][0] for each in ("from", "where") if each in clauses]
+        edits.append((clauses["set"][0], min([*ends, cut]), ""))
+    if not depth:
+        return [*edits, (cut, len(statement.text), " limit 1")]
+    return [*edits, *_as_last_with_query(statement, verb, cut)]
+
+
+def _as_last_with_query(statement: Statement, inside: int, cut: int) -> Iterator[Edit]:
+    """Edits that select from the WITH query around the token `inside`, which is to end at `cut`."""
+    tokens = statement.tokens
+    outer = [index for index in reversed(range(inside)) if statement.depths[index] == statement.depths[inside] - 1]
+    before = next((index for index in outer if statement.key(index) in (",", "with", "recursive")), outer[0])
+    first = next((index for index in outer if statement.key(index) == "with"), 0)
+    yield 0, tokens[first].start, ""
+    yield tokens[before].end, tokens[outer[0]].end, " _readiness_reached as ("
+    yield cut, len(statement.text), ") select from _readiness_reached limit 1"

@@ -137,7 +137,8 @@ class Content(Record):
 
     `key_column` names the partition column if the files lack it. Every row then has the partition's key there.
     A table store copies a job's rows anew for each `attempt` to publish them. `own_types` has the types that the
-    columns had in the database, where a job or native SQL wrote them.
+    columns had in the database, where a job or native SQL wrote them. If a script started from the partition's rows
+    in a real table, `replaces` is their fingerprint.
     """
 
     rows: int
@@ -148,3 +149,4 @@ class Content(Record):
     quarantine_files: tuple[StoredFile, ...] = ()
     attempt: int = 1
     own_types: dict[str, str] | None = None
+    replaces: str | None = None

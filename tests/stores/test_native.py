@@ -8,8 +8,9 @@ from decimal import Decimal
 import pytest
 from openlineage.client.serde import Serde
 
-from airflow_readiness_provider import publish
-from airflow_readiness_provider.errors import ContractError, InputError, UsageError
+from airflow_readiness_provider import publish, stage
+from airflow_readiness_provider.backends.postgres.store import PostgresStore
+from airflow_readiness_provider.errors import ConflictError, ContractError, InputError, UsageError
 from airflow_readiness_provider.expressions.tokens import bound
 from airflow_readiness_provider.runtime.lineage import lineage_of
 from airflow_readiness_provider.testing import run_contract
@@ -105,6 +106,10 @@ SCRIPTS = [
     """merge into mart.sales using (select id + 5 as id, amount, dt from orders) o
         on sales.id = o.id and sales.dt = o.dt
         when matched then delete when not matched then insert (id, total, dt) values (o.id, o.amount, o.dt)""",
+    f"{FILL} where not exists (select from mart.sales s where s.id = orders.id)",
+    f"""set transaction isolation level read committed; savepoint a;
+        with ids(id) as (values (7)), gone as (delete from mart.sales where id in (table ids) returning *),
+        none as (update mart.sales s set total = 0 from gone where s.id = gone.id + 1) {FILL}""",
 ]
 
 
@@ -127,14 +132,14 @@ def test_a_script_gives_what_it_gives_on_the_table_itself(project, shop, script)
 def test_a_script_fills_a_view_from_the_declared_columns_and_never_adds_to_its_earlier_rows(project, database):
     database.run(SHOP)
     store, columns = {"conn_id": "warehouse", "table": "mart.sales"}, {"id": "INT", "total": "DECIMAL(8,2)"}
-    sql = "insert into mart.sales (id, total) select id, amount / 3 + (select count(*) from mart.sales) from orders"
+    sql = "insert into mart.sales (id, total) select id, amount / 3 from orders"
     with pytest.raises(ContractError, match=r"does not exist yet\. Declare asset\.columns"):
         publish(native(project, sql, store=store), DAY)
     for key in (BEFORE, DAY, DAY):
         assert publish(native(project, sql, store=store, columns=columns), key).message == "no gate failed"
     assert database.run("select id, total from mart.sales order by id") == [
-        (1, Decimal("1.50")),
-        (2, Decimal("1.75")),
+        (1, Decimal("0.50")),
+        (2, Decimal("0.75")),
         (3, Decimal("3.00")),
     ]
 
@@ -154,7 +159,8 @@ def test_a_script_fills_a_view_from_the_declared_columns_and_never_adds_to_its_e
         ("do $$ begin delete from shop.rates; end $$", "could change more"),
         ("call tidy()", "could change more"),
         ("set role admin", "could change more"),
-        ("rollback", "could change more"),
+        ("rollback to a", "cannot roll back"),
+        ("merge into mart.sales using orders on true when not matched by source then delete", "every partition"),
         ("select '{{ ds }}'", "Write :partition"),
         ("select (1", "brackets"),
         ("select $a$ open", "not closed"),
@@ -167,7 +173,8 @@ def test_a_script_that_would_write_elsewhere_is_refused_at_load(project, stateme
 
 def test_what_only_the_database_can_tell_is_refused_with_nothing_changed(project, shop):
     shop.run(
-        "create table public.sales (id int); create table shop.spare (); "
+        "create table public.sales (id int); create table shop.spare (); create view outer_view as table mart.report; "
+        "create function total() returns numeric language sql as 'select sum(total) from mart.sales'; "
         "create function run(text) returns int language plpgsql as $$ begin execute $1; return 1; end $$"
     )
     before = report(shop)
@@ -175,6 +182,13 @@ def test_what_only_the_database_can_tell_is_refused_with_nothing_changed(project
         f"delete from mart.sales; {FILL}": "DELETE would change rows",
         f"truncate mart.sales; {FILL}": "TRUNCATE would change rows",
         f"{FILL}; update mart.sales set total = 0 where id = 1": "UPDATE would change rows",
+        f"with gone as (delete from mart.sales where id = 1) {FILL}": "DELETE would change rows",
+        f"""{FILL}; create temp table t as with a as (delete from mart.sales where id = 7 returning id - 6 as id),
+            b(n) as (update mart.sales s set total = 0 from a where s.id = a.id returning 1) table b""": "UPDATE would",
+        """merge into mart.sales s using orders o join shop.rates on true on s.id = case when true then o.id end
+            when not matched then insert (id, dt) values (o.id, o.dt)""": "MERGE would match rows",
+        f"{REPLACE} {FILL} where id not in (select id from outer_view)": "through outer_view",
+        f"{REPLACE} {FILL} where amount < total()": "through a function",
         "insert into sales values (1)": "is not mart.sales",
         f"{REPLACE} {FILL} where run('delete from mart.sales') = 1": "wrote to mart.sales",
         "select run('drop table shop.spare') as id": "wrote to shop.spare",
@@ -187,6 +201,97 @@ def test_what_only_the_database_can_tell_is_refused_with_nothing_changed(project
     assert (check.status, "read-only" in check.actual) == ("UNKNOWN", True)
     assert report(shop) == before
     assert shop.run("select count(*), (select count(*) from shop.spare, sales) from shop.rates") == [(1, 0)]
+
+
+def test_a_script_never_undoes_what_another_session_wrote_meanwhile(project, shop, monkeypatch):
+    sql, commit = f"{FILL} on conflict do nothing", PostgresStore.commit
+    for write in (
+        f"insert into mart.sales (id, dt) values (50, '{DAY}')",
+        "update mart.sales set total = 77 where id = 7",
+        "delete from mart.sales where id = 50",
+    ):
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                PostgresStore, "commit", lambda *given, guard, write=write: shop.run(write) or commit(*given, guard)
+            )
+            with pytest.raises(ConflictError, match="changed since the sql read them"):
+                publish(native(project, sql), DAY)
+    assert report(shop)[1:] == [(7, "Stale", 77, date(2025, 9, 13))]
+
+    elsewhere = f"update mart.sales set total = 11 where dt = '{BEFORE}'"
+    with monkeypatch.context() as patch:
+        patch.setattr(PostgresStore, "commit", lambda *given, guard: shop.run(elsewhere) or commit(*given, guard))
+        assert publish(native(project, sql), DAY).rows == 3
+    kept, contract = report(shop), native(project, f"{REPLACE} {FILL}")
+    assert publish(contract, DAY).rows == 2
+    # Neither a rollback nor a repair expects the rows from which its version started.
+    cli("rollback", contract.file, "-p", DAY, "--reason", "wrong")
+    assert report(shop) == kept
+    assert publish(contract, DAY).rows == 2
+    shop.run("drop table mart.sales cascade")
+    cli("gc", contract.file)
+    assert [row[0] for row in report(shop, "mart.sales")] == [1, 2]
+
+
+def test_a_trigger_may_fill_in_a_null_and_neither_changes_gated_values_nor_runs_for_kept_rows(project, shop):
+    shop.run(
+        """create function tidy() returns trigger language plpgsql as
+        $$ begin new.city := coalesce(lower(new.city), 'none'); return new; end $$;
+        create trigger tidy before insert or update on mart.sales for each row execute function tidy()"""
+    )
+    before = report(shop)
+    for sql, message in {
+        f"delete from mart.sales where id = 2; {FILL}": "may keep rows .* trigger 'tidy'",
+        f"{REPLACE} {FILL} on conflict (id, dt) do update set total = 0": "trigger 'tidy' would not run",
+        "select id, initcap(city) as city from orders": 'change values of the column "city"',
+    }.items():
+        with pytest.raises((InputError, ContractError), match=message):
+            publish(native(project, sql), DAY)
+    contract = project.contract(asset={"store": {"conn_id": "warehouse", "table": "mart.sales", "mode": "table"}})
+    place = stage(contract, DAY)
+    shop.run(f"insert into {place.table} (id, city) values (1, 'Oslo'), (2, 'oslo'), (3, null)")
+    with pytest.raises(InputError, match='change values of the column "city"'):
+        publish(contract, DAY, staged=place.version)
+    assert report(shop) == before
+
+    # In DuckDB's dialect, a trigger may still change values.
+    assert publish(native(project, "select id, upper(city) as city from orders", dialect="duckdb"), DAY).rows == 2
+    assert [row[1] for row in report(shop)] == ["Old", "new york", "oslo"]
+    assert (
+        publish(
+            native(project, f"{REPLACE} {FILL.replace('id, city, amount', 'id, nullif(city, $$oslo$$), 1')}"), DAY
+        ).rows
+        == 2
+    )
+    assert [row[1] for row in report(shop)] == ["Old", "new york", "none"]
+
+
+def test_no_search_path_leads_past_an_input_or_the_store(project, shop):
+    shop.run("create table public.flat (id int, share float8, tags jsonb, dt date); create table shop.flat (like flat)")
+    options = {"store": {"conn_id": "warehouse", "table": "flat", "mode": "table"}}
+    options["dependencies"] = [INPUT | {"name": "Orders"}]
+    sql = """select set_config('search_path', 'shop, pg_temp', false);
+        insert into public.flat (id, dt) select id, :partition from orders
+        where id not in (select id from public.flat)"""
+    assert publish(native(project, sql, **options), DAY).rows == 2
+    assert shop.run("select count(*) from pg_tables where schemaname = 'shop' and tablename like 'flat%'") == [(1,)]
+
+    contract = native(project, 'select id, 1 / 3.0 as share, tags::json from "Orders" where id = 1', **options)
+    assert (publish(contract, DAY).rows, contract.unpinned_tables) == (1, ())
+    assert shop.run("select id, share, tags from flat") == [(1, 1 / 3, {"a": 1})]
+
+
+def test_the_table_numbers_new_rows_for_a_role_that_may_not_use_its_sequence(project, shop, monkeypatch):
+    role = f"{shop.database}_writer"
+    shop.run(
+        f"""alter table mart.sales drop n, drop constraint sales_pkey, add unique (id, dt),
+            add n int generated always as identity primary key;
+        create role {role} login password '{shop.password}'; grant usage, create on schema mart, shop to {role};
+        grant select, insert, delete on mart.sales, shop.orders to {role}"""
+    )
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", shop.connection(login=role))
+    assert publish(native(project, f"{FILL} on conflict (id, dt) do nothing"), DAY).status == "published"
+    assert shop.run("select n, id = 7 from mart.sales order by n") == [(1, False), (2, True), (3, False), (4, False)]
 
 
 def test_an_input_is_clipped_and_a_published_one_keeps_its_types(project, shop):

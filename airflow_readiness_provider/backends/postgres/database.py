@@ -15,7 +15,7 @@ from psycopg import errors
 from psycopg.rows import tuple_row
 
 from airflow_readiness_provider import quoting
-from airflow_readiness_provider.errors import AccessError, QueryError, ReadinessError, StoreError
+from airflow_readiness_provider.errors import AccessError, ConflictError, QueryError, ReadinessError, StoreError
 from airflow_readiness_provider.messages import may_quote_rows
 from airflow_readiness_provider.sql.errors import is_lasting, may_quote_a_value, primary_message
 from airflow_readiness_provider.sql.store.warehouse import NoTableError, Result
@@ -24,6 +24,8 @@ Connection = psycopg.Connection[Any]
 # By SQLSTATE class: too many values, not supported, bad data, a broken constraint or dependency, a mistake in the
 # statement, a limit such as the number of columns, and an error that a trigger raised. Also a gate's try to write.
 _STATEMENT_FAULTS = ("21", "0A", "22", "23", "25006", "2B", "42", "54", "P0")
+# The SQLSTATE with which the store's own PL/pgSQL raises a ConflictError.
+CONFLICT = "RD001"
 
 
 class DependedOnError(QueryError):
@@ -127,6 +129,8 @@ class Database:
 
     def _explained(self, error: psycopg.Error) -> ReadinessError:
         message, state = primary_message(error), error.sqlstate or ""
+        if state == CONFLICT:
+            return ConflictError(message)
         if state.startswith("28") or (not state and is_lasting(error)):
             return AccessError(f"PostgreSQL refused the connection '{self._conn_id}': {message}. Correct it.")
         if isinstance(error, errors.InsufficientPrivilege):

@@ -275,7 +275,9 @@ class PostgresLedger(Logs):
         def steps(own: Database) -> None:
             if not own.execute(later).count:
                 self._make_ready(own, live)
-                own.execute("; ".join([self.pointing(live), *self.readers.swap(own, live)]))
+                # Unlike the commit, this does not expect to find the rows from which the version was built.
+                repair = live.model_copy(update={"kind": "repaired"})
+                own.execute("; ".join([self.pointing(live), *self.readers.swap(own, repair)]))
 
         try:
             if self.shown(live.partition) >= live.number and self.readers.is_intact(self.database, live):

@@ -123,7 +123,9 @@ class PostgresPlaces(SealsTables):
         def create(table: TableName, indexed: bool) -> bool:
             return self._create_like_target(database, "table", table, partition, indexed)
 
-        return self.written(warehouse, NativeBuild(database, self.asset, self.name, partition, inputs).run(sql, create))
+        build = NativeBuild(database, self.asset, self.name, partition, inputs)
+        rows = self.written(warehouse, build.run(sql, create))
+        return replace(rows, replaces=build.replaces)
 
     def versions(self, key: str) -> list[str]:
         with reraise_as(StoreError, f"Cannot use {self.name.plain}"):
@@ -143,7 +145,7 @@ class PostgresPlaces(SealsTables):
     ) -> bool:
         """Create a table with the target's columns and the declared ones. False if there are none.
 
-        Unless it is `indexed` like the target, it has no constraints: judging the rows is for the gates.
+        It has no constraints, but for the unique ones if it is `indexed`: judging the rows is for the gates.
         """
         existing = columns_in(database, self.name)
         added = {name: to_postgres(each) for name, each in self.declared(partition, existing).items()}
@@ -153,11 +155,16 @@ class PostgresPlaces(SealsTables):
         items = [like] if existing else []
         items += [f"{quoting.name(name)} {each}" for name, each in added.items()]
         database.execute(f"create {kind} {table} ({', '.join(items)})")
-        if changes := list(self._adjustments(database, table, partition, indexed)):
+        keys = f"select conname, pg_get_constraintdef(oid) from pg_constraint where conrelid = {oid(table)}"
+        for name, text in database.execute(f"{keys} and contype = 'p'").rows:
+            # An identity column may have to stay NULL until the swap.
+            unique = text.replace("PRIMARY KEY", "unique", 1)
+            database.execute(f"alter table {table} drop constraint {quoting.name(name)}, add {unique}")
+        if changes := list(self._adjustments(database, table, partition)):
             database.execute(f"alter table {table} {', '.join(changes)}")
         return True
 
-    def _adjustments(self, database: Database, table: TableName, partition: Partition, indexed: bool) -> Iterator[str]:
+    def _adjustments(self, database: Database, table: TableName, partition: Partition) -> Iterator[str]:
         is_view = database.execute(f"select from pg_class where oid = {oid(self.name)} and relkind = 'v'").count
         found = database.execute(
             "select attname, format_type(atttypid, atttypmod), attnotnull, atthasdef from pg_attribute "
@@ -166,7 +173,7 @@ class PostgresPlaces(SealsTables):
         key = find(self.asset.partition_column, [row[0] for row in found.rows])
         for name, own, required, has_default in found.rows:
             alter, declared = f"alter {quoting.name(name)}", self.asset.declared_types.get(name.lower())
-            if required and not indexed:
+            if required:
                 yield f"{alter} drop not null"
             if is_view and own == "numeric" and declared and family(declared) == "decimal":
                 # The view shows every decimal as a plain numeric, and the first place had the declared type.

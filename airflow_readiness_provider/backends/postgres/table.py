@@ -1,5 +1,6 @@
 """`mode: table`: readers query a real table, in which a commit replaces the partition's rows."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,7 +8,8 @@ from sqlglot import exp
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.postgres.changes import columns_in, oid
-from airflow_readiness_provider.backends.postgres.database import Database
+from airflow_readiness_provider.backends.postgres.database import CONFLICT, Database
+from airflow_readiness_provider.backends.postgres.reactions import parts, reaction
 from airflow_readiness_provider.backends.postgres.types import to_duckdb, to_postgres
 from airflow_readiness_provider.backends.postgres.view_columns import view_type
 from airflow_readiness_provider.contract.asset import AssetRef
@@ -28,6 +30,9 @@ _ADVICE = (
 )
 
 _ACTIONS = {"c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
+
+# The sum of this over rows is their fingerprint: every write gives a row another xmin, and no setting changes it.
+ROW_STAMP = "hashtextextended(xmin::text, 0)::numeric"
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,40 @@ class RealTable:
         ).rows
         target = Target(self.name, {n: kind for n, kind in columns.items() if (n,) not in computed}, to_duckdb)
         target.check_takes(self.versions, entry)
-        values, insert = target.values(entry), None
-        if entry.rows:
-            insert = (
-                f"insert into {self.name} ({', '.join(values)}) overriding system value "
-                f"select {', '.join(values.values())} from {self.versions.of(entry).named()}"
-            )
-        return [Replacement(self.name, self._key(columns), partition, insert, entry.rows).statement()]
+        values, rows, content = target.values(entry), self.versions.of(entry).named(), entry.stored_content(False)
+        steps: list[str] = []
+        checks: list[str] = []
+        key = self._key(columns)
+        if entry.rows and content.own_types:
+            steps = list(self._numbering_inserts(database, values, rows))
+            if cause := reaction(database, self.name, "insert", "delete"):
+                checks = list(_check_values(values, rows, f"{self.name} where {_holds(key, partition)}", cause))
+        elif entry.rows:
+            steps = [self._insert(values, rows)]
+        # A rollback is meant to discard what has come since.
+        replaces = content.replaces if entry.kind in ("published", "promoted") else None
+        return [Replacement(self.name, key, partition, steps, entry.rows, checks, replaces).statement()]
+
+    def _insert(self, values: Mapping[str, str], rows: str) -> str:
+        return (
+            f"insert into {self.name} ({', '.join(values)}) overriding system value "
+            f"select {', '.join(values.values())} from {rows}"
+        )
+
+    def _numbering_inserts(self, database: Database, values: Mapping[str, str], rows: str) -> Iterator[str]:
+        """Inserts that leave out an identity column where it is NULL, so that the table numbers those rows."""
+        found = database.execute(
+            f"select attname from pg_attribute where attrelid = {oid(self.name)} and attidentity <> ''"
+        )
+        names = [name for (own,) in found.rows if (name := quoting.name(own)) in values]
+        if not names:
+            yield self._insert(values, rows)
+            return
+        tests = ", ".join(f"{values[name]} is null" for name in names)
+        for nulls in sorted(database.execute(f"select distinct {tests} from {rows}").rows, key=tuple):
+            unfilled = {name for name, is_null in zip(names, nulls, strict=True) if is_null}
+            filled = {name: value for name, value in values.items() if name not in unfilled}
+            yield self._insert(filled, f"{rows} where ({tests}) = ({', '.join(map(str, nulls))})")
 
     def _check_replaceable(self, database: Database, columns: Columns, partition: Partition) -> None:
         """Raise ContractError if deleting the partition's rows could leave some of them, or take others along."""
@@ -135,37 +167,57 @@ class Replacement:
     """One statement that deletes and inserts, and fails unless the partition then holds just the new rows.
 
     :param key: None for an asset without partitions
-    :param insert: the statement that adds the version's `rows` rows, if it has any
+    :param inserts: the statements that add the version's `rows` rows
+    :param checks: further statements that fail if the partition is not as it should be
+    :param replaces: the fingerprint that the old rows must have, if the version was built from them
     """
 
     table: TableName
     key: PartitionColumn | None
     partition: Partition
-    insert: str | None
+    inserts: Sequence[str]
     rows: int
+    checks: Sequence[str] = ()
+    replaces: str | None = None
 
     def statement(self) -> str:
-        holds = self.key.holds(self.partition).sql("postgres") if self.key else "true"
+        holds = _holds(self.key, self.partition)
         count = f"(select count(*) from {self.table} where {holds})"
         steps = [
             f"select * into _before from ({self._writes()}) as writes",
             f"_old := {count}",
-            f"delete from {self.table} where {holds}",
+            *self._delete(holds),
             _refuse(
                 f"{count} > 0",
                 f"the old rows of {self.partition} were not all deleted. Give the role a DELETE policy for them, or "
                 "change the trigger or rule that keeps them",
             ),
-            self.insert or "null",
+            *self.inserts,
             # A deferred trigger would otherwise run after the checks.
             "set constraints all immediate",
             _refuse(f"{count} <> {self.rows}", self._miscount()),
             *self._check_clear(),
             f"select * into _after from ({self._writes()}) as writes",
             *self._check_others(holds),
+            *self.checks,
         ]
-        variables = "#variable_conflict use_column\ndeclare _old bigint; _before record; _after record;"
+        variables = "#variable_conflict use_column\ndeclare _old bigint; _before record; _after record; "
+        variables += "_stamp numeric; _stamps numeric := 0;"
         return "do " + literal(f"{variables} begin {'; '.join(steps)}; end")
+
+    def _delete(self, holds: str) -> list[str]:
+        """The DELETE itself gives the fingerprint, so no commit can come between the two."""
+        delete = f"delete from {self.table} where {holds}"
+        if self.replaces is None:
+            return [delete]
+        message = (
+            f"The rows of {self.partition} in {self.table.plain} have changed since the sql read them, and this "
+            "version would undo that. They stay as they are; publish again to start from them."
+        )
+        return [
+            f"for _stamp in {delete} returning {ROW_STAMP} loop _stamps := _stamps + _stamp; end loop",
+            _refuse(f"_stamps <> {literal(self.replaces)}::numeric", message, f"sqlstate '{CONFLICT}'"),
+        ]
 
     def _miscount(self) -> str:
         column = f", or the type of the column '{self.key.column.name}'," if self.key else ""
@@ -200,13 +252,13 @@ class Replacement:
     def _writes(self) -> str:
         counts = {"added": "inserted", "deleted": "deleted", "updated": "updated"}
         sums = (f"sum(pg_stat_get_xact_tuples_{counted}(part)) as {name}" for name, counted in counts.items())
-        return f"{_parts(self.table)} select {', '.join(sums)} from parts"
+        return f"{parts(self.table)} select {', '.join(sums)} from parts"
 
 
 def check_references(database: Database, table: TableName) -> None:
     """Raise ContractError if a foreign key would pass the deletion of the table's rows on to other rows."""
     found = database.execute(
-        f"{_parts(table)} select conname, conrelid::regclass::text, confdeltype from pg_constraint where contype = 'f' "
+        f"{parts(table)} select conname, conrelid::regclass::text, confdeltype from pg_constraint where contype = 'f' "
         "and confrelid in (select part from parts) and confdeltype in ('c', 'n', 'd') order by conparentid limit 1"
     )
     for name, child, action in found.rows:
@@ -217,11 +269,32 @@ def check_references(database: Database, table: TableName) -> None:
         )
 
 
-def _parts(table: TableName) -> str:
-    """A WITH clause for the table and all that inherit from it, as its partitions do."""
-    children = "select inhrelid from pg_inherits join parts on inhparent = part"
-    return f"with recursive parts(part) as (select {oid(table)}::oid union {children})"
+def _holds(key: PartitionColumn | None, partition: Partition) -> str:
+    return key.holds(partition).sql("postgres") if key else "true"
 
 
-def _refuse(condition: str, message: str) -> str:
-    return f"if {condition} then raise integrity_constraint_violation using message = {literal(message)}; end if"
+def _check_values(values: Mapping[str, str], version: str, live: str, cause: str) -> Iterator[str]:
+    """Statements that fail unless each value arrived as it was gated. A NULL may be filled in.
+
+    Rows have no key, so each column is compared by itself, and then the rows without a NULL as a whole.
+    """
+
+    def lost(names: Sequence[str]) -> str:
+        # Not every type has an equality, and some have a loose one.
+        gated = ", ".join(f'{values[name]}::text collate "C"' for name in names)
+        found = ", ".join(f'{name}::text collate "C"' for name in names)
+        return (
+            f"exists (select {gated} from {version} where num_nulls({gated}) = 0 except all select {found} from {live})"
+        )
+
+    advice = (
+        f"after the gates have passed. Look at its {cause} and any other: write the final value yourself, or leave "
+        "the column NULL for it to fill"
+    )
+    for name in values:
+        yield _refuse(lost([name]), f"the table would change values of the column {name} {advice}")
+    yield _refuse(lost(list(values)), f"the table would change values {advice}")
+
+
+def _refuse(condition: str, message: str, error: str = "integrity_constraint_violation") -> str:
+    return f"if {condition} then raise {error} using message = {literal(message)}; end if"

@@ -65,8 +65,9 @@ class Target:
                 continue
             if _keeps_fields(self.to_duckdb(own), kind) and not changes_in(warehouse, rows, name, own):
                 continue
+            written = (entry.stored_content(False).own_types or {}).get(name, kind)
             raise InputError(
-                f"Column '{name}' is {kind} in this version, with values that {self.table.plain} cannot hold in its "
+                f"Column '{name}' is {written} in this version, with values that {self.table.plain} cannot hold in its "
                 f"column of the type {own}. Cast it in the contract's sql, or change the table's column."
             )
 

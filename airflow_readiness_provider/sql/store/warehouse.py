@@ -38,11 +38,13 @@ class Relation:
     """A query in the engine's own dialect, whose columns are `columns` in this order.
 
     `own_types` are those that a job or native SQL gave the columns, in the engine's spelling, where they are known.
+    `replaces` is the fingerprint of the live rows from which a script started.
     """
 
     sql: str
     columns: Columns
     own_types: Mapping[str, str] | None = None
+    replaces: str | None = None
 
     def as_written(self) -> str:
         """A query for native SQL, which has the columns under their names and in their own types."""

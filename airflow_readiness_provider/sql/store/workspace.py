@@ -16,7 +16,7 @@ from airflow_readiness_provider.engine.staging import split_queries, staging_que
 from airflow_readiness_provider.errors import InputError, QueryError
 from airflow_readiness_provider.expressions.syntax import parse_sql
 from airflow_readiness_provider.expressions.terms import STAGED, Measured, Term
-from airflow_readiness_provider.expressions.tokens import Engine, names_in
+from airflow_readiness_provider.expressions.tokens import Engine, names_in, scan
 from airflow_readiness_provider.expressions.values import to_single
 from airflow_readiness_provider.gates.built_in import added_partition_value
 from airflow_readiness_provider.ledger.entries import Entry
@@ -109,8 +109,13 @@ class Tables:
     def for_native(self, sql: str, *, gate: bool) -> dict[str, str]:
         """By name, a query in the database for each table that native SQL could mean."""
         visible = [name for name, each in self._inputs.items() if gate or not each.reference]
-        named = names_in(sql, cast(Engine, self._warehouse.translator.dialect))
-        return {name: self._as_written(name) for name in (*visible, *[STAGED] * gate) if name in named}
+        engine = cast(Engine, self._warehouse.translator.dialect)
+        named, spelled = names_in(sql, engine), {each.value for each in scan(sql, engine) if each.is_name}
+        tables = {name: self._as_written(name) for name in (*visible, *[STAGED] * gate) if name in named}
+        # On PostgreSQL a quoted name keeps its capitals.
+        return tables | {
+            each.name: tables[name] for name, each in self._inputs.items() if name in tables and each.name in spelled
+        }
 
     def _as_written(self, table: str) -> str:
         if table == STAGED:
@@ -213,6 +218,7 @@ class TableWorkspace:
         self._session, self._tables, self._warehouse = session, tables, versions.warehouse
         self._label, self._attempt = "", 1
         self._own_types: dict[str, str] | None = None
+        self._replaces: str | None = None
         self._counted: tuple[Relation, int] | None = None
 
     def columns(self, table: str) -> Mapping[str, str]:
@@ -271,7 +277,7 @@ class TableWorkspace:
             raise gone(key, version) from None
 
     def _insert_written(self, rows: Relation) -> Content:
-        self._own_types = dict(rows.own_types or {}) or None
+        self._own_types, self._replaces = dict(rows.own_types or {}) or None, rows.replaces
         return self._store(Relation(rows.sql, {name: self._as_declared(rows, name) for name in rows.columns}))
 
     def _as_declared(self, rows: Relation, name: str) -> str:
@@ -325,4 +331,6 @@ class TableWorkspace:
         rows = self._versions.part(self._partition.key, self._label, part, columns)
         self._tables.define(STAGED, replace(rows, own_types=self._own_types))
         self._counted = rows, count
-        return Content(rows=count, columns=dict(columns), attempt=self._attempt, own_types=self._own_types)
+        return Content(
+            rows=count, columns=dict(columns), attempt=self._attempt, own_types=self._own_types, replaces=self._replaces
+        )
