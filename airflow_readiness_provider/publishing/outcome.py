@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import Field, computed_field
+from pydantic import Field, SerializerFunctionWrapHandler, computed_field, model_serializer
 
 from airflow_readiness_provider.alerts import raise_alert
 from airflow_readiness_provider.assets.context import AssetContext
@@ -38,6 +38,11 @@ class Lineage(Record):
     upstream_assets: tuple[str, ...]
     unpinned_tables: tuple[str, ...] = ()
     downstream_consumers: tuple[str, ...]
+
+    @model_serializer(mode="wrap")
+    def _as_in_release_0_1(self, handler: SerializerFunctionWrapHandler) -> Any:
+        """Without native SQL there is no such key."""
+        return {key: value for key, value in handler(self).items() if value or key != "unpinned_tables"}
 
 
 class Outcome(Record):
