@@ -203,6 +203,15 @@ def test_what_only_the_database_can_tell_is_refused_with_nothing_changed(project
     assert shop.run("select count(*), (select count(*) from shop.spare, sales) from shop.rates") == [(1, 0)]
 
 
+def test_an_insert_that_reads_the_target_and_would_double_its_rows_is_refused(project, shop):
+    before = report(shop)
+    sql = """create temp table earlier as select max(total) as most from mart.sales where dt < :partition;
+        insert into mart.sales (id, total) select (random() * 1e9)::int, most from earlier"""
+    with pytest.raises(ContractError, match="again each time"):
+        publish(native(project, sql), DAY)
+    assert report(shop) == before
+
+
 def test_a_script_never_undoes_what_another_session_wrote_meanwhile(project, shop, monkeypatch):
     sql, commit = f"{FILL} on conflict do nothing", PostgresStore.commit
     for write in (

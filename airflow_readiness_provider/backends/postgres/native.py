@@ -102,7 +102,24 @@ class NativeBuild:
                 f"inserts those again, so its {cause} would run for them. Begin the sql with a DELETE of the whole "
                 "partition, and INSERT all of its rows."
             )
+        if self._keeps_rows and script.only_inserts:
+            self._check_repeatable(script)
         self._drop_temporary([*views, *script.temporary])
+
+    def _check_repeatable(self, script: Script) -> None:
+        """A script that adds to the live rows must skip those that are there, or a retry would double them."""
+        count = f"select count(*) from {self._work}"
+        once = self._database.execute(f"savepoint again; {count}").rows
+        self._drop_temporary(list(script.temporary))
+        for step in script.steps:
+            self._run_step(script, step)
+        twice = self._database.execute(count).rows
+        self._database.execute("rollback to again; release again")
+        if twice != once:
+            raise ContractError(
+                f"The sql adds its rows to {self._partition} again each time that it runs, so this run would double "
+                "them. Begin it with a DELETE of the whole partition."
+            )
 
     def _reaction(self, *events: str) -> str | None:
         return reactions.reaction(self._database, self._whole, *events) if self._whole and self._is_table else None
