@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import islice
+from threading import Event
 from typing import Any
 
+from airflow_readiness_provider.assets.tables import unclaimed_table
 from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.notifications import Alert
@@ -39,6 +41,7 @@ class AssetContext:
     notify: Callable[[Alert], bool] | None = None
     emits_events: bool = False
     _state_at_opening: list[AssetState] = field(default_factory=list, init=False, repr=False, compare=False)
+    _table_claimed: Event = field(default_factory=Event, init=False, repr=False, compare=False)
 
     @property
     def asset(self) -> Asset:
@@ -74,10 +77,24 @@ class AssetContext:
         return pinned_inputs(InputRequirements.of(self.contract), entry.inputs)
 
     def claim_store(self) -> None:
-        """Record the asset, its grain and its zone in the store, before anything else is written."""
+        """Record the asset, its grain, its zone and its table in the store, before anything else is written."""
         own = identity_of(self.asset)
         if self.check_store() != own:
             self.record_event("identity", lambda state: None if state.identity == own else state)
+        if not self._table_claimed.is_set():
+            self._claim_table(self._state_at_opening[0])
+            self._table_claimed.set()
+
+    def check_table(self) -> None:
+        """Raise ContractError if the store keeps a Delta or an Iceberg table that this contract does not name."""
+        self.check_store()
+        unclaimed_table(self.store, self._state_at_opening[0])
+
+    def _claim_table(self, known: AssetState) -> None:
+        if own := unclaimed_table(self.store, known):
+            self.record_event(
+                "table", lambda state: state.replace(table=own) if unclaimed_table(self.store, state) else None
+            )
 
     def record(self, partition: Partition, change: Change, guard: Guard = unguarded) -> Entry:
         """Append any new version or swap. `guard` is a swap's last check, after any wait for a lock."""
@@ -87,18 +104,22 @@ class AssetContext:
 
         def check_swap() -> None:
             guard()
-            self._check_not_frozen(change)
+            self._check_may_swap(change)
 
         if self.asset.callbacks or not self.emits_events:
-            self._check_not_frozen(change)
+            self._check_may_swap(change)
             self._queue_callbacks(partition)
             # The event is queued before the commit, so that a crash right after it loses none.
             self.queue_asset_event(partition.key, change.version)
         return self.log(partition).append(change, self.author, self.now(), partial(self.store.commit, guard=check_swap))
 
-    def _check_not_frozen(self, change: Change) -> None:
-        """A rollback is the one swap that a freeze allows."""
-        if change.kind != "rolled_back" and (freeze := self.asset_log.state().freeze):
+    def _check_may_swap(self, change: Change) -> None:
+        """A freeze or a table may have come during the build. A rollback builds none, and no freeze stops it."""
+        if change.kind == "rolled_back":
+            return
+        state = self.asset_log.state()
+        self._claim_table(state)
+        if freeze := state.freeze:
             raise FrozenError(
                 f"{self.asset.id} is {freeze.describe()}. Write a shadow for now, or run `readiness release`."
             )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from airflow_readiness_provider.contract.asset import AssetRef
+from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.files.jobs import FilePlaces, stored_rows
 from airflow_readiness_provider.files.ledger import FileDetails, FileLedger, pointer_to
 from airflow_readiness_provider.files.ports import Blobs, Catalog
@@ -19,6 +20,8 @@ from airflow_readiness_provider.schema.rows import FileRows, Input
 
 if TYPE_CHECKING:
     import pyarrow
+
+    from airflow_readiness_provider.engine.session import Session
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,21 @@ class FileStore:
     def _lists_files(self) -> bool:
         return self.catalog is None or self.catalog.lists_files
 
+    def table_setting(self) -> str | None:
+        return None
+
+    def check_table_gone(self, setting: str) -> None:
+        """Its metadata tells, since this writer may have neither the table's library nor its catalog."""
+        folder, removal = "_delta_log", "delete"
+        if setting.startswith("iceberg"):
+            folder, removal = "iceberg/metadata", "drop it from its catalog without a purge, and delete"
+        if self.blobs.files(folder):
+            raise ContractError(
+                f"The store of {self.asset.id} keeps a table that this contract does not name, and would leave on old "
+                f"rows. Give asset.store `{setting}`, or bring this worker's contract up to date. To give that table "
+                f"up, {removal} {self.blobs.location(folder)}."
+            )
+
     def shown(self, key: str) -> int:
         return self.ledger.pointed(key)
 
@@ -53,10 +71,14 @@ class FileStore:
         self, partition: Partition, inputs: Sequence[Input], known_types: dict[str, dict[str, str]]
     ) -> Iterator[Workspace]:
         from airflow_readiness_provider.engine.session import Session
-        from airflow_readiness_provider.files.workspace import FileWorkspace
 
         with Session(self.asset.partitioning.timezone, inputs, known_types, self.asset.hidden_columns) as session:
-            yield FileWorkspace(self.asset, partition, self.blobs, session, in_place=self._lists_files)
+            yield self._workspace(partition, session)
+
+    def _workspace(self, partition: Partition, session: Session) -> Workspace:
+        from airflow_readiness_provider.files.workspace import FileWorkspace
+
+        return FileWorkspace(self.asset, partition, self.blobs, session, in_place=self._lists_files)
 
     def commit(self, entry: Entry, guard: Guard) -> bool:
         return self.ledger.commit(entry, guard)

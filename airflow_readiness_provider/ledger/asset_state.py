@@ -17,7 +17,7 @@ Ruling = Literal["confirmed", "dismissed"]
 ASSET_LOG = "_asset"
 
 EventKind = Literal[
-    "identity", "input_types", "rules", "restated", "repaired",
+    "identity", "table", "input_types", "rules", "restated", "repaired",
     "waiver", "hold", "release", "feedback", "ruling",
     "alert", "alert_sent", "alert_undelivered", "alert_escalated", "alert_closed", "ack",
     "swap", "announced", "recomputed", "callbacks_owed", "callbacks_done", "callback_failed",
@@ -129,10 +129,12 @@ class AssetState(Record):
 
     `input_types` holds the column types that each text input had, so that they stay the same. Swaps that were made
     outside Airflow have their asset event up to the entry numbered `announced`. In an asset that reads its own past,
-    `restated` holds the partitions that were swapped after a later one had been built.
+    `restated` holds the partitions that were swapped after a later one had been built. `table` is the setting of
+    the last Delta or Iceberg table that a writer named.
     """
 
     identity: Identity | None = None
+    table: str | None = None
     input_types: dict[str, dict[str, str]] = Field(default_factory=dict)
     rules: Rules | None = None
     waivers: tuple[Waiver, ...] = ()

@@ -56,6 +56,7 @@ def promote(
     dry_run: bool = False,
 ) -> Iterator[Promotion]:
     """Promote a range. Each swap is atomic, and the range is not. After a crash, the same call finishes it."""
+    context.check_table()
     state = context.asset_log.state()
     steps = [_step(context, state, each, version) for each in partitions]
     refusals = [

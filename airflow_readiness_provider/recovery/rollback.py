@@ -25,6 +25,7 @@ def rollback(
     context: AssetContext, partition: Partition, version: str | None = None, reason: str | None = None
 ) -> RolledBack:
     """Restore a replaced version. Without `version`, each call goes one further back; with it, a repeat is a no-op."""
+    context.check_table()
     log = context.log(partition)
     head = log.head()
     live = log.live(head)

@@ -79,7 +79,7 @@ def test_trino_reads_every_value_and_a_jobs_files_after_a_rollback_and_gc(lake):
     asset.publish(rows)
     as_spark = {"use_deprecated_int96_timestamps": True, "store_schema": False}
     parts = [pa.table({"id": [id], "added": [ROW["instant"]]}) for id in (3, 4)]
-    publish_job(asset, {f"dt={NEXT_DAY}/part {n}+%41": each for n, each in enumerate(parts)}, NEXT_DAY, **as_spark)
+    publish_job(asset, {f"dt={NEXT_DAY}/part{n}+%41": each for n, each in enumerate(parts)}, NEXT_DAY, **as_spark)
     asset.publish([{"id": 5}])
     assert asset.cli("rollback", "-p", DAY).code == 0
     assert asset.cli("gc", "--retention", "0s", "--expire-snapshots").code == 0

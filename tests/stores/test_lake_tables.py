@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from airflow_readiness_provider import publish, read, stage, status
@@ -21,6 +22,11 @@ from airflow_readiness_provider.errors import (
     InputError,
     StoreError,
 )
+from airflow_readiness_provider.publishing import publish as publishing
+from airflow_readiness_provider.recovery.gc import Retention, gc
+from airflow_readiness_provider.recovery.promote import promote
+from airflow_readiness_provider.recovery.rollback import rollback
+from airflow_readiness_provider.schema.rows import QueryRows
 from airflow_readiness_provider.testing.project import Published
 from tests.support.lake import all_ids, listed, on_delta, on_folders, on_iceberg, on_s3, table_of, whole
 from tests.support.project import DAY, orders
@@ -217,7 +223,7 @@ def test_reruns_leave_readers_no_growing_list_of_manifests(stored_asset, monkeyp
 
 
 @on_folders
-def test_turning_it_on_brings_in_every_partition_that_fits(project, backend, stored_asset):
+def test_turning_it_on_brings_in_every_partition_that_fits(project, backend, stored_asset, caplog):
     plain = Published(project.contract(asset={"store": backend.place.store("daily")}), backend.place)
     plain.publish(orders(1), "2025-09-10")
     plain.publish([{"id": 1, "amount": "text"}], "2025-09-11")
@@ -226,8 +232,11 @@ def test_turning_it_on_brings_in_every_partition_that_fits(project, backend, sto
     asset = stored_asset()
     asset.publish(orders(1, start=4))
     assert all_ids(asset) == [0, 3, 4]
+    (told,) = [each.getMessage() for each in caplog.records if each.levelname == "ERROR"]
+    assert told.startswith("2025-09-11 is missing from the new table")
     refused = asset.cli("gc")
-    assert (refused.code != 0, "Column 'amount'" in refused.out + refused.err) == (True, True)
+    assert refused.code != 0
+    assert "lack the live version, which `readiness status` does not show. Column 'amount'" in refused.err
     asset.publish(orders(1, start=1), "2025-09-11")
     assert (asset.cli("rollback", "-p", "2025-09-12").code, all_ids(asset)) == (0, [0, 1, 2, 4])
     if asset.contract.asset.store.delta:
@@ -243,15 +252,72 @@ def test_turning_it_on_brings_in_every_partition_that_fits(project, backend, sto
     assert (asset.cli("gc", "-p", DAY).code, all_ids(asset)) == (0, [0, 1, 2, 4])
 
 
+@on_folders
+def test_a_contract_without_the_key_reads_and_writes_nothing_until_the_table_is_gone(project, backend, stored_asset):
+    store = {"store": backend.place.store("daily")}
+    stale = project.contract(asset=store)
+    for count in (1, 2):
+        publish(stale, DAY, frame=pa.Table.from_pylist(orders(count)))
+    publish(stale, DAY, frame=pa.Table.from_pylist(orders(3)), shadow="always")
+    place = stage(stale, DAY)
+    pq.write_table(pa.table({"id": [7]}), f"{place.location}/a.parquet")
+    asset = stored_asset()
+
+    def turn_on():
+        asset.publish(orders(1, start=5), NEXT_DAY)
+        return QueryRows("select 8 as id")
+
+    context = open_asset(stale)
+    day = context.partition(DAY)
+    with pytest.raises(ContractError, match="keeps a table"):
+        publishing.publish(context, day, publishing.Request(rows=turn_on))
+    own = asset.contract.asset.store
+    other = {"path": own.path, "delta": not own.delta}
+    before = asset.kinds()
+    for write in (
+        lambda: publish(stale, DAY, frame=pa.Table.from_pylist(orders(1))),
+        lambda: publish(project.contract(asset={"store": other}), DAY, frame=pa.Table.from_pylist(orders(1))),
+        lambda: stage(stale, DAY),
+        lambda: rollback(open_asset(stale), day),
+        lambda: list(promote(open_asset(stale), [day])),
+        lambda: gc(open_asset(stale), day, Retention(retention="0s")),
+    ):
+        with pytest.raises(ContractError, match=r"Give asset\.store `(delta: true|iceberg: \{catalog: lake, )"):
+            write()
+    assert asset.kinds() == before
+    with pytest.raises(ContractError, match="keeps a table") as error:
+        publish(stale, DAY, staged=place.version)
+    assert (status(stale, DAY).state, read(stale, DAY).table.num_rows, all_ids(asset)) == ("normal", 2, [0, 1, 5])
+    shutil.rmtree(str(error.value).rpartition("delete ")[2].removesuffix("."))
+    assert publish(stale, DAY, staged=place.version).status == "published"
+
+
+@on_delta
+def test_a_store_that_began_with_delta_gives_it_up(project, stored_asset):
+    asset = stored_asset()
+    asset.publish(orders(1))
+    path = Path(asset.contract.asset.store.path)
+    shutil.rmtree(path / "_delta_log")
+    for name in ("ledger", "current", "data"):
+        shutil.move(path / "_readiness" / name, path / name)
+    plain = project.contract(asset={"store": str(path)})
+    assert (read(plain, DAY).table.num_rows, publish(plain, DAY, frame=pa.Table.from_pylist(orders(2))).status) == (
+        1,
+        "published",
+    )
+
+
 @on_delta
 def test_a_column_changes_its_type_by_shadows_and_a_new_table(stored_asset):
     asset = stored_asset()
     for day in (DAY, NEXT_DAY):
-        asset.publish([{"id": 1, "x": 1}], day)
-        asset.publish([{"id": 2, "x": "text"}], day, shadow="always")
+        asset.publish(pa.table({"id": [1], "x": [1], "n": pa.array([1], pa.int32())}), day)
+    asset = stored_asset(asset={"columns": {"n": "BIGINT"}})
+    for day in (DAY, NEXT_DAY):
+        asset.publish([{"id": 2, "x": "text", "n": 2**40}], day, shadow="always")
     shutil.rmtree(Path(asset.contract.asset.store.path, "_delta_log"))
     assert asset.cli("promote", "-p", f"{DAY}..{NEXT_DAY}").code == 0
-    assert whole(asset)["x"].to_pylist() == ["text", "text"]
+    assert whole(asset).select(["x", "n"]).to_pylist() == [{"x": "text", "n": 2**40}] * 2
 
 
 @on_folders

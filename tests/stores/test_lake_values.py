@@ -66,7 +66,48 @@ def test_every_type_is_exact_or_refused(stored_asset, backend, way):
     assert [name for name in table.column_names if meanings(found[name]) != meanings(table[name])] == []
     plain = {pa.int8(), pa.int64(), pa.float32(), pa.large_string(), pa.binary(), pa.decimal128(38, 9), pa.date32()}
     assert {pa.timestamp("ms"), *plain} <= set(table.schema.types)
-    assert {pa.uint64(), pa.null(), pa.timestamp("ns"), pa.duration("s")} <= set(refused)
+    assert {pa.uint64(), pa.null(), pa.duration("s")} <= set(refused)
+    assert way == "frame" or pa.timestamp("ns") in refused
+
+
+@on_folders
+def test_the_worker_converts_what_the_table_would_refuse_and_changes_no_value(stored_asset):
+    asset, noon = stored_asset(asset={"columns": {"declared": "DATE"}}), datetime(2025, 9, 13, 12, 0, 0, 1)
+    fine = pa.timestamp("ns")
+    common = {
+        "declared": pa.nulls(1),
+        "count": pa.array([2**63 - 1], pa.uint64()),
+        "at": pa.array([noon], fine),
+        "inner": pa.array([[{"n": 255, "at": noon}]], pa.list_(pa.struct({"n": pa.uint8(), "at": fine}))),
+    }
+    first = pa.table(common | {"id": [1], "note": ["a"], "tags": [["a"]], "real": [0.5], "dt": [DAY]})
+    second = pa.table(common | {"id": pa.array([2], pa.int8()), "note": [None], "tags": [[]], "real": [2**53]})
+    assert [asset.publish(*each).status for each in ((first, DAY), (second, NEXT_DAY))] == ["published"] * 2
+    expected = [*first.to_pylist(), second.to_pylist()[0] | {"dt": NEXT_DAY}]
+    assert whole(asset).to_pylist() == expected
+    for name, array in {
+        "count": pa.array([2**63], pa.uint64()),
+        "at": pa.array([1], fine),
+        "real": [2**53 + 1],
+    }.items():
+        rows = pa.table(common | {name: array})
+        assert f"Column '{name}'" in refusal(asset, lambda rows=rows: asset.publish(rows))
+    job = {"a.parquet": pa.table({"id": [3], "declared": pa.array([None], pa.date32()), "note": [None]})}
+    assert "or leave it out. A job's files" in refusal(asset, lambda: publish_job(asset, job))
+    publish_job(asset, {"a.parquet": job["a.parquet"].drop_columns("note")})
+    assert whole(asset).select(["id", "dt"]).to_pydict() == {"id": [2, 3], "dt": [NEXT_DAY, DAY]}
+
+
+@pytest.mark.parametrize(
+    ("backend", "names"),
+    [("folder_delta", ["a\tb"]), ("folder_iceberg", ["a#b", "a?b", "a\nb"]), ("s3_delta", ["é"])],
+    indirect=["backend"],
+)
+def test_a_name_that_a_reader_could_not_open_is_refused(stored_asset, names):
+    asset = stored_asset()
+    for name in names:
+        job = {f"{name}.parquet": pa.table({"id": [1]})}
+        assert "could not open" in refusal(asset, lambda job=job: publish_job(asset, job))
 
 
 @on_folders
@@ -113,7 +154,8 @@ def test_delta_refuses_another_width_and_a_name_that_needs_column_mapping(stored
     asset = stored_asset()
     asset.publish(numbers(1, pa.int32(), pa.float32(), 5))
     wider = numbers(2, pa.int64(), pa.float32(), 5)
-    assert "it has int64 where the table has int32" in refusal(asset, lambda: asset.publish(wider))
+    assert "a value that INTEGER would change" in refusal(asset, lambda: asset.publish(wider))
+    assert "int64 where the table has int32" in refusal(asset, lambda: publish_job(asset, {"a.parquet": wider}))
     assert "'a b' has a space" in refusal(asset, lambda: asset.publish([{"id": 1, "inner": [{"a b": 1}]}]))
 
 

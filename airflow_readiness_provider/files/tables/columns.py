@@ -82,7 +82,7 @@ class TypeRules:
         if leaf in _EVERYWHERE or leaf in self.more_types or types.is_decimal128(leaf):
             return leaf
         if types.is_null(leaf):
-            raise MisfitError("it holds only NULLs, and so has no type. Cast it, or declare it in asset.columns.")
+            raise MisfitError("it holds only NULLs, and so has no type. Cast it to one, or leave it out.")
         if types.is_decimal(leaf):
             raise MisfitError(f"its file calls it {leaf}, which not all readers take. Write it as decimal128.")
         if types.is_unsigned_integer(leaf):
@@ -91,7 +91,10 @@ class TypeRules:
 
     def _time_type(self, leaf: pa.TimestampType) -> pa.DataType:
         if leaf.unit == "ns":
-            raise MisfitError("it has nanoseconds. Cast it to TIMESTAMP or TIMESTAMPTZ, which have microseconds.")
+            raise MisfitError(
+                "it has nanoseconds. Cast it to TIMESTAMP or TIMESTAMPTZ, which have microseconds, or have pandas or "
+                "pyarrow write with coerce_timestamps='us'."
+            )
         if not self.any_zone and leaf.tz not in _UTC:
             raise MisfitError(f"its file names the zone {leaf.tz}, which PyIceberg cannot read. Write it in UTC.")
         return INSTANT if leaf.tz else WALL_TIME

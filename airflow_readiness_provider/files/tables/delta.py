@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -51,6 +52,13 @@ class Delta:
 
     def __str__(self) -> str:
         return f"the Delta table {self.path}"
+
+    @property
+    def bad_in_names(self) -> re.Pattern[str]:
+        if self.path.startswith("s3://"):
+            # There, Polars also fails on whatever a URL's path has to escape.
+            return re.compile(r'[^!-~]|["<>^`{}]')
+        return re.compile(r"[\x00-\x1f\x7f]")
 
     @property
     def prefix(self) -> str:

@@ -42,10 +42,15 @@ class Follower:
     def __init__(self, asset: AssetRef, blobs: Blobs, table: TableFormat) -> None:
         self._asset, self._blobs, self.table = asset, blobs, table
         self._last_read: tuple[Content, Footers] | None = None
+        self._last_loaded: Snapshot | None = None
+
+    def last_columns(self) -> dict[str, pa.DataType]:
+        """The table's columns when it was last loaded, as every publish does before it stages."""
+        return _columns_of(self._last_loaded)
 
     def load(self) -> Snapshot | None:
         """The table, if there is one. Raises ContractError if it cannot follow this asset."""
-        snapshot = self.table.load()
+        snapshot = self._last_loaded = self.table.load()
         if snapshot is None:
             return None
         found = [name.lower() for name in snapshot.partitioned_by]
@@ -61,9 +66,16 @@ class Follower:
 
     def check_version(self, entry: Entry) -> None:
         """Raises InputError unless the table could show this version exactly."""
-        self._plan(self.load(), entry)
+        try:
+            self._plan(self.load(), entry)
+        except InputError as error:
+            if not any(file.tag for file in entry.stored_content(False).files):
+                raise
+            raise InputError(
+                f"{error} A job's files are listed as they lie, so change the job and stage again."
+            ) from None
 
-    def follow(self, live: Callable[[], Entry | None]) -> bool:
+    def follow(self, live: Callable[[], Entry | None], may_create: Callable[[], bool]) -> bool:
         """Bring one partition to the version that `live` describes. Returns whether this made the table."""
         created = False
 
@@ -72,6 +84,8 @@ class Follower:
             for _ in range(MAX_RACES):
                 snapshot, entry = self.load(), live()
                 if entry is None or self._shows(snapshot, entry):
+                    return
+                if snapshot is None and not may_create():
                     return
                 plan = self._plan(snapshot, entry)
                 if snapshot is None:
@@ -89,7 +103,10 @@ class Follower:
             retry(advance, LostRaceError, tries=MAX_RACES, pause=0.02, longest=1)
         except InputError as error:
             # As a fault of the store, it does not stand in the way of the publish that replaces this version.
-            raise StoreError(f"{error} Then publish the partition again.") from None
+            raise StoreError(
+                f"The table's readers lack the live version, which `readiness status` does not show. {error} Then "
+                "publish the partition again."
+            ) from None
         return created
 
     def _shows(self, snapshot: Snapshot | None, entry: Entry) -> bool:
@@ -116,18 +133,30 @@ class Follower:
             # The types of a version without rows may be mere guesses.
             return _Plan(pa.schema([]), [], [])
         footers, rules = self._footers(content), self.table.rules
-        known = {each.name: plain(each.type) for each in snapshot.schema} if snapshot else {}
+        for file in footers.files:
+            if found := self.table.bad_in_names.search(file.name):
+                raise InputError(
+                    f"Some readers of {self.table} could not open {file.name!r}, since its name has {found[0]!r}. "
+                    "Rename it, with letters of ASCII, digits and -_.= alone."
+                )
+        known = _columns_of(snapshot)
         merged = dict(known)
+        partitioned_by = snapshot.partitioned_by if snapshot else self._partition_by(content)
+        if content.key_column and partitioned_by == [KEY_COLUMN]:
+            with naming_column(content.key_column, self.table):
+                raise MisfitError("the files lack it, and earlier ones had it. Have the job write it into its files.")
         for field in footers.fields:
+            if field.name == content.key_column and field.name in known:
+                # No file has it, so readers get it in the table's own type.
+                continue
             with naming_column(field.name, self.table):
                 rules.check_field(field)
                 if field.name.lower() == KEY_COLUMN:
                     raise MisfitError("the table keeps that name for the partition's key. Rename it.")
                 rules.merge_into(merged, field)
-        partitioned_by = snapshot.partitioned_by if snapshot else self._partition_by(content)
         for name in partitioned_by:
             merged.setdefault(name, pa.string())
-            self._check_partition(name, entry.partition, content, footers)
+            self._check_partition(name, entry.partition, footers)
         changed = pa.schema((name, kind) for name, kind in merged.items() if name not in known or known[name] != kind)
         return _Plan(changed, partitioned_by, footers.files)
 
@@ -151,13 +180,15 @@ class Follower:
             return [name]
         return [KEY_COLUMN]
 
-    def _check_partition(self, name: str, key: str, content: Content, footers: Footers) -> None:
+    def _check_partition(self, name: str, key: str, footers: Footers) -> None:
         """Readers take the column by which the table is partitioned from the table, and all others from the files."""
-        with naming_column(content.key_column or name, self.table):
-            if name == KEY_COLUMN and content.key_column:
-                raise MisfitError("the files lack it, and earlier ones had it. Have the job write it into its files.")
+        with naming_column(name, self.table):
             if name != KEY_COLUMN and not footers.has_only(key):
                 raise MisfitError(f"the table would show {key} in rows that hold something else. Correct those rows.")
+
+
+def _columns_of(snapshot: Snapshot | None) -> dict[str, pa.DataType]:
+    return {each.name: plain(each.type) for each in snapshot.schema} if snapshot else {}
 
 
 def _value_in(snapshot: Snapshot, key: str) -> PartitionValue:

@@ -60,6 +60,8 @@ class Iceberg:
         # Trino reads INT96 only into a column without a zone.
         int96=LIKELY_WALL_TIME,
     )
+    # PyIceberg takes a file's path for a URL, and decodes nothing in it.
+    bad_in_names = re.compile(r"[\x00-\x1f\x7f#?]")
 
     def __init__(self, owner: str, path: str, catalog: str, name: str, access: Access) -> None:
         if tuple(map(int, pyiceberg.__version__.split(".")[:2])) < (0, 11):

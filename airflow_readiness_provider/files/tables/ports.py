@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from re import Pattern
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -103,6 +104,10 @@ class TableFormat(Protocol):
 
     @property
     def rules(self) -> TypeRules: ...
+
+    @property
+    def bad_in_names(self) -> Pattern[str]:
+        """The characters with which one of its readers cannot open a file."""
 
     def load(self) -> Snapshot | None:
         """None if there is no table. Raises ContractError for a table that is not this store's to write."""

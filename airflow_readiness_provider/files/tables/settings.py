@@ -1,5 +1,6 @@
 """The keys `delta` and `iceberg` of a folder or S3 store."""
 
+import re
 from abc import abstractmethod
 from functools import partial
 from typing import Any, Self, cast
@@ -51,8 +52,10 @@ class LakeSettings(FileStorePlugin):
         chosen = [key for key in ("glue", "delta", "iceberg") if getattr(self, key)]
         if len(chosen) > 1:
             raise mistake(f"a store has one table for outside readers. Keep only one of {' and '.join(chosen)}.")
-        if (self.delta or self.iceberg) and set(self.path) & set("%?#"):
-            raise mistake("a table's readers take its path for a URL. Choose one without %, ? and #.", "path")
+        if (self.delta or self.iceberg) and re.search(r"[%?#\x00-\x1f\x7f]", self.path):
+            raise mistake(
+                "a table's readers take its path for a URL. Choose one without %, ?, # and control characters.", "path"
+            )
         return self
 
     @model_serializer(mode="wrap")
@@ -71,7 +74,11 @@ class LakeSettings(FileStorePlugin):
         path = blobs.location("").rstrip("/")
         if self.delta:
             blobs = cast(Blobs, DeltaHome(hidden, blobs))
-        return TableStore(asset, blobs, open_table=partial(self._open_table, asset.id, path, blobs, access))
+        setting = "delta: true"
+        if self.iceberg:
+            setting = f"iceberg: {{catalog: {self.iceberg.catalog}, table: {self.iceberg.table}}}"
+        open_table = partial(self._open_table, asset.id, path, blobs, access)
+        return TableStore(asset, blobs, open_table=open_table, setting=setting)
 
     def _open_table(self, owner: str, path: str, blobs: Blobs, access: Access) -> TableFormat:
         if self.iceberg:

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 from airflow_readiness_provider.errors import ContractError, StoreError
 from airflow_readiness_provider.files.store import FileStore
 from airflow_readiness_provider.files.tables.ports import TableFormat
-from airflow_readiness_provider.ledger.asset_log import recorded_keys
+from airflow_readiness_provider.ledger.asset_log import AssetLog, recorded_keys
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
-from airflow_readiness_provider.ledger.ports import Guard
+from airflow_readiness_provider.ledger.ports import Guard, Workspace
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 if TYPE_CHECKING:
+    from airflow_readiness_provider.engine.session import Session
     from airflow_readiness_provider.files.tables.follower import Follower
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class TableStore(FileStore):
     """A store with a table. Only writers open the table, so that readers need neither its library nor its catalog."""
 
     open_table: Callable[[], TableFormat] = field(kw_only=True)
+    setting: str = field(kw_only=True)
 
     @cached_property
     def _follower(self) -> Follower:
@@ -44,6 +46,14 @@ class TableStore(FileStore):
                 f"store.{extra} needs a package that is missing or too old. "
                 f"Install 'airflow-readiness-provider[{extra}]'."
             ) from None
+
+    def table_setting(self) -> str:
+        return self.setting
+
+    def _workspace(self, partition: Partition, session: Session) -> Workspace:
+        from airflow_readiness_provider.files.tables.workspace import LakeWorkspace
+
+        return LakeWorkspace(self.asset, partition, self.blobs, session, lambda: self._follower)
 
     def shown(self, key: str) -> int:
         snapshot = self._follower.load()
@@ -68,10 +78,14 @@ class TableStore(FileStore):
             try:
                 self._follow(other)
             except StoreError as error:
-                log.warning("%s is not yet in %s. %s `readiness gc` tries again.", other, self._follower.table, error)
+                log.error("%s is missing from the new table. %s Then run `readiness gc`.", other, error)
 
     def _follow(self, key: str) -> bool:
-        return self._follower.follow(PartitionLog(self.ledger, self.asset.id, key).live)
+        return self._follower.follow(PartitionLog(self.ledger, self.asset.id, key).live, self._is_remembered)
+
+    def _is_remembered(self) -> bool:
+        """No table is made before the asset's log stops the writers that do not know of it."""
+        return AssetLog(self.ledger, self.asset).state().table == self.setting
 
     def compact(self, key: str) -> None:
         """The table's files are the versions' own, which are never rewritten."""
