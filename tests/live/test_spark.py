@@ -3,6 +3,8 @@
 import json
 import threading
 import time
+from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 import psutil
@@ -39,13 +41,13 @@ def poll(store, seen, done):
 def kill_half_way(cluster, store):
     """Kill Spark once it has written a file that it has not committed."""
     deadline = time.monotonic() + 180
-    while not list(store.glob("data/*/*/job/_temporary/**/*.parquet")):
+    while not glob("data/*/*/job/_temporary/**/*.parquet", root_dir=store, recursive=True):
         assert time.monotonic() < deadline, cluster.log("spark_orders", "job")[-3000:]
         time.sleep(0.01)
-    family = psutil.Process(cluster.processes["scheduler"].pid).children(recursive=True)
-    (driver,) = [each for each in family if each.name() == "java"]
-    for each in (driver, *driver.children(recursive=True)):
-        each.kill()
+    for each in psutil.Process(cluster.processes["scheduler"].pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if each.name() == "java":
+                each.kill()
 
 
 def test_a_bad_day_is_never_seen_and_a_killed_job_publishes_each_row_once(cluster, project):
