@@ -1,6 +1,7 @@
 """Every error that this package raises. Each message names the cause and the fix."""
 
 RECOVER = "Restore the ledger from a backup, or run `readiness repair-ledger`."
+STAGE_AGAIN = "Stage the partition again, and run the job again; in Airflow, clear the stage task with its downstream."
 
 
 class ReadinessError(Exception):

@@ -23,7 +23,7 @@ from airflow_readiness_provider.files.jobs import job_folder, sealed_files, stor
 from airflow_readiness_provider.files.ports import Blobs
 from airflow_readiness_provider.formats.intervals import read_with_durations
 from airflow_readiness_provider.formats.parquet_layouts import batches_of, has_intervals, layout_of, schema_of
-from airflow_readiness_provider.gates.built_in import added_partition_value
+from airflow_readiness_provider.gates.built_in import added_key_type
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.paths import folder_columns
@@ -152,7 +152,7 @@ class FileWorkspace(LocalWorkspace):
 
     def _adopt(self, sealed: tuple[StoredFile, ...], written: FileRows) -> Content | None:
         """Make the job's own files the table `staged`, unless a reader of just these files would miss something."""
-        if {written.format.kind_of(file.path) for file in written.files} != {"parquet"}:
+        if not written.files or written.format.kind != "parquet":
             return None
         files = self.session.open_lazily(written)
         layout = files.common_layout()
@@ -164,8 +164,7 @@ class FileWorkspace(LocalWorkspace):
             return None
         constant = None
         if self.asset.partitioning.partitioned and column.lower() not in own:
-            is_date = added_partition_value(self.asset, self.partition).is_type("date")
-            constant = (column, self.partition.key, "DATE" if is_date else "VARCHAR")
+            constant = (column, self.partition.key, added_key_type(self.asset))
         elif any(name not in own for name, _ in implied):
             return None
         # The disk writes while the gates run.

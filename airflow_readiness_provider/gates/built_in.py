@@ -21,9 +21,14 @@ NOT_EMPTY = GateResult(
 )
 
 
+def added_key_type(asset: AssetRef) -> str:
+    """The type of the partition column when the rows lack it: a date for days and weeks, and else text."""
+    return "DATE" if asset.partitioning.grain in ("day", "week") else "VARCHAR"
+
+
 def added_partition_value(asset: AssetRef, partition: Partition) -> exp.Expr:
-    """What the partition column holds when the rows lack it: a date for days and weeks, and else the key as text."""
-    kind = "date" if asset.partitioning.grain in ("day", "week") else "text"
+    """What the partition column holds when the rows lack it: the key, in that type."""
+    kind = "date" if added_key_type(asset) == "DATE" else "text"
     return exp.cast(exp.Literal.string(partition.key), kind)
 
 

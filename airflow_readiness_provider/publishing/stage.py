@@ -6,15 +6,20 @@ from datetime import datetime
 from typing import Literal
 
 from airflow_readiness_provider.assets.context import AssetContext
-from airflow_readiness_provider.errors import ConflictError, ContractError, InputError, LostRowsError, UsageError
+from airflow_readiness_provider.errors import (
+    STAGE_AGAIN,
+    ConflictError,
+    ContractError,
+    InputError,
+    LostRowsError,
+    UsageError,
+)
 from airflow_readiness_provider.ledger.entries import Change, Entry
 from airflow_readiness_provider.ledger.ports import Places, TakesJobs
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing import commit
 from airflow_readiness_provider.readiness.pins import Pins
-
-_AGAIN = "Stage the partition again, and run the job again; in Airflow, clear the stage task with its downstream."
 
 
 class Staged(Record):
@@ -71,7 +76,9 @@ def check_open(context: AssetContext, partition: Partition, version: str) -> Non
     """Raise ConflictError unless a job may still write to the version's place."""
     entry = context.log(partition).describing(version)
     if entry is None or entry.kind != "staged" or entry.origin or places_of(context).is_sealed(partition, version):
-        raise ConflictError(f"Version {version} of {partition} is sealed or gone, so no job may write to it. {_AGAIN}")
+        raise ConflictError(
+            f"Version {version} of {partition} is sealed or gone, so no job may write to it. {STAGE_AGAIN}"
+        )
 
 
 def find_version(context: AssetContext, partition: Partition, version: str) -> Entry:
@@ -82,7 +89,7 @@ def find_version(context: AssetContext, partition: Partition, version: str) -> E
     if head is None or entry is None:
         raise UsageError(
             f"{context.asset.id} has no version {version} of {partition}. It was staged for another asset or "
-            f"partition, or gc has collected it. {_AGAIN}"
+            f"partition, or gc has collected it. {STAGE_AGAIN}"
         )
     if not entry.by_job:
         raise UsageError(
@@ -90,7 +97,9 @@ def find_version(context: AssetContext, partition: Partition, version: str) -> E
         )
     kept = head.find_kept(version)
     if kept and kept.role not in ("staged", "rejected", "shadow"):
-        raise ConflictError(f"Version {version} of {partition} is {kept.role}, so it cannot be published. {_AGAIN}")
+        raise ConflictError(
+            f"Version {version} of {partition} is {kept.role}, so it cannot be published. {STAGE_AGAIN}"
+        )
     return entry
 
 
@@ -103,7 +112,7 @@ def check_unchanged(staged: Entry) -> Iterator[None]:
         if not staged.by_job or (staged.version or "") not in str(error):
             raise
         lost = str(error).removesuffix(" Publish it again.")
-        raise InputError(f"{lost} Check that the job had ended before the publish began. {_AGAIN}") from None
+        raise InputError(f"{lost} Check that the job had ended before the publish began. {STAGE_AGAIN}") from None
 
 
 def reopen(context: AssetContext, partition: Partition, rejected: Entry) -> Entry:

@@ -30,7 +30,7 @@ class MySqlPlaces(NotedPlaces):
         found = self._database.if_made(f"show columns from {self.name}")
         existing = {row[0]: row[1] for row in found if not row[0].startswith(_OURS)}
         computed = {row[0] for row in found if re.search("VIRTUAL|STORED", row[5])}
-        declared = self.declared(partition, existing)
+        declared = self.declared(existing)
         added = [f"{quoting.name(name)} {to_mysql(name, kind)}" for name, kind in declared.items()]
         if names := ", ".join(quoting.name(name) for name in existing if name not in computed):
             # This copies the types and the defaults, and no index.

@@ -15,6 +15,7 @@ from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.errors import ContractError, InputError, StoreError
 from airflow_readiness_provider.files.ledger import FileDetails, FileLedger, pointer_to
+from airflow_readiness_provider.gates.built_in import added_key_type
 from airflow_readiness_provider.ledger.asset_log import recorded_keys
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
@@ -24,7 +25,7 @@ from airflow_readiness_provider.schema.rows import ROWS
 from airflow_readiness_provider.schema.types import find
 from airflow_readiness_provider.sql.names import stored_name
 from airflow_readiness_provider.sql.store.downloading import DownloadingStore
-from airflow_readiness_provider.sql.store.places import added_key_type, gone
+from airflow_readiness_provider.sql.store.places import gone
 from airflow_readiness_provider.sql.store.targets import shown_columns
 from airflow_readiness_provider.sql.store.texts import in_statements, loadable
 from airflow_readiness_provider.sql.store.versions import Part, stored
@@ -73,7 +74,7 @@ class MySqlStore(DownloadingStore):
             raise gone(partition.key, version)
         values = list(map(quoting.name, columns))
         if asset.partitioning.partitioned and not find(asset.partition_column, columns):
-            columns[asset.partition_column] = added_key_type(asset, partition)
+            columns[asset.partition_column] = added_key_type(asset)
             values.append(literal(partition.key))
         part = Part(partition.key, label, ROWS, columns)
         self._make_room(part)

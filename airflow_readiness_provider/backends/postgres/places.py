@@ -18,14 +18,13 @@ from airflow_readiness_provider.backends.postgres.types import to_postgres
 from airflow_readiness_provider.backends.postgres.versions import PostgresVersions
 from airflow_readiness_provider.backends.postgres.warehouse import TEMPORARY, PostgresWarehouse
 from airflow_readiness_provider.contract.asset import AssetRef
-from airflow_readiness_provider.errors import InputError, StoreError
+from airflow_readiness_provider.errors import STAGE_AGAIN, InputError, StoreError
 from airflow_readiness_provider.ledger.ports import Ledger, Place
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.quoting import literal
 from airflow_readiness_provider.schema.types import family, find, storable
 from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.places import (
-    STAGE_AGAIN,
     PlaceTables,
     SealsTables,
     already_sealed,
@@ -148,7 +147,7 @@ class PostgresPlaces(SealsTables):
         It has no constraints, but for the unique ones if it is `indexed`: judging the rows is for the gates.
         """
         existing = columns_in(database, self.name)
-        added = {name: to_postgres(each) for name, each in self.declared(partition, existing).items()}
+        added = {name: to_postgres(each) for name, each in self.declared(existing).items()}
         if not existing and not added:
             return False
         like = f"like {self.name} including defaults including generated{' including indexes' * indexed}"

@@ -34,7 +34,7 @@ class IcebergPlaces(NotedPlaces, SealsTables):
         found = columns_in(self._trino, self.name)
         columns = {name: kind for name, kind in found.items() if not name.startswith("_readiness_")}
         with reraise_as(ContractError, f"asset.columns does not fit {self.name.plain}"):
-            columns |= {name: to_trino(kind) for name, kind in self.declared(partition, columns).items()}
+            columns |= {name: to_trino(kind) for name, kind in self.declared(columns).items()}
         if columns:
             items = ", ".join(f"{quoting.name(name)} {kind}" for name, kind in columns.items())
             self._trino.execute(f"create table {table} ({items}) with (format_version = 2)")

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from airflow_readiness_provider.contract.asset import AssetRef
-from airflow_readiness_provider.errors import ConflictError, InputError, UsageError
-from airflow_readiness_provider.gates.built_in import added_partition_value
+from airflow_readiness_provider.errors import STAGE_AGAIN, ConflictError, InputError, UsageError
+from airflow_readiness_provider.gates.built_in import added_key_type
 from airflow_readiness_provider.ledger.logs import PartitionLog
 from airflow_readiness_provider.ledger.ports import Ledger
 from airflow_readiness_provider.models import digest
@@ -23,7 +23,6 @@ from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.versions import label_of, version_of
 from airflow_readiness_provider.sql.store.warehouse import Relation, Warehouse
 
-STAGE_AGAIN = "Stage the partition again, and run the job again."
 # With the hashes a name has 47 bytes, which leaves room for the endings that tools such as dbt give it.
 _STEM = 22
 
@@ -104,12 +103,12 @@ class TablePlaces(ABC):
     def _labels(self, key: str, version: str) -> list[str]:
         return [label for label in self._versions.labels(key) if version_of(label) == version]
 
-    def declared(self, partition: Partition, existing: Columns) -> dict[str, str]:
+    def declared(self, existing: Columns) -> dict[str, str]:
         """The columns that a place has besides those of the target, with DuckDB's types."""
         asset = self.asset
         columns = {name: storable(kind) for name, kind in asset.declared_columns.items()}
         if columns and asset.partitioning.partitioned and not find(asset.partition_column, columns):
-            columns[asset.partition_column] = added_key_type(asset, partition)
+            columns[asset.partition_column] = added_key_type(asset)
         return {name: kind for name, kind in columns.items() if not find(name, existing)}
 
 
@@ -123,11 +122,6 @@ class SealsTables(TablePlaces):
     @abstractmethod
     def built(self, warehouse: Warehouse, partition: Partition, sql: str, inputs: Mapping[str, str]) -> Relation:
         """The same for the rows that native SQL builds. `inputs` has a query for each input, by its name."""
-
-
-def added_key_type(asset: AssetRef, partition: Partition) -> str:
-    """The type of the partition column where the store adds it."""
-    return "DATE" if added_partition_value(asset, partition).is_type("date") else "VARCHAR"
 
 
 def not_written(table: TableName) -> InputError:

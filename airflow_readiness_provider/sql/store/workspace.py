@@ -18,7 +18,7 @@ from airflow_readiness_provider.expressions.syntax import parse_sql
 from airflow_readiness_provider.expressions.terms import STAGED, Measured, Term
 from airflow_readiness_provider.expressions.tokens import Engine, names_in, scan
 from airflow_readiness_provider.expressions.values import to_single
-from airflow_readiness_provider.gates.built_in import added_partition_value
+from airflow_readiness_provider.gates.built_in import added_key_type, added_partition_value
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import (
@@ -37,7 +37,7 @@ from airflow_readiness_provider.schema.rows import (
 from airflow_readiness_provider.schema.types import Columns, family, find, storable
 from airflow_readiness_provider.sql.dialect.binder import Binder
 from airflow_readiness_provider.sql.names import TableName
-from airflow_readiness_provider.sql.store.places import SealsTables, added_key_type, gone
+from airflow_readiness_provider.sql.store.places import SealsTables, gone
 from airflow_readiness_provider.sql.store.versions import Versions, label, stored
 from airflow_readiness_provider.sql.store.warehouse import (
     HasShortcuts,
@@ -302,7 +302,7 @@ class TableWorkspace:
         asset, sql, columns = self._asset, rows.sql, dict(rows.columns)
         if asset.partitioning.partitioned and not find(asset.partition_column, columns):
             key = added_partition_value(asset, self._partition)
-            columns[asset.partition_column] = added_key_type(asset, self._partition)
+            columns[asset.partition_column] = added_key_type(asset)
             sql = f"select q.*, {key.sql(self._warehouse.translator.dialect)} from {rows.named()}"
         self._prepare(columns)
         count = self._versions.insert(self._partition.key, self._label, ROWS, Relation(sql, columns))
