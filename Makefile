@@ -21,7 +21,8 @@ test-airflow: $(INSTALLED)  ## Test the wheel on one Airflow under its own pins:
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	@# With a warm cache, the pydantic plugin judges some calls otherwise than in a new checkout.
+	$(BIN)/mypy --no-incremental
 	$(BIN)/lint-imports
 
 servers:  ## Install PostgreSQL, MariaDB, Chromium (Debian, as root), MinIO, Trino, Python 3.12 (conda-forge), dbt and PySpark.

@@ -186,7 +186,7 @@ class _Snapshot:
     def _tasks(self, value: PartitionValue) -> list[FileScanTask]:
         scan = self.table.scan()
         if value is not None:
-            scan = scan.filter(EqualTo(self.partitioned_by[0], str(value)))  # type: ignore[call-arg, misc]
+            scan = scan.filter(EqualTo(self.partitioned_by[0], str(value)))  # type: ignore[call-arg]
         with self.iceberg.errors():
             return list(scan.plan_files())
 
