@@ -30,6 +30,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Known: {', '.join(spellings.values()) or 'none'}."
 
 
+def without_columns(table: str) -> str:
+    return f"Input '{table}' is empty and has no file that names its columns. List them in format.types."
+
+
 def format_keys(keys: list[str] | tuple[str, ...], *, span: bool = False) -> str:
     """A few keys in full, and many in short."""
     if span and len(keys) > 1:

@@ -17,7 +17,7 @@ from airflow_readiness_provider.dbt.hooks import STRAY_WRITE, guard_sql, hooks_t
 from airflow_readiness_provider.dbt.manifest import Model
 from airflow_readiness_provider.dbt.overlay import make_overlay
 from airflow_readiness_provider.dbt.scratch import new_schema_name, scratch_schema
-from airflow_readiness_provider.dbt.settings import INPUT_PARTITIONS, DbtSettings, Shadow, event_times
+from airflow_readiness_provider.dbt.settings import INPUT_PARTITIONS, DbtSettings, event_times
 from airflow_readiness_provider.dbt.shadows import Pending
 from airflow_readiness_provider.dbt.table import BuiltTable, Past
 from airflow_readiness_provider.dbt.tested import among_other_partitions
@@ -28,6 +28,7 @@ from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.gates.sensitive import sensitive_columns
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.publishing.publish import Shadow
 from airflow_readiness_provider.quoting import literal
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.schema.rows import Rows

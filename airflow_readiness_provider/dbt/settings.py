@@ -6,14 +6,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from airflow_readiness_provider.dbt.hooks import Hooks
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.readiness.pins import Pins
 
-Shadow = Literal["never", "if_live", "always"]
 INPUT_PARTITIONS = "input_partitions"
 _PLACEHOLDER = re.compile(r"(?<!\{)\{(partition|(start|end):[^{}]+)\}")
 

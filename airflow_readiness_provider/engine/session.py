@@ -25,7 +25,7 @@ from airflow_readiness_provider.formats.file_reader import FileReader, file_erro
 from airflow_readiness_provider.formats.frames import frame_query
 from airflow_readiness_provider.formats.libraries import arrow_reader, copy_rows, describe
 from airflow_readiness_provider.formats.parquet_files import LazyFiles
-from airflow_readiness_provider.messages import may_quote_rows
+from airflow_readiness_provider.messages import may_quote_rows, without_columns
 from airflow_readiness_provider.schema.rows import (
     SOURCE,
     BuiltRows,
@@ -277,10 +277,6 @@ def origin_of(rows: Rows) -> str:
     if isinstance(rows, TableRows) and (table := rows.query.find(exp.Table)):
         return f"the table {table.sql()}"
     return "the result of the contract's sql" if isinstance(rows, QueryRows) else "the frame"
-
-
-def without_columns(table: str) -> str:
-    return f"Input '{table}' is empty and has no file that names its columns. List them in format.types."
 
 
 def machine_fault(error: duckdb.Error) -> Exception | None:

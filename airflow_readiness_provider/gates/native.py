@@ -10,6 +10,7 @@ from airflow_readiness_provider.errors import QueryError
 from airflow_readiness_provider.expressions.parse import Scope
 from airflow_readiness_provider.expressions.tokens import names_in
 from airflow_readiness_provider.gates.ports import Engine
+from airflow_readiness_provider.messages import without_columns
 
 ELSEWHERE = (
     "native SQL runs only in its store's database, and this run has none. Try it on a test database with "
@@ -38,5 +39,5 @@ def for_duckdb(engine: Engine, sql: str, inputs: Iterable[str]) -> str:
     named = names_in(sql, "duckdb")
     for name in inputs:
         if name.lower() in named and not engine.columns(name):
-            raise QueryError(f"Input '{name}' is empty, and no file names its columns. List them in format.types.")
+            raise QueryError(without_columns(name))
     return f"query({quoting.literal(sql)})"

@@ -10,7 +10,7 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.compat.sdk import Context, XComArg
 from airflow_readiness_provider.contract.contract import ContractLike
 from airflow_readiness_provider.dbt.hooks import Hooks
-from airflow_readiness_provider.dbt.settings import DbtSettings, Shadow
+from airflow_readiness_provider.dbt.settings import DbtSettings
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.gates.outside import JudgedResult, StagedVersion
 from airflow_readiness_provider.operators.publish import OnBlocked, PublishOperator
@@ -21,7 +21,7 @@ from airflow_readiness_provider.publishing.publish import LateRows
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs
 from airflow_readiness_provider.runtime.notify import OnAlert
-from airflow_readiness_provider.runtime.tasks import check_choice, run_of
+from airflow_readiness_provider.runtime.tasks import check_choice
 from airflow_readiness_provider.sources.results import ResultsLike
 
 if TYPE_CHECKING:
@@ -157,11 +157,6 @@ class DbtPublishOperator(PublishOperator):
             self.result_checks.remove(dbt_tests)
             self._build = None
         return outcome.model_copy(update={"notes": (*outcome.notes, *build.notes)})
-
-    def _shadow_for(self, context: Context) -> Shadow:
-        if self.shadow is None and run_of(context).kind == "backfill":
-            return "if_live"
-        return "always" if self.shadow else "never"
 
     def _settings(self, context: Context) -> DbtSettings:
         env = self.render_template(dict(self.env or {}), context)

@@ -25,7 +25,7 @@ from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.publishing.asset_events import queue_asset_event
 from airflow_readiness_provider.publishing.outcome import Outcome
-from airflow_readiness_provider.publishing.publish import LateRows, Request, publish
+from airflow_readiness_provider.publishing.publish import LateRows, Request, Shadow, publish
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.runtime.arguments import (
     PartitionKeys,
@@ -188,6 +188,11 @@ class PublishOperator(BaseOperator):
 
         return lineage_of(self.contract, self._outcomes)
 
+    def _shadow_for(self, context: Context) -> Shadow:
+        if self.shadow is None and run_of(context).kind == "backfill":
+            return "if_live"
+        return "always" if self.shadow else "never"
+
     def _publish(self, context: Context, asset: AssetContext, partition: Partition, pins: Pins | None) -> Outcome:
         backfill = run_of(context).kind == "backfill"
         staged = staged_version(self.staged, partition) if self.takes_staged else None
@@ -196,7 +201,7 @@ class PublishOperator(BaseOperator):
             rows=None if self.takes_staged else self.rows(context, partition),
             staged=staged,
             pins=pins,
-            shadow="always" if self.shadow else "if_live" if backfill and self.shadow is None else "never",
+            shadow=self._shadow_for(context),
             force=self.force,
             results=outside_results(reports, partition, asset.asset, Wiring(), staged=staged),
         )

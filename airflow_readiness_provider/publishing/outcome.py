@@ -11,10 +11,7 @@ from airflow_readiness_provider.alerts import raise_alert
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.details import with_details
 from airflow_readiness_provider.contract.notifications import ACTIONS, Action, Cause, Severity
-from airflow_readiness_provider.errors import (
-    AccessError,
-    StoreError,
-)
+from airflow_readiness_provider.errors import AccessError, StoreError
 from airflow_readiness_provider.gates.results import GateResult, describe_all, score
 from airflow_readiness_provider.gates.run import GateReport
 from airflow_readiness_provider.ledger.entries import MAKES_LIVE, Change, Entry
@@ -23,9 +20,7 @@ from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing import commit
 from airflow_readiness_provider.publishing.build import BuildResult, remember_types
-from airflow_readiness_provider.publishing.stage import (
-    places_of,
-)
+from airflow_readiness_provider.publishing.stage import places_of
 from airflow_readiness_provider.readiness.check import NotReady
 from airflow_readiness_provider.readiness.pins import Pin
 

@@ -37,6 +37,7 @@ from airflow_readiness_provider.readiness.pinned import check_covered, verify_pi
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.schema.rows import Rows, SealedRows
 
+Shadow = Literal["never", "if_live", "always"]
 LateRows = Callable[[], Rows]
 """Makes the rows once the pins and the live version are recorded."""
 
@@ -57,7 +58,7 @@ class Request:
     rows: Rows | LateRows | None = None
     pins: Pins | None = None
     past_deadline: bool = False
-    shadow: Literal["never", "if_live", "always"] = "never"
+    shadow: Shadow = "never"
     force: bool = False
     reason: str | None = None
     results: OutsideResults = field(default_factory=OutsideResults)

@@ -11,7 +11,7 @@ from sqlglot import exp, parse_one
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.engine.clipping import clip_condition
-from airflow_readiness_provider.engine.session import Session, reading, without_columns
+from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.engine.staging import split_queries, staging_query
 from airflow_readiness_provider.errors import InputError, QueryError
 from airflow_readiness_provider.expressions.syntax import parse_sql
@@ -20,6 +20,7 @@ from airflow_readiness_provider.expressions.tokens import Engine, names_in, scan
 from airflow_readiness_provider.expressions.values import to_single
 from airflow_readiness_provider.gates.built_in import added_key_type, added_partition_value
 from airflow_readiness_provider.ledger.entries import Entry
+from airflow_readiness_provider.messages import without_columns
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.schema.rows import (
     FAILED_GATES,
