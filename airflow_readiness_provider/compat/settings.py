@@ -1,10 +1,13 @@
 """Airflow's settings, for code that must not load Airflow, such as a command on local files."""
 
 import configparser
+import json
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 
 from airflow_readiness_provider.errors import UsageError
 
@@ -44,6 +47,31 @@ def bundles_folder() -> str:
     """Where Airflow 3 keeps its copies of DAG bundles."""
     default = os.path.join(tempfile.gettempdir(), "airflow", "dag_bundles")
     return setting("dag_processor", "dag_bundle_storage_path") or default
+
+
+def dags_folder() -> str:
+    home = os.path.expanduser(os.environ.get("AIRFLOW_HOME", "~/airflow"))
+    return setting("core", "dags_folder") or os.path.join(home, "dags")
+
+
+def bundle_around(folder: Path) -> Path | None:
+    """The real path of the DAGs folder, or of the one version of a DAG bundle, that holds this folder."""
+    real, copies = folder.resolve(), Path(bundles_folder()).resolve()
+    if copies in real.parents:
+        name, *below = real.relative_to(copies).parts
+        if below[:1] == ["versions"]:
+            return copies.joinpath(name, *below[:2])
+        if below[:1] == ["tracking_repo"]:
+            return copies / name / "tracking_repo"
+        return copies / name
+    roots = [dags_folder()]
+    # Airflow itself reports a list that is malformed.
+    with suppress(ValueError, TypeError, AttributeError):
+        for bundle in json.loads(setting("dag_processor", "dag_bundle_config_list") or "[]"):
+            if path := bundle.get("kwargs", {}).get("path"):
+                roots.append(os.fspath(path))
+    known = {Path(each).resolve() for each in roots}
+    return next((each.resolve() for each in (folder, *folder.parents) if each.resolve() in known), None)
 
 
 def remote_executor() -> str | None:

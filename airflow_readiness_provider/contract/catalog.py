@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import glob
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from airflow_readiness_provider.contract.contract import Contract
-from airflow_readiness_provider.contract.documents import MAX_BYTES
+from airflow_readiness_provider.contract.folders import also_in, contract_files
 from airflow_readiness_provider.errors import ContractError
 
 MAX_DEPTH = 4
-_CONTRACT_KEY = re.compile(rb"""^(\xef\xbb\xbf)?["']?(asset|quality_gates)["']?\s*:""", re.MULTILINE)
 
 Target = Contract | str | os.PathLike[str]
 
@@ -33,9 +30,10 @@ class Catalog:
         if not os.path.isdir(folder):
             raise ContractError(f"{folder} is no folder. Name the one that holds the contracts.")
         catalog = cls({})
-        for path in _contract_files(Path(folder).absolute(), MAX_DEPTH):
+        for path, _ in contract_files(Path(folder).absolute(), MAX_DEPTH):
             try:
-                contract = Contract.load(path)
+                with also_in(folder):
+                    contract = Contract.load(path)
                 if (first := catalog.contracts.setdefault(contract.asset.id, contract)) is not contract:
                     raise ContractError(f"{path} and {first.file} both publish {contract.asset.id}. Rename one asset.")
             except ContractError as error:
@@ -77,38 +75,15 @@ class Catalog:
         return [self.contracts[each] for each in order if each in self.contracts]
 
 
-def _contract_files(folder: Path, depth: int) -> Iterator[Path]:
-    """The contracts' files. Stores and `name=value` folders hold data, often much, so they are not entered."""
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError:
-        return
-    for path in entries:
-        if path.name.startswith(".") or "=" in path.name:
-            continue
-        if path.suffix.lower() in (".yaml", ".yml") and _may_be_contract(path):
-            yield path
-        elif depth and path.is_dir() and not _is_store(path):
-            yield from _contract_files(path, depth - 1)
-
-
-def _is_store(folder: Path) -> bool:
-    """Whether the folder has a `ledger` with entries. The name is not enough: contracts may lie under it too."""
-    return any(glob.iglob(f"ledger/*/{'[0-9]' * 10}.json", root_dir=folder))
-
-
-def _may_be_contract(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return bool(_CONTRACT_KEY.search(file.read(MAX_BYTES)))
-    except OSError:
-        return True
-
-
 def contracts_of(targets: Target | Sequence[Target]) -> list[Contract]:
     """Load the targets. A folder stands for all contracts in it."""
+    listed = [targets] if isinstance(targets, Contract | str | os.PathLike) else targets
+    folders = [each for each in listed if not isinstance(each, Contract) and os.path.isdir(each)]
     found: list[Contract] = []
-    for each in [targets] if isinstance(targets, Contract | str | os.PathLike) else targets:
-        is_folder = not isinstance(each, Contract) and os.path.isdir(each)
-        found += Catalog.load(each).whole().contracts.values() if is_folder else [Contract.of(each)]  # type: ignore[arg-type]
+    with also_in(*folders):
+        for each in listed:
+            if isinstance(each, Contract) or each not in folders:
+                found.append(Contract.of(each))
+            else:
+                found += Catalog.load(each).whole().contracts.values()
     return found

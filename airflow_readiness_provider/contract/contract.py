@@ -21,7 +21,8 @@ from pydantic import (
 
 from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.contract.dependency import Dependency
-from airflow_readiness_provider.contract.documents import Document, locate
+from airflow_readiness_provider.contract.documents import Document, calling_folder, locate
+from airflow_readiness_provider.contract.folders import also_in, given_folders
 from airflow_readiness_provider.contract.gates import QualityGates
 from airflow_readiness_provider.contract.native import unpinned_tables
 from airflow_readiness_provider.contract.notifications import Notifications
@@ -44,6 +45,20 @@ def _anchored(settings: Asset | Dependency, info: ValidationInfo) -> Asset | Dep
     return settings.anchored((info.context or {}).get("folder") or os.getcwd())
 
 
+def _anchored_input(dependency: Dependency, info: ValidationInfo) -> Asset | Dependency:
+    asset_id = getattr(dependency, "asset_id", None)
+    if dependency.kind != "published" or asset_id is None:
+        return _anchored(dependency, info)
+    own = info.data.get("asset")
+    if own and own.id == asset_id:
+        return dependency.model_copy(update={"asset": own.ref})
+    if (info.context or {}).get("folder"):
+        return _anchored(dependency, info)
+    # A DAG's parse and its tasks share its file, but not their working directory.
+    with also_in(os.getcwd()):
+        return dependency.anchored(str(calling_folder()))
+
+
 WrittenAsset = Annotated[Asset, BeforeValidator(lambda data: Asset.expanded(data))]
 _WrittenDependency = Annotated[SerializeAsAny[Dependency], BeforeValidator(lambda data: Dependency.expanded(data))]
 
@@ -59,12 +74,13 @@ class Contract(Spec):
 
     asset: Annotated[WrittenAsset, AfterValidator(_anchored)] = Field(description="What is published, and where.")
     fallback: Fallback = Field(default_factory=lambda: Fallback(strategy="none"), description="For a missed partition.")
-    dependencies: tuple[Annotated[_WrittenDependency, AfterValidator(_anchored)], ...] = Field(
+    dependencies: tuple[Annotated[_WrittenDependency, AfterValidator(_anchored_input)], ...] = Field(
         (), description="The inputs that must be proven complete first."
     )
     quality_gates: QualityGates = Field(description="What the rows must pass.")
     notifications: Notifications = Field(default_factory=Notifications, description="Where alerts go.")
     _file: str | None = PrivateAttr(None)
+    _given_folders: tuple[Path, ...] = PrivateAttr(())
 
     if TYPE_CHECKING:
 
@@ -86,6 +102,8 @@ class Contract(Spec):
         except ValidationError as error:
             raise document.error(error) from None
         contract._file = str(document.path)
+        if any(each.published_contract for each in contract.dependencies):
+            contract._given_folders = given_folders()
         return contract
 
     @classmethod
@@ -99,7 +117,7 @@ class Contract(Spec):
         fallback = info.data.get("fallback")
         resolved = []
         for dependency in given:
-            if dependency.on_late == "previous" and dependency.max_age is None and fallback:
+            if dependency.falls_back and dependency.max_age is None and fallback:
                 dependency = dependency.model_copy(update={"max_age": fallback.max_age})
             resolved.append(dependency)
         return tuple(resolved)
@@ -130,7 +148,10 @@ class Contract(Spec):
         if self.is_own(dependency):
             return self
         given: Contract | str | None = dependency.published_contract
-        return None if given is None else Contract.of(given)
+        if given is None:
+            return None
+        with also_in(*self._given_folders):
+            return Contract.of(given)
 
     @property
     def scope(self) -> Scope:

@@ -40,13 +40,18 @@ for _tag in _TEXT_TAGS:
     _Loader.add_constructor(_tag, lambda loader, node: node.value)
 
 
-def locate(path: Path) -> Path:
-    """`path` itself if it exists, or else the same path from the folder of the code that called this package."""
+def calling_folder() -> Path:
+    """The folder of the code that called this package, such as a DAG's file. Relative if that code has no file."""
     frame = inspect.currentframe()
-    between = ("airflow", "contextlib", __name__.partition(".")[0])
+    between = ("airflow", "contextlib", "pydantic", __name__.partition(".")[0])
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in between:
         frame = frame.f_back
-    beside = Path(frame.f_code.co_filename).parent / path if frame else path
+    return Path(frame.f_code.co_filename).parent if frame else Path()
+
+
+def locate(path: Path) -> Path:
+    """`path` itself if it exists, or else the same path from the folder of the code that called this package."""
+    beside = calling_folder() / path
     return beside if not os.path.exists(path) and os.path.exists(beside) else path
 
 

@@ -1,6 +1,6 @@
 """The type `published`: another contract's output, whose ledger is the manifest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.contract import Contract, WrittenAsset
 from airflow_readiness_provider.contract.dependency import no_connection
 from airflow_readiness_provider.contract.documents import Document
+from airflow_readiness_provider.contract.lookup import find_contract
 from airflow_readiness_provider.contract.windows import InputPartition
 from airflow_readiness_provider.errors import ContractError, FormatError, InputChangedError, SourceError, StoreError
 from airflow_readiness_provider.ledger.asset_log import AssetLog
@@ -43,12 +44,24 @@ class PublishedDependency(SourcePlugin):
     contract: Annotated[Any, ACCEPTS_PATHS] = Field(
         None, exclude=True, description="The path of the contract that publishes this input."
     )
+    asset_id: str | None = Field(
+        None, exclude=True, max_length=200, description="The id of the asset, in place of its contract's path."
+    )
     asset: AssetRef | None = Field(None, description="A published asset whose contract is not at hand.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_named_once(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and data.get("asset_id") is not None:
+            for key in ("contract", "asset"):
+                if data.get(key) is not None:
+                    raise mistake(f"'asset_id' and '{key}' both name the input. Remove one.", "asset_id")
+        return data
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:
-        if not (self.contract or self.asset):
-            raise mistake("give the path of the 'contract' that publishes this input.")
+        if not (self.contract or self.asset_id or self.asset):
+            raise mistake("give the path of the 'contract' that publishes this input, or its 'asset_id'.")
         no_connection(self)
         return self
 
@@ -71,21 +84,24 @@ class PublishedDependency(SourcePlugin):
 
     def anchored(self, folder: str) -> Self:
         """This also reads the other contract's `asset`, and nothing else, so that an asset can name its own file."""
-        if self.contract is None:
+        if self.contract is None and self.asset_id is None:
             return self.model_copy(update={"asset": self.asset and self.asset.anchored(folder)})
         if isinstance(self.contract, Contract):
             return self.model_copy(update={"asset": self.contract.asset.ref})
-        if not isinstance(self.contract, str):
+        if not isinstance(self.contract, str | None):
             raise mistake("give the path of a contract file.", "contract")
-        path = paths.anchored(self.contract, folder)
+        key = "asset_id" if self.asset_id else "contract"
         try:
-            document = Document.read(Path(path))
+            if self.contract is None:
+                document = find_contract(str(self.asset_id), folder)
+            else:
+                document = Document.read(Path(paths.anchored(self.contract, folder)))
             asset = _AssetSection.model_validate({"asset": document.data.get("asset")}).asset
         except ValidationError as error:
-            raise mistake(str(document.error(error)), "contract") from None
+            raise mistake(str(document.error(error)), key) from None
         except ContractError as error:
-            raise mistake(str(error), "contract") from None
-        return self.model_copy(update={"contract": path, "asset": asset.anchored(document.folder).ref})
+            raise mistake(str(error), key) from None
+        return self.model_copy(update={"contract": str(document.path), "asset": asset.anchored(document.folder).ref})
 
     def partitioned_by(self, default: Partitioning) -> Partitioning:
         return self.asset.partitioning if self.asset else super().partitioned_by(default)
