@@ -10,7 +10,7 @@ from airflow_readiness_provider.ledger.asset_log import AssetLog
 from airflow_readiness_provider.ledger.asset_state import AssetState
 from airflow_readiness_provider.ledger.entries import MAKES_LIVE, Entry
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.readiness.pinned import PinnedInput
+from airflow_readiness_provider.readiness.pinned import PinnedInput, WholeInputs
 from airflow_readiness_provider.readiness.verdicts import judge
 
 OWN_PAST = 400
@@ -28,6 +28,7 @@ class Staleness:
     whole_past: bool = False
     _seen: dict[tuple[str, str | None], str | None] = field(default_factory=dict)
     _contexts: dict[str, AssetContext | None] = field(default_factory=dict)
+    _whole_inputs: WholeInputs = field(default_factory=dict)
     _states: dict[str, AssetState] = field(default_factory=dict)
 
     def reason(self, context: AssetContext, entry: Entry) -> str | None:
@@ -57,7 +58,7 @@ class Staleness:
         place = (entry.asset, entry.version)
         if place not in self._seen:
             pinned = context.pinned_inputs(entry)
-            self._seen[place] = _reason_among(context, pinned) or self._withdrawn(context, pinned)
+            self._seen[place] = _reason_among(context, pinned, self._whole_inputs) or self._withdrawn(context, pinned)
             if self._seen[place] is None:
                 followed[entry.asset] += 1
                 path.append((entry, self._upstream(context, pinned, followed[entry.asset])))
@@ -74,7 +75,7 @@ class Staleness:
         for pinned in inputs:
             dependency = pinned.window.dependency
             upstream = self._context_of(context, dependency)
-            if upstream is None or not upstream.contract.dependencies:
+            if pinned.kept or upstream is None or not upstream.contract.dependencies:
                 continue
             if context.contract.is_own(dependency) and self._far_enough(context, dependency, followed):
                 continue
@@ -137,12 +138,12 @@ def note_restatement(context: AssetContext, partition: Partition, entry: Entry) 
 
 def own_reason(context: AssetContext, entry: Entry) -> str | None:
     """Why building this version again would read something else, whatever is stale further upstream."""
-    return _reason_among(context, context.pinned_inputs(entry))
+    return _reason_among(context, context.pinned_inputs(entry), {})
 
 
-def _reason_among(context: AssetContext, inputs: list[PinnedInput]) -> str | None:
+def _reason_among(context: AssetContext, inputs: list[PinnedInput], known: WholeInputs) -> str | None:
     for pinned in inputs:
-        if reason := _changed(context, pinned) or _arrived(context, pinned):
+        if reason := _changed(context, pinned, known) or _arrived(context, pinned):
             return reason
     return None
 
@@ -172,9 +173,11 @@ def _still_reads(context: AssetContext, undone: Entry, sound: set[tuple[str, str
     return suspects.isdisjoint(changed) and not any(_arrived(context, each) for each in pinned)
 
 
-def _changed(context: AssetContext, pinned: PinnedInput) -> str | None:
+def _changed(context: AssetContext, pinned: PinnedInput, known: WholeInputs) -> str | None:
+    if pinned.kept:
+        return None
     # An input that was cleaned up has not changed, and nothing could be rebuilt from it.
-    changed = (snapshot for snapshot, fingerprint in pinned.changes(context.adapters) if fingerprint is not None)
+    changed = (each for each, fingerprint in pinned.changes(context.adapters, known) if fingerprint is not None)
     return next((f"{each.input} {each.key} has changed" for each in changed), None)
 
 
@@ -182,7 +185,7 @@ def _arrived(context: AssetContext, pinned: PinnedInput) -> str | None:
     pin = pinned.pin
     if not pin.missing:
         return None
-    missing = [each for each in pinned.window.shifted(-pin.shift).wanted if each.key in pin.missing]
+    missing = [each for each in pinned.own_window.wanted if each.key in pin.missing]
     evidence = context.adapters.source(pinned.window.dependency).inspect(missing) if missing else []
     arrived = (each for each, seen in zip(missing, evidence, strict=True) if judge(pin.input, each, seen).snapshot)
     return next((f"{pin.input} {each.key} has arrived" for each in arrived), None)

@@ -51,13 +51,19 @@ class ObjectStorageFiles:
             return self._file(path.rpartition("/")[2], info) if info["type"] == "file" else None
         return None
 
-    def list(self, folder: str) -> Sequence[DataFile]:
+    def list(self, folder: str, start: str = "") -> Sequence[DataFile]:
         prefix = self._own(folder).rstrip("/") + "/"
         with _errors(folder):
             self.fs.invalidate_cache()
             # By default a folder that cannot be listed is passed over, which would hide its files.
             found = self.fs.find(prefix, detail=True, **self._strict)
-            return [self._file(name[len(prefix) :], info) for name, info in found.items() if name.startswith(prefix)]
+            names = [name for name in found if name.startswith(prefix + start)]
+            return [self._file(name[len(prefix) :], found[name]) for name in names]
+
+    def may_hold(self, start: str) -> bool:
+        with _errors(start):
+            self.fs.invalidate_cache()
+            return bool(self.fs.exists(self._own(start.rpartition("/")[0])))
 
     def folders(self, folder: str, prefixes: tuple[str, ...]) -> Sequence[str]:
         with _errors(folder), suppress(FileNotFoundError):

@@ -16,7 +16,8 @@ from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning, PartitioningLike
 from airflow_readiness_provider.schema.formats import FileFormat
 
-OnLate = Literal["fail", "previous", "partial"]
+OnLate = Literal["fail", "previous", "previous_partition", "partial"]
+OnChange = Literal["restate", "keep"]
 _Length = str | timedelta | Duration
 
 # These decide which partitions are inspected and what is made of the evidence, and not what an inspection finds.
@@ -32,14 +33,17 @@ class Timetable(Protocol):
 class Dependency(Typed):
     """An input of an asset, with the proof that it is complete. Its keys, or `type`, choose one of these types.
 
-    - `files`: `path`, with a `manifest` or the weaker `marker`; `format`.
-    - `published`: the `contract` that publishes it, as a path or a `Contract`, or else its `asset`.
-    - `table`: `conn_id` and `table`, with a `control` query or the weaker `condition`; `partition_column`,
-      `version_column`, `query_timeout`.
-    - `runs`: `external_dag_id` and `external_schedule`; `external_timezone`, `external_intervals`, `external_task_ids`,
+    - `files`: `path`, with a `manifest` or the weaker `marker`, `file_count`, `quiet_for` and `next_partition`; `pick`,
+      `format`.
+    - `published`: the `contract` that publishes it, as a path or a `Contract`, or else its `asset_id` or its `asset`.
+    - `table`: `conn_id` and `table`, with a `control` query or the weaker `condition` and `watermark`;
+      `partition_column`, `version_column`, `query_timeout`.
+    - `lake`: `table_format`, with the `path` of a Delta or Iceberg table, or an Iceberg `catalog` and `table`.
+    - `runs`: `external_dag_id`; `external_schedule`, `external_timezone`, `external_intervals`, `external_task_ids`,
       `external_task_group_id`, `allowed_states`, `failed_states`, `skipped_states`, `fail_fast`.
 
-    All take `partitioning`, `lookback`, `offset`, `time_column`, `overlap`, `freshness`, `reference` and `on_late`.
+    All take `partitioning`, `lookback`, `offset`, `time_column`, `overlap`, `freshness`, `reference`, `on_late` and
+    `on_change`.
 
     >>> orders = Dependency(name="orders", path="landing/orders/dt={partition}", marker="_SUCCESS")
     """
@@ -47,9 +51,10 @@ class Dependency(Typed):
     group = "readiness.sources"
     # The first key of each type is the one that it needs.
     keys_of_built_in: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "files": ("path", "manifest", "marker", "format"),
-        "published": ("contract", "asset"),
-        "table": ("table", "partition_column", "control", "version_column", "condition", "query_timeout"),
+        "files": ("path", "manifest", "marker", "format", "file_count", "pick", "quiet_for", "next_partition"),
+        "published": ("contract", "asset", "asset_id"),
+        "table": ("table", "partition_column", "control", "version_column", "condition", "watermark", "query_timeout"),
+        "lake": ("table_format", "catalog"),
         "runs": (
             *("external_dag_id", "external_task_ids", "external_task_group_id", "external_schedule"),
             *("external_timezone", "external_intervals", "allowed_states", "failed_states", "skipped_states"),
@@ -58,12 +63,15 @@ class Dependency(Typed):
     }
     variable_keys: ClassVar[Mapping[str, Callable[[str], str]]] = {
         **dict.fromkeys(("conn_id", "path", "manifest", "marker", "contract", "table", "external_dag_id"), expand),
+        **dict.fromkeys(("asset_id", "catalog"), expand),
         "control": expand_query,
     }
     has_rows: ClassVar[bool] = True
     """Whether sql and gates can read it as a table."""
     is_runs: ClassVar[bool] = False
     """Whether its partitions are the runs of a schedule, which its source lists."""
+    changes_tear_reads: ClassVar[bool] = False
+    """Whether a change during a read can give rows of no single version, so that even `on_change: keep` must stop."""
 
     name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="Its table name in sql and in gates.")
     partitioning: Partitioning | None = Field(None, description="Default: the asset's.")
@@ -73,8 +81,9 @@ class Dependency(Typed):
     overlap: Literal["whole"] | None = Field(None, description="Takes edge partitions whole, without clipping.")
     freshness: Duration | None = Field(None, description="Published no earlier than this before the output's end.")
     reference: bool = Field(False, description="Only gates read it; sql and @task.publish do not see it.")
-    on_late: OnLate = Field("fail", description="Fail, take a 'previous' partition, or go on with a 'partial' window.")
-    max_age: Duration | None = Field(None, description="How far 'previous' may go back. Default: fallback.max_age.")
+    on_late: OnLate = Field("fail", description="Fail, fall back to earlier data, or go on with a 'partial' window.")
+    on_change: OnChange | None = Field(None, description="Whether a change makes outputs stale: 'restate' or 'keep'.")
+    max_age: Duration | None = Field(None, description="How far a fallback may go back. Default: fallback.max_age.")
     min_share: float | None = Field(None, gt=0, le=1, description="The share of the window that 'partial' needs.")
 
     if TYPE_CHECKING:
@@ -84,6 +93,9 @@ class Dependency(Typed):
             self, *, name: str, type: str | None = None, conn_id: str | None = None,
             path: str | os.PathLike[str] | None = None, manifest: str | None = None, marker: str | None = None,
             format: FileFormat | Mapping[str, object] | None = None,
+            file_count: int | None = None, pick: Literal["newest"] | None = None, quiet_for: _Length | None = None,
+            next_partition: bool | None = None, table_format: Literal["delta", "iceberg"] | None = None,
+            catalog: str | None = None, asset_id: str | None = None, watermark: str | None = None,
             contract: str | os.PathLike[str] | Spec | None = None, asset: AssetRef | Mapping[str, object] | None = None,
             table: str | None = None, partition_column: str | None = None, version_column: str | None = None,
             control: str | None = None, condition: str | None = None, query_timeout: _Length | None = None,
@@ -95,7 +107,7 @@ class Dependency(Typed):
             partitioning: PartitioningLike | None = None, lookback: _Length | None = None, offset: int = 0,
             time_column: str | None = None, overlap: Literal["whole"] | None = None, freshness: _Length | None = None,
             reference: bool = False, on_late: OnLate = "fail", max_age: _Length | None = None,
-            min_share: float | None = None,
+            min_share: float | None = None, on_change: OnChange | None = None,
         ) -> None: ...  # fmt: skip
         @overload
         def __init__(self, *, name: str, type: str, **keys_of_a_plugin: object) -> None: ...
@@ -116,11 +128,13 @@ class Dependency(Typed):
     @classmethod
     def infer_type(cls, data: Mapping[str, Any]) -> str:
         given = {key for key, value in data.items() if value is not None}
+        if given.intersection(cls.keys_of_built_in["lake"]):
+            return "lake"
         found = [(name, keys) for name, keys in cls.keys_of_built_in.items() if given.intersection(keys)]
-        if len(found) != 1 or not (data.get("asset") or data.get(found[0][1][0])):
+        if len(found) != 1 or not any(map(data.get, ("asset", "asset_id", found[0][1][0]))):
             raise mistake(
-                "give either 'path' with 'manifest' or 'marker', or 'contract', or 'table' with 'control' or "
-                "'condition', or 'external_dag_id'."
+                "give either 'path' with a proof such as 'marker', or 'contract' or 'asset_id', or 'table' with a "
+                "proof such as 'control', or 'table_format', or 'external_dag_id'."
             )
         return found[0][0]
 
@@ -132,7 +146,7 @@ class Dependency(Typed):
             raise mistake("'on_late: partial' needs 'min_share', such as 0.9.", "on_late")
         if self.min_share is not None and self.on_late != "partial":
             raise mistake("'min_share' has no effect without 'on_late: partial'. Add that, or remove it.", "min_share")
-        if self.max_age is not None and self.on_late != "previous":
+        if self.max_age is not None and not self.falls_back:
             raise mistake("'max_age' has no effect without 'on_late: previous'. Add that, or remove it.", "max_age")
         return self
 
@@ -152,6 +166,27 @@ class Dependency(Typed):
     def subject(self) -> str:
         """What messages and locations call the thing that is waited for, such as a table's name."""
         return self.name
+
+    @property
+    def falls_back(self) -> bool:
+        """Whether earlier data may stand in when it is late."""
+        return self.on_late in ("previous", "previous_partition")
+
+    @property
+    def is_dimension(self) -> bool:
+        """Whether it is a whole table that changes as a matter of course, and has no loads to prove."""
+        return False
+
+    @property
+    def pins_its_rows(self) -> bool:
+        """Whether a pin gives the rows that were there when it was taken, or else an error."""
+        return True
+
+    def restates(self, output: Partitioning) -> bool:
+        """Whether a change makes stale what was built from it. By default a dimension leaves past partitions alone."""
+        if self.on_change:
+            return self.on_change == "restate"
+        return not (self.is_dimension and output.partitioned)
 
     @property
     def published_asset(self) -> AssetRef | None:
@@ -190,8 +225,10 @@ class Dependency(Typed):
 
         :param by_run: the task chooses the path or the logical dates anew for each run
         """
-        if self.on_late == "previous" and self.max_age is None:
-            raise ValueError("'on_late: previous' needs 'max_age', such as 2d, to bound how old the data may be.")
+        if self.falls_back and self.max_age is None:
+            raise ValueError(
+                f"'on_late: {self.on_late}' needs 'max_age', such as 2d, to bound how old the data may be."
+            )
         if self.partitioned_by(output).partitioned:
             if not output.partitioned:
                 raise ValueError("an asset with 'grain: none' has no span to select input partitions. Give it a grain.")

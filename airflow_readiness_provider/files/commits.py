@@ -29,7 +29,7 @@ _ICEBERG_METADATA = re.compile(r"(^|/)metadata/v?\d[^/]*\.metadata\.json(\.gz)?$
 # Jobs keep their files in these folders until they commit.
 _SCRATCH = ("_temporary", "__magic", ".spark-staging", ".hive-staging")
 # All these names start so. Each prefix costs a request, and MinIO refuses one that is a dot alone.
-_PREFIXES = ("_", ".h", ".s")
+HIDDEN_STARTS = ("_", ".h", ".s")
 _JOB_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TRANSACTION_MARKER = re.compile(r"_(started|committed)_(\w+)")
 _TRANSACTION_ID = re.compile(r"-tid-(\d+)-")
@@ -52,7 +52,7 @@ class Surroundings:
 
     def __init__(self, files: Files, *, above: bool = True) -> None:
         self._above = above
-        self._hidden_folders = cache(lambda folder: _unless_denied(lambda: files.folders(folder, _PREFIXES)))
+        self._hidden_folders = cache(lambda folder: _unless_denied(lambda: files.folders(folder, HIDDEN_STARTS)))
         self._list = cache(lambda folder: _unless_denied(lambda: files.list(folder)))
 
     def refuse_tables(self, listing: Listing) -> None:

@@ -80,8 +80,11 @@ class Files(Protocol):
     def stat(self, path: str) -> DataFile | None:
         """The file at `path`, under its own name, or None if there is no file."""
 
-    def list(self, folder: str) -> Sequence[DataFile]:
-        """All files at any depth, relative to `folder`."""
+    def list(self, folder: str, start: str = "") -> Sequence[DataFile]:
+        """All files at any depth, relative to `folder`, whose paths begin with `start`. That holds no slash."""
+
+    def may_hold(self, start: str) -> bool:
+        """False only if no file's whole path begins so."""
 
     def folders(self, folder: str, prefixes: tuple[str, ...]) -> Sequence[str]:
         """The names of the folders directly in `folder` that start with one of the prefixes."""

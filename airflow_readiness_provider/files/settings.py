@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -16,24 +16,33 @@ from airflow_readiness_provider.files.ports import Blobs
 from airflow_readiness_provider.files.store import FileStore
 from airflow_readiness_provider.models import ACCEPTS_PATHS, mistake
 from airflow_readiness_provider.partitioning import paths
+from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.plugins import StorePlugin
 from airflow_readiness_provider.schema.formats import FileFormat
 
+MAX_FILE_COUNT = 10_000
+
 
 class FilesSettings(Dependency):
-    """Files that a producer's manifest or marker proves complete."""
+    """Files that a producer's manifest or marker proves complete, or else the way in which they arrived."""
 
+    changes_tear_reads = True
     variable_keys: ClassVar[Mapping[str, Callable[[str], str]]] = {
         **Dependency.variable_keys,
         **dict.fromkeys(("path", "manifest", "marker"), expand_template),
     }
 
     path: Annotated[str, ACCEPTS_PATHS] = Field(
-        min_length=1, description="The folder or file of one partition, with placeholders."
+        min_length=1,
+        description="One partition's folder or file, with placeholders. It may end in a pattern.",
     )
     manifest: str | None = Field(None, description="The producer's manifest, relative to the folder.")
     marker: str | None = Field(None, description="A file that the producer writes last. Weaker than a manifest.")
+    file_count: int | None = Field(None, ge=1, le=MAX_FILE_COUNT, description="Exactly so many files must match.")
+    pick: Literal["newest"] | None = Field(None, description="Takes the latest of several deliveries.")
+    quiet_for: Duration | None = Field(None, description="The time since the newest file, and the partition's end.")
+    next_partition: bool = Field(False, description="A later partition must have files.")
     format: FileFormat | None = None
 
     @field_validator("path", "manifest", "marker")
@@ -48,12 +57,37 @@ class FilesSettings(Dependency):
     def _check_proof(self) -> Self:
         if not paths.is_url(self.path):
             no_connection(self)
-        if bool(self.manifest) == bool(self.marker):
+        if self.manifest and self.marker:
+            raise mistake("give exactly one proof of these two: 'manifest', or the weaker 'marker'.")
+        if self.pick and not self.file_count:
+            raise mistake("'pick' must know how many files make one delivery. Add 'file_count: 1'.", "pick")
+        if not (self.has_signal or self.watches_arrival):
             raise mistake(
-                "give exactly one proof that the files are complete: 'manifest: _manifest.json', "
-                "or the weaker 'marker: _SUCCESS'."
+                "give a proof that the files are complete: 'manifest: _manifest.json' or the weaker 'marker: _SUCCESS' "
+                "if the producer writes one, and else 'file_count: 1', 'quiet_for: 15m' or 'next_partition: true'."
             )
+        if self.quiet_for == Duration():
+            raise mistake("no time at all proves nothing. Give the writer's longest pause, such as 15m.", "quiet_for")
+        if self.watches_arrival and ("*" in self.path.rstrip("/").rpartition("/")[0] or "**" in self.path):
+            raise mistake("only the last part may be a pattern, and it takes the folders that match whole.", "path")
         return self
+
+    @property
+    def has_signal(self) -> bool:
+        """Whether the producer says when it is done."""
+        return bool(self.manifest or self.marker)
+
+    @property
+    def watches_arrival(self) -> bool:
+        """Whether the number or the times of the files are a proof."""
+        return bool(self.file_count or self.quiet_for or self.next_partition)
+
+    def split(self, location: str) -> tuple[str, str | None]:
+        """The folder and the pattern. Beside a signal alone, `?` and `[` are letters of a name."""
+        folder, _, name = location.rpartition("/")
+        if "*" in name or (self.watches_arrival and re.search(r"[?[]", name)):
+            return folder, name
+        return location, None
 
     @property
     def subject(self) -> str:
@@ -61,7 +95,7 @@ class FilesSettings(Dependency):
 
     @property
     def address(self) -> Address:
-        before, placeholder, _ = self.path.partition("{")
+        before, placeholder, _ = self.split(self.path)[0].partition("{")
         return Address(path=before.rpartition("/")[0] if placeholder else before)
 
     @property
@@ -85,9 +119,17 @@ class FilesSettings(Dependency):
         if not self.partitioned_by(output).partitioned:
             if placeholders - {"partition"}:
                 raise ValueError("an input with 'grain: none' has no start or end. Remove the placeholder.")
-        elif self.marker and not placeholders and not by_run:
+            if self.next_partition:
+                raise ValueError("an input with 'grain: none' has no next partition. Use 'quiet_for' or 'file_count'.")
+        elif self.next_partition and not placeholders:
             raise ValueError(
-                "the path has no placeholder, so an old marker would pass for every partition. Add {partition}, "
+                "'next_partition' must be able to name later partitions. Write {partition} or {start:%Y/%m/%d/%H} in "
+                "the path."
+            )
+        elif not self.manifest and not placeholders and not by_run:
+            old = "an old marker" if self.marker else "old files"
+            raise ValueError(
+                f"the path has no placeholder, so {old} would pass for every partition. Add {{partition}}, "
                 "or set 'partitioning: {grain: none}' with 'freshness'."
             )
 

@@ -55,8 +55,12 @@ class SignalSearch:
         return paths.render(template, self.wanted.partition, self.wanted.zone)
 
     @property
+    def pattern(self) -> str | None:
+        return self.dependency.split(self.wanted.location)[1]
+
+    @property
     def folder(self) -> str:
-        return self.wanted.location.rpartition("/")[0] if self.single else self.wanted.location
+        return self.wanted.location.rpartition("/")[0] if self.single or self.pattern else self.wanted.location
 
     @property
     def absent(self) -> Absent:
@@ -70,8 +74,10 @@ class SignalSearch:
 
     async def run(self, files: SignalFiles) -> None:
         """Find and fetch the signal. While nothing has landed, this makes one request."""
-        if has_known_ending(self.wanted.location):
+        if has_known_ending(self.wanted.location) and not self.pattern:
             self.single = await files.stat(self.wanted.location)
+        if not self.dependency.has_signal:
+            return
         places = list(marker_folders(self.folder, self.name)) if self.dependency.marker else [self.folder]
         if places[1:] and not await files.may_hold_files(self.folder):
             return

@@ -68,7 +68,7 @@ def open_place(context: AssetContext, partition: Partition, pins: Pins) -> Stage
         start=partition.start if has_bounds else None,
         end=partition.end if has_bounds else None,
         degraded=pins.degraded,
-        inputs={pin.input: tuple(each.location for each in pin.snapshots) for pin in pins.inputs},
+        inputs={pin.input: tuple(place for each in pin.snapshots for place in each.locations) for pin in pins.inputs},
     )
 
 

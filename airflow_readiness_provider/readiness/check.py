@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Self
 
-from pydantic import SerializeAsAny
+from pydantic import SerializeAsAny, ValidationInfo, field_validator
 
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.windows import Window, oldest_allowed, window_for
@@ -37,6 +37,17 @@ class InputRequirements(Record):
     span: tuple[datetime, datetime] | None = None
     logical_dates: tuple[datetime, ...] = ()
     sensitive: tuple[str, ...] = ()
+
+    @field_validator("dependencies")
+    @classmethod
+    def _settle_on_change(cls, given: tuple[Dependency, ...], info: ValidationInfo) -> tuple[Dependency, ...]:
+        """A dimension's default depends on the output, which its source does not know."""
+        settled = []
+        for each in given:
+            if (output := info.data.get("partitioning")) and not each.restates(output):
+                each = each.model_copy(update={"on_change": "keep"})
+            settled.append(each)
+        return tuple(settled)
 
     @classmethod
     def of(cls, contract: Contract) -> Self:
@@ -104,9 +115,14 @@ def apply_on_late(
     if report.broken or not fall_back:
         return NotReady(report.describe(), report.broken)
     partition, pins = needs.partitioning.parse(report.partition), []
+    together = _previous_partition(needs, partition, report, sources, now)
+    if isinstance(together, str):
+        return NotReady(f"{report.describe()}; {together}", broken=False)
     for each in report.inputs:
-        if not each.pending:
-            found: Pin | str = Pin(input=each.name, snapshots=each.snapshots)
+        if each.name in together:
+            found: Pin | str = together[each.name]
+        elif not each.pending:
+            found = Pin(input=each.name, snapshots=each.snapshots)
         elif each.window.dependency.on_late == "previous":
             found = _previous(needs, partition, each, sources, now)
         else:
@@ -131,6 +147,34 @@ def _previous(
             )
         failed.update(report.missing)
     return f"no earlier window of {late.name} within max_age {late.window.dependency.max_age} is ready"
+
+
+def _previous_partition(
+    needs: InputRequirements, partition: Partition, report: Report, sources: Sources, now: datetime
+) -> dict[str, Pin] | str:
+    """The pins of the inputs with `on_late: previous_partition`, if one is late. All move, so that they still join."""
+    moving = [each for each in report.inputs if each.window.dependency.on_late == "previous_partition"]
+    if not any(each.pending for each in moving):
+        return {}
+    dependencies = tuple(each.window.dependency for each in moving)
+    theirs, zone = needs.model_copy(update={"dependencies": dependencies}), needs.partitioning.zone
+    ages = [each.max_age for each in dependencies if each.max_age is not None]
+    max_age = max(ages, key=lambda age: age.before(partition.start, zone))
+    steps, earlier = -1, needs.partitioning.shift(partition, -1)
+    while earlier.start >= max_age.before(partition.start, zone):
+        if (found := check(theirs, earlier, sources, now)).ready:
+            return {
+                late.name: Pin(
+                    input=late.name,
+                    snapshots=used.snapshots,
+                    fallback="previous_partition",
+                    shift=steps,
+                    missing=late.missing,
+                )
+                for late, used in zip(moving, found.inputs, strict=True)
+            }
+        steps, earlier = steps - 1, needs.partitioning.shift(earlier, -1)
+    return f"no earlier partition within max_age {max_age} has all of {' and '.join(each.name for each in moving)}"
 
 
 def _partial(late: InputReport) -> Pin | str:

@@ -73,6 +73,34 @@ class Condition:
     measured: str = ""
 
 
+@dataclass(frozen=True)
+class Delivery:
+    """What has arrived, where the producer does not say when it is done. A proof that was not asked for is None.
+
+    :param where: what messages call the place
+    :param arrived: the names of the whole files, or of the commits
+    :param written: the time of the newest of them
+    :param expected: how many make one delivery
+    :param newest_wins: whether a later delivery replaces an earlier one
+    :param tied: files of which it cannot be told whether they belong to the latest delivery
+    :param unfinished: files that are still being written, or that a job has not committed
+    :param unmatched: files that lie there under a name that the pattern nearly matches
+    :param quiet_at: when the place will have been quiet for long enough, if that is still to come
+    :param moved_on: whether a later partition has data
+    """
+
+    where: str
+    arrived: tuple[str, ...] = ()
+    written: datetime | None = None
+    expected: int | None = None
+    newest_wins: bool = False
+    tied: tuple[str, ...] = ()
+    unfinished: tuple[str, ...] = ()
+    unmatched: tuple[str, ...] = ()
+    quiet_at: datetime | None = None
+    moved_on: bool | None = None
+
+
 RunOutcome = Literal["allowed", "pending", "failed", "skipped"]
 
 
@@ -108,17 +136,22 @@ class Data:
     versions: tuple[str, ...] = ()
 
 
-CompletionSignal = Manifest | Marker | Condition | UpstreamRun | Absent | Fault
+CompletionSignal = Manifest | Marker | Condition | Delivery | UpstreamRun | Absent | Fault
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One inspection of an input partition. Two have the same `fingerprint` exactly when signal and data are alike."""
+    """One inspection of an input partition. Two have the same `fingerprint` exactly when signal and data are alike.
+
+    A `delivery` must hold besides the signal. `chosen` names the files to read, where the location does not.
+    """
 
     signal: CompletionSignal
     data: Data | Fault
     fingerprint: str | None = None
     snapshot_id: str | None = None
+    delivery: Delivery | None = None
+    chosen: tuple[str, ...] | None = None
 
     @classmethod
     def of_fault(cls, cause: Exception | str) -> Self:

@@ -12,10 +12,11 @@ from airflow_readiness_provider.errors import InputChangedError, SourceError, Us
 from airflow_readiness_provider.partitioning.partitions import Partitioning
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pins import Origin, Pin, Pins, Snapshot
-from airflow_readiness_provider.readiness.ports import Sources
+from airflow_readiness_provider.readiness.ports import KeepsHistory, Sources
 from airflow_readiness_provider.schema.rows import Clip, Input
 
 log = logging.getLogger(__name__)
+WholeInputs = dict[str, list[str | None]]
 
 
 class OutOfReachError(SourceError):
@@ -24,10 +25,24 @@ class OutOfReachError(SourceError):
 
 @dataclass(frozen=True)
 class PinnedInput:
-    """A pin with the window that it was taken from, which has moved back if the pin is a fallback."""
+    """A pin with the window that it was taken from, which has moved back if the pin is a fallback.
+
+    :param own_window: what the partition itself wanted
+    """
 
     pin: Pin
     window: Window
+    own_window: Window
+
+    @property
+    def kept(self) -> bool:
+        """Whether what was built from it stays sound when it changes."""
+        return self.window.dependency.on_change == "keep"
+
+    @property
+    def may_move(self) -> bool:
+        """Whether it may also change while a version is built."""
+        return self.kept and not self.window.dependency.changes_tear_reads
 
     @property
     def located(self) -> list[tuple[InputPartition, Snapshot]]:
@@ -40,17 +55,31 @@ class PinnedInput:
         whole = len(self.window.wanted) == used + left_out or self.window.dependency.is_runs
         return whole and used == len(self.pin.snapshots)
 
-    def changes(self, sources: Sources) -> Iterator[tuple[Snapshot, str | None]]:
-        """Each snapshot whose fingerprint is now another, with that one: None if the partition is gone."""
+    def changes(self, sources: Sources, known: WholeInputs | None = None) -> Iterator[tuple[Snapshot, str | None]]:
+        """Each snapshot whose fingerprint is now another, with that one: None if the partition is gone.
+
+        :param known: remembers inputs without a grain, for a caller that asks about many partitions at once
+        """
         located = self.located
         try:
-            current = sources.source(self.window.dependency).fingerprints([wanted for wanted, _ in located])
+            current = self._fingerprints(sources, {} if known is None else known)
         except OutOfReachError as error:
             log.info("Input '%s' is taken as it was pinned: %s", self.pin.input, error)
             return
         for (_, snapshot), fingerprint in zip(located, current, strict=True):
             if fingerprint != snapshot.fingerprint:
                 yield snapshot, fingerprint
+
+    def _fingerprints(self, sources: Sources, known: WholeInputs) -> list[str | None]:
+        dependency, wanted = self.window.dependency, [each for each, _ in self.located]
+        source = sources.source(dependency)
+        if isinstance(source, KeepsHistory):
+            return source.fingerprints_since(self.located)
+        if self.window.partitioning.partitioned or dependency.is_runs or not wanted:
+            return source.fingerprints(wanted)
+        if dependency.identity not in known:
+            known[dependency.identity] = source.fingerprints(wanted)
+        return known[dependency.identity]
 
 
 def pinned_inputs(needs: InputRequirements, pins: Pins) -> list[PinnedInput]:
@@ -59,19 +88,25 @@ def pinned_inputs(needs: InputRequirements, pins: Pins) -> list[PinnedInput]:
     found = []
     for pin in pins.inputs:
         if origin := origins.get(pin.input, pin.origin):
-            found.append(PinnedInput(pin, _window(origin, pin, pins.partition)))
+            found.append(PinnedInput(pin, *_windows(origin, pin, pins.partition)))
     return found
 
 
-def _window(origin: Origin, pin: Pin, key: str) -> Window:
-    if not origin.dependency.is_runs:
-        return window_for(origin.dependency, origin.partitioning.parse(key), origin.partitioning).shifted(pin.shift)
+def _windows(origin: Origin, pin: Pin, key: str) -> tuple[Window, Window]:
+    """The window that the pin was taken from, and the partition's own."""
+    dependency, output = origin.dependency, origin.partitioning
+    if not dependency.is_runs:
+        own = window_for(dependency, output.parse(key), output)
+        if pin.fallback == "previous_partition":
+            return window_for(dependency, output.shift(output.parse(key), pin.shift), output), own
+        return own.shifted(pin.shift), own
     # A run's key is its logical date, so no schedule is needed to find it again.
     try:
         dates = [datetime.fromisoformat(each) for each in (*(each.key for each in pin.snapshots), *pin.missing)]
     except ValueError:
         raise UsageError(f"The pin of '{pin.input}' is not one of DAG runs. Clear the sensor.") from None
-    return Window.of_runs(origin.dependency, origin.partitioning, dates)
+    runs = Window.of_runs(dependency, output, dates)
+    return runs, runs
 
 
 def check_covered(needs: InputRequirements, pins: Pins) -> None:
@@ -98,6 +133,8 @@ def inputs_still_pinned(
     """Those of the inputs that can still be read as a stored version pinned them."""
     for dependency in dependencies:
         alone = InputRequirements(partitioning=partitioning, dependencies=(dependency,))
+        if not alone.dependencies[0].pins_its_rows:
+            continue
         with suppress(InputChangedError, UsageError):
             yield from open_inputs(alone, pins, sources)
 
@@ -108,13 +145,15 @@ def _open(pinned: PinnedInput, sources: Sources, zone: str) -> Input:
     if dependency.time_column:
         clip = Clip(dependency.time_column, *window.span, window.partitioning.timezone, zone)
     counts = [each.rows for each in pinned.pin.snapshots]
-    proven = None if None in counts else sum(filter(None, counts))
+    proven = None if None in counts or pinned.may_move else sum(filter(None, counts))
     return Input(dependency.name, sources.source(dependency).rows(pinned.located), clip, dependency.reference, proven)
 
 
 def verify_pins(needs: InputRequirements, pins: Pins, sources: Sources) -> None:
     """Raise InputChangedError, naming the input, unless every snapshot is still what its source holds."""
     for pinned in pinned_inputs(needs, pins):
+        if pinned.may_move:
+            continue
         for snapshot, _ in pinned.changes(sources):
             raise InputChangedError.of(snapshot.input, snapshot.key)
 

@@ -12,7 +12,8 @@ class Snapshot(Record):
     """One proven input partition. `verified` is false when no producer vouched for the row count.
 
     `snapshot_id` names the state of the table that was inspected, where the table keeps its past, as Iceberg does.
-    `weakness` says in words why the proof may not be about this partition.
+    `weakness` says in words why the proof may not be about this partition. `files` names a delivery's files, where
+    `location` may come to match another delivery's too.
     """
 
     input: str
@@ -25,6 +26,12 @@ class Snapshot(Record):
     degraded: bool = False
     snapshot_id: str | None = None
     weakness: str | None = None
+    files: tuple[str, ...] | None = None
+
+    @property
+    def locations(self) -> tuple[str, ...]:
+        """What a job should read."""
+        return self.files or (self.location,)
 
 
 class Origin(Record):
@@ -35,7 +42,10 @@ class Origin(Record):
 
 
 class Pin(Record):
-    """One input's snapshots. After a fallback, `missing` holds the wanted keys that were not ready."""
+    """One input's snapshots. After a fallback, `missing` holds the wanted keys that were not ready.
+
+    `shift` counts input partitions after `previous`, and output partitions after `previous_partition`.
+    """
 
     input: str
     snapshots: tuple[Snapshot, ...]
@@ -51,7 +61,9 @@ class Pin(Record):
     def describe_loss(self) -> str:
         """Why this pin is degraded, for a business reader."""
         used = [each.key for each in self.snapshots]
-        if self.fallback == "previous":
+        if self.fallback == "previous_partition" and not self.missing:
+            return f"{self.input} moved back with it, to {format_keys(used, span=True)}"
+        if self.fallback in ("previous", "previous_partition"):
             return f"{self.input} was late, so {format_keys(used, span=True)} stands in"
         if self.fallback == "partial":
             total = len(used) + len(self.missing)

@@ -32,6 +32,14 @@ class Polls(Protocol):
 
 
 @runtime_checkable
+class KeepsHistory(Protocol):
+    """A source that can tell from a table's history that other files hold the same rows, as after a compaction."""
+
+    def fingerprints_since(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> list[str | None]:
+        """As `fingerprints`, but a partition that still has the rows of its snapshot gets that snapshot's own."""
+
+
+@runtime_checkable
 class Scheduled(Protocol):
     """A source whose partitions are the runs of a schedule."""
 

@@ -12,6 +12,7 @@ from airflow_readiness_provider.readiness.evidence import (
     CompletionSignal,
     Condition,
     Data,
+    Delivery,
     Evidence,
     Fault,
     Manifest,
@@ -81,17 +82,19 @@ def judge(name: str, wanted: InputPartition, evidence: Evidence, not_before: dat
     if reasons:
         return Finding(wanted.key, reasons)
     manifest = signal if isinstance(signal, Manifest) else None
+    chosen = evidence.chosen or ()
     snapshot = Snapshot(
         input=name,
         key=wanted.key,
         version=manifest.version if manifest else None,
         rows=data.rows if isinstance(data, Data) and isinstance(data.rows, int) else None,
         fingerprint=evidence.fingerprint or "",
-        location=wanted.location,
+        location=chosen[0] if len(chosen) == 1 else wanted.location,
         verified=manifest is not None,
         degraded=manifest is not None and manifest.degraded,
         snapshot_id=evidence.snapshot_id,
         weakness=signal.weakness if isinstance(signal, Marker) else None,
+        files=chosen if len(chosen) > 1 else None,
     )
     return Finding(wanted.key, (), snapshot)
 
@@ -99,8 +102,11 @@ def judge(name: str, wanted: InputPartition, evidence: Evidence, not_before: dat
 def _reasons(wanted: InputPartition, evidence: Evidence, not_before: datetime | None) -> Iterator[Reason]:
     signal, data = evidence.signal, evidence.data
     seen = data if isinstance(data, Data) else Data(rows=data)
+    delivery = signal if isinstance(signal, Delivery) else evidence.delivery
     if isinstance(signal, Fault):
         yield Reason("manifest_unreadable", signal.message)
+    elif delivery and signals_done(signal, wanted) and (unmet := list(against_delivery(delivery))):
+        yield from unmet
     elif isinstance(signal, Absent):
         count = len(seen.files or ())
         present = f"{count:,} data file{'s are' if count > 1 else ' is'} there, but " if count else ""
@@ -113,12 +119,14 @@ def _reasons(wanted: InputPartition, evidence: Evidence, not_before: datetime | 
         if not signal.held:
             yield Reason("condition_false", signal.detail, measured=signal.measured)
         elif seen.rows == 0:
-            yield Reason("unproven_empty", "the condition holds, but there are no rows; only a control can prove that")
+            yield Reason("unproven_empty", "the proof holds, but there are no rows; only a control can prove that")
     else:
         if isinstance(signal, Manifest):
             yield from _against_manifest(wanted, signal, seen)
-        else:
+        elif isinstance(signal, Marker):
             yield from _against_marker(signal, seen)
+        else:
+            yield from _unvouched(seen, "files have arrived")
         if not_before and signal.written and signal.written < not_before:
             yield Reason(
                 "too_old",
@@ -182,11 +190,59 @@ def _against_marker(marker: Marker, data: Data) -> Iterator[Reason]:
             "incomplete",
             f"a job has not committed {format_keys(marker.uncommitted)}; if it has died, write the partition again",
         )
-    elif data.rows is None:
+    else:
+        yield from _unvouched(data, f"{marker.name} exists")
+
+
+def _unvouched(data: Data, sign: str) -> Iterator[Reason]:
+    """Where no producer gives the count, there must be rows."""
+    if data.rows is None:
         yield Reason("data_unreadable", "the rows were not counted")
     elif data.rows == 0:
+        yield Reason("unproven_empty", f"{sign}, but there are no rows; only a manifest can prove that right")
+
+
+def against_delivery(delivery: Delivery) -> Iterator[Reason]:
+    """Why more may still arrive. No row is worth counting while there is such a reason."""
+    if delivery.unfinished:
         yield Reason(
-            "unproven_empty", f"{marker.name} exists, but there are no rows; only a manifest can prove that right"
+            "incomplete",
+            f"{format_keys(delivery.unfinished)} is still being written; if its writer has died, remove it and "
+            "deliver again",
+        )
+    elif not delivery.arrived:
+        near = f"; {format_keys(delivery.unmatched)} does not match" if delivery.unmatched else ""
+        yield Reason("missing", f"nothing has arrived at {delivery.where}{near}")
+    if not delivery.arrived:
+        return
+    if delivery.expected:
+        yield from _against_count(delivery, delivery.expected)
+    if delivery.quiet_at:
+        yield Reason("not_quiet", f"quiet_for is met at {delivery.quiet_at:%Y-%m-%d %H:%M:%S %Z}, if nothing arrives")
+    if delivery.moved_on is False:
+        yield Reason("not_moved_on", "no later partition has data yet, so the writer may still add to this one")
+
+
+def _against_count(delivery: Delivery, expected: int) -> Iterator[Reason]:
+    count, names = len(delivery.arrived), format_keys(delivery.arrived)
+    if count < expected:
+        yield Reason("incomplete", f"{count:,} of {expected:,} files have arrived: {names}")
+    elif count > expected and not delivery.newest_wins:
+        yield Reason(
+            "too_many_files",
+            f"{count:,} files match, but file_count is {expected:,}: {names}; remove those that do not belong, or set "
+            "'pick: newest' if a later delivery replaces an earlier one",
+        )
+    elif count % expected:
+        yield Reason(
+            "incomplete",
+            f"{count:,} files make no whole deliveries of {expected:,}: {names}; wait for the rest, or remove the "
+            "files that were replaced",
+        )
+    elif delivery.tied:
+        yield Reason(
+            "too_many_files",
+            f"{format_keys(delivery.tied)} have the same time, so none is the newest; remove the one that was replaced",
         )
 
 
@@ -194,4 +250,6 @@ def signals_done(signal: CompletionSignal, wanted: InputPartition) -> bool:
     """Whether the completion signal makes it worthwhile to inspect the data."""
     if isinstance(signal, Manifest):
         return signal.complete and signal.partition in wanted.keys
-    return isinstance(signal, Marker) and signal.succeeded and not signal.foreign
+    if isinstance(signal, Marker):
+        return signal.succeeded and not signal.foreign
+    return isinstance(signal, Delivery)

@@ -31,7 +31,7 @@ def to_xcom(all_pins: Sequence[Pins]) -> dict[str, Any]:
         "partitions": [pins.partition for pins in all_pins],
         "key": chosen.key if chosen else latest.partition,
         "location": chosen and chosen.location,
-        "locations": list(dict.fromkeys(snapshot.location for snapshot in snapshots)),
+        "locations": list(dict.fromkeys(each for snapshot in snapshots for each in snapshot.locations)),
         "degraded": any(pins.degraded for pins in all_pins),
         "snapshots": [snapshot.model_dump(mode="json") for snapshot in snapshots],
         "pins": [pins.model_dump(mode="json", exclude_defaults=True) for pins in all_pins],

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.folder.files import LocalFiles
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.files.source import row_file
+from airflow_readiness_provider.files.finding import row_file
 from airflow_readiness_provider.schema.formats import FileFormat, is_data
 from airflow_readiness_provider.schema.rows import FileRows, RowFile
 from airflow_readiness_provider.schema.types import NO_TYPE, family, is_numeric

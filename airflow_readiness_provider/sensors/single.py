@@ -28,7 +28,7 @@ _INHERITED = (
 _STAND_INS: dict[str, Any] = {
     "path": "s3://bucket/{partition}",
     "condition": "row_count > 0",
-    **dict.fromkeys(("max_age", "lookback", "freshness"), "1d"),
+    **dict.fromkeys(("max_age", "lookback", "freshness", "quiet_for"), "1d"),
 }
 
 

@@ -14,7 +14,7 @@ from sqlglot import exp
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.engine.session import Session
 from airflow_readiness_provider.errors import InputError, UsageError
-from airflow_readiness_provider.files.source import NoFilesError, files_at
+from airflow_readiness_provider.files.finding import NoFilesError, files_at
 from airflow_readiness_provider.messages import suggest
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.column import Keys, PartitionColumn, only_partition_at, partitions_at

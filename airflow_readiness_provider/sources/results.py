@@ -11,8 +11,8 @@ from pydantic import Field
 
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.files.finding import NoFilesError, find_files
 from airflow_readiness_provider.files.ports import Files
-from airflow_readiness_provider.files.source import NoFilesError, find_files
 from airflow_readiness_provider.gates.outside import OutsideResults, Reported, StagedVersion, ToolResult
 from airflow_readiness_provider.messages import may_quote_rows, mentions
 from airflow_readiness_provider.models import Spec, validated

@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from sqlglot import exp
 
 from airflow_readiness_provider.contract.asset import AssetRef
-from airflow_readiness_provider.files.source import files_at
+from airflow_readiness_provider.files.finding import files_at
 from airflow_readiness_provider.models import ACCEPTS_PATHS, Spec, mistake
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning

@@ -18,7 +18,7 @@ from airflow_readiness_provider.contract.documents import locate
 from airflow_readiness_provider.contract.windows import InputPartition
 from airflow_readiness_provider.engine.session import Session, reading
 from airflow_readiness_provider.errors import InputError
-from airflow_readiness_provider.files.source import files_at
+from airflow_readiness_provider.files.finding import files_at
 from airflow_readiness_provider.readiness.evidence import Data, Evidence, Manifest
 from airflow_readiness_provider.readiness.pins import Snapshot
 from airflow_readiness_provider.schema.formats import FileFormat

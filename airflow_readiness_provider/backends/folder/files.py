@@ -22,9 +22,15 @@ class LocalFiles:
             return _file(os.path.basename(path), status) if stat.S_ISREG(status.st_mode) else None
         return None
 
-    def list(self, folder: str) -> Sequence[DataFile]:
+    def list(self, folder: str, start: str = "") -> Sequence[DataFile]:
         with _errors():
-            return tuple(_walk(folder, ""))
+            return tuple(_walk(folder, "", start))
+
+    def may_hold(self, start: str) -> bool:
+        folder, _, name = start.rpartition("/")
+        with _errors(), suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{folder}/") as entries:
+            return any(each.name.startswith(name) for each in entries)
+        return False
 
     def folders(self, folder: str, prefixes: tuple[str, ...]) -> Sequence[str]:
         with _errors(), suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
@@ -43,9 +49,9 @@ class LocalFiles:
         return FileRows(tuple(files), options)
 
 
-def _walk(folder: str, prefix: str) -> Iterator[DataFile]:
+def _walk(folder: str, prefix: str, start: str = "") -> Iterator[DataFile]:
     try:
-        entries = list(os.scandir(folder))
+        entries = [each for each in os.scandir(folder) if each.name.startswith(start)]
     except (FileNotFoundError, NotADirectoryError):
         return
     for entry in entries:
