@@ -1,4 +1,4 @@
-"""What all waits of one event loop share: clients, connections, threads and recent evidence."""
+"""Inspections for many waits at once: each is made once, and those of one table in one batch."""
 
 from __future__ import annotations
 
@@ -6,78 +6,107 @@ import asyncio
 import contextvars
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from airflow_readiness_provider.backends.s3.client import CONNECTIONS, prepare_client
+from airflow_readiness_provider.backends.s3.client import prepare_client
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.windows import InputPartition
-from airflow_readiness_provider.errors import AccessError, MissingConnectionError, ReadinessError, SourceError
+from airflow_readiness_provider.errors import MissingConnectionError, ReadinessError, SourceError
+from airflow_readiness_provider.files.deliveries import literal_start, undelivered
 from airflow_readiness_provider.files.settings import FilesSettings
 from airflow_readiness_provider.files.signals import SignalSearch
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.readiness.evidence import Data, Evidence
 from airflow_readiness_provider.readiness.ports import Polls
 from airflow_readiness_provider.readiness.verdicts import signals_done
-from airflow_readiness_provider.sources.files import is_s3
+from airflow_readiness_provider.triggers.pacing import Pacer
+from airflow_readiness_provider.triggers.places import is_on_s3, place_of
 
 if TYPE_CHECKING:
-    from airflow_readiness_provider.backends.s3.files import AsyncS3Files
+    from airflow_readiness_provider.backends.s3.neighbours import Answers, Neighbours
 
 T = TypeVar("T")
 THREADS = 32
 THREADS_A_CONNECTION = 4
 _SMALL_SIGNAL = 20_000
-RENEW_SECONDS = 600.0
-"""Connections are read again, and old evidence is dropped, this often."""
-FRESH_SECONDS = 10.0
-"""A refusal is believed only from credentials that were read this recently."""
-_HUBS: dict[asyncio.AbstractEventLoop, Hub] = {}
+_QUIET_TURNS = 2
+"""A batch begins when no wait has joined it for this many turns of the loop."""
+_SIGNALS_A_TURN = 50
+_Found = SignalSearch | Evidence | None
+"""A search for the signal. Without one, the evidence that nothing has arrived, or None if something has."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
+class _Ask:
+    """A wait that sleeps until its probes have ended."""
+
+    done: asyncio.Future[None]
+    open: int
+
+
+@dataclass(slots=True)
 class _Probe:
-    """One partition's place in a batch of inspections, and when that began."""
+    """One inspection of one partition. If it is `kept`, its outcome also serves waits that come later."""
 
+    dependency: Dependency
+    key: tuple[str, InputPartition]
     began: float
-    batch: asyncio.Task[list[Evidence]]
-    index: int
+    kept: bool = False
+    asks: list[_Ask] = field(default_factory=list)
+    outcome: Evidence | Exception | None = None
+
+    @property
+    def wanted(self) -> InputPartition:
+        return self.key[1]
 
 
 class Probes:
     """Shared inspections and their clients. It reads each connection once, so `Hub` replaces it from time to time."""
 
-    def __init__(self) -> None:
+    def __init__(self, pacer: Pacer | None = None) -> None:
         self.born = time.monotonic()
         self.wiring = Wiring()
+        self._pacer = pacer or Pacer()
         self._recent: dict[tuple[str, InputPartition], _Probe] = {}
+        # For each batch that has not begun, the new probes of each wait that has joined it.
+        self._gathering: dict[Hashable, list[list[_Probe]]] = {}
         self._alike: dict[str, Dependency] = {}
         self._running: set[asyncio.Task[Any]] = set()
-        self._clients: dict[str | None, asyncio.Task[AsyncS3Files]] = {}
+        self._clients: dict[str | None, asyncio.Task[Neighbours]] = {}
         self._exits = AsyncExitStack()
         # The loop's own pool is small, and belongs to every other trigger too.
         self._threads = ThreadPoolExecutor(THREADS, "readiness-probe")
         self._turns: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(THREADS_A_CONNECTION))
-        self._requests: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(CONNECTIONS))
 
     async def inspect(self, dependency: Dependency, wanted: Sequence[InputPartition], max_age: float) -> list[Evidence]:
         """Evidence from a probe that is under way or began within `max_age` seconds, or else from a new one."""
         identity, now = dependency.identity, time.monotonic()
-
-        def serves(probe: _Probe | None) -> bool:
-            return probe is not None and (not probe.batch.done() or now - probe.began < max_age)
-
-        if new := [each for each in wanted if not serves(self._recent.get((identity, each)))]:
-            batch = self._start(self._probe(self._alike.setdefault(identity, dependency), new))
-            self._recent.update({(identity, each): _Probe(now, batch, index) for index, each in enumerate(new)})
-        probes = [self._recent[identity, each] for each in wanted]
-        # Unlike a plain await, this leaves a probe running for the others when one wait is cancelled.
-        if pending := {probe.batch for probe in probes if not probe.batch.done()}:
-            await asyncio.wait(pending)
-        return [probe.batch.result()[probe.index] for probe in probes]
+        ask = _Ask(asyncio.get_running_loop().create_future(), 0)
+        probes, new = [], []
+        for each in wanted:
+            key = (identity, each)
+            probe = self._recent.get(key)
+            if probe is None or (probe.outcome is not None and now - probe.began >= max_age):
+                probe = self._recent[key] = _Probe(dependency, key, now, kept=probe is not None)
+                new.append(probe)
+            if max_age:
+                probe.kept = True
+            if probe.outcome is None:
+                probe.asks.append(ask)
+                ask.open += 1
+            probes.append(probe)
+        if ask.open:
+            self._join_batch(dependency, wanted[0], new)
+            await ask.done
+        for probe in probes:
+            if isinstance(probe.outcome, Exception):
+                raise probe.outcome
+        return [cast(Evidence, probe.outcome) for probe in probes]
 
     async def in_thread(self, place: object, call: Callable[[], T]) -> T:
         """Run a blocking call. One slow `place` holds only a few of the threads."""
@@ -106,106 +135,122 @@ class Probes:
             # Every wait that wanted the outcome may have ended, and asyncio would report an unread error.
             task.exception()
 
-    async def _probe(self, dependency: Dependency, wanted: Sequence[InputPartition]) -> list[Evidence]:
-        if not (isinstance(dependency, FilesSettings) and is_s3(dependency.path)):
-            return await self._inspect_in_thread(dependency, wanted)
-        return await asyncio.gather(*(self._start(self._probe_s3(dependency, each)) for each in wanted))
+    def _join_batch(self, dependency: Dependency, sample: InputPartition, new: list[_Probe]) -> None:
+        place = place_of(dependency)
+        name = (place, sample.partitioning)
+        if name in self._gathering:
+            self._gathering[name].append(new)
+        elif new:
+            self._gathering[name] = [new]
+            self._start(self._run_batch(name, place.lane))
 
-    async def _inspect_in_thread(self, dependency: Dependency, wanted: Sequence[InputPartition]) -> list[Evidence]:
-        def inspect() -> list[Evidence]:
+    async def _run_batch(self, name: Hashable, lane: str) -> None:
+        with self._pacer.busy(lane):
+            joined, count = self._gathering[name], 0
+            while count < len(joined):
+                count = len(joined)
+                for _ in range(_QUIET_TURNS):
+                    await asyncio.sleep(0)
+            groups = [group for group in self._gathering.pop(name) if group]
+            if is_on_s3(groups[0][0].dependency):
+                await self._poll_s3([probe for group in groups for probe in group])
+            else:
+                await self._inspect_in_thread(groups)
+
+    def _finish(self, probe: _Probe, outcome: Evidence | Exception) -> None:
+        probe.outcome = outcome
+        if not probe.kept:
+            del self._recent[probe.key]
+        for ask in probe.asks:
+            ask.open -= 1
+            if not ask.open:
+                self._pacer.wake([ask.done])
+        probe.asks.clear()
+
+    async def _inspect_in_thread(self, groups: list[list[_Probe]]) -> None:
+        """One call of the source for the probes of all these waits, oldest partition first."""
+        first = groups[0][0]
+        dependency = self._alike.setdefault(first.key[0], first.dependency)
+        probes = sorted((probe for group in groups for probe in group), key=lambda probe: probe.wanted.partition.start)
+        wanted = [probe.wanted for probe in probes]
+
+        def inspect() -> list[tuple[_Probe, Evidence | Exception]]:
             try:
                 source = self.wiring.source(dependency)
             except SourceError as error:
-                return [Evidence.of_fault(error)] * len(wanted)
-            return source.poll(wanted) if isinstance(source, Polls) else source.inspect(wanted)
+                return [(probe, Evidence.of_fault(error)) for probe in probes]
+            found = source.poll(wanted) if isinstance(source, Polls) else source.inspect(wanted)
+            return list(zip(probes, found, strict=True))
 
-        return await self.in_thread((dependency.kind, dependency.conn_id), inspect)
-
-    async def _probe_s3(self, dependency: FilesSettings, wanted: InputPartition) -> Evidence:
-        """Until the producer signals that it is done, only the signal is polled."""
-        search = SignalSearch(dependency, wanted)
         try:
-            files = await self._s3(dependency.conn_id)
-            async with self._requests[dependency.conn_id]:
-                await search.run(files)
-        except SourceError as error:
-            return Evidence.of_fault(error)
-        except ReadinessError:
-            raise
+            outcomes = await self.in_thread((dependency.kind, dependency.conn_id), inspect)
         except Exception as error:
+            if len(groups) > 1 and not isinstance(error, MissingConnectionError):
+                # It may concern one partition, and must not end the waits for the others.
+                await asyncio.gather(*(self._inspect_in_thread([group]) for group in groups))
+                return
+            outcomes = [(probe, error) for probe in probes]
+        for probe, outcome in outcomes:
+            self._finish(probe, outcome)
+
+    async def _poll_s3(self, probes: list[_Probe]) -> None:
+        """Until the producer signals that it is done, only the signal is polled. Without one, any first file."""
+        found: Sequence[_Found | Exception]
+        try:
+            neighbours = await self._s3(probes[0].dependency.conn_id)
+            found = await neighbours.run([partial(_search, probe) for probe in probes])
+        except Exception as error:
+            found = [error] * len(probes)
+        for count, (probe, search) in enumerate(zip(probes, found, strict=True), 1):
+            try:
+                outcome = await self._outcome_of(probe, search)
+            except Exception as error:
+                outcome = error
+            if outcome is None:
+                # Parsing listings and footers takes CPU that the loop cannot spare.
+                self._start(self._inspect_in_thread([[probe]]))
+            else:
+                self._finish(probe, outcome)
+            if count % _SIGNALS_A_TURN == 0:
+                await asyncio.sleep(0)
+
+    async def _outcome_of(self, probe: _Probe, search: _Found | Exception) -> Evidence | Exception | None:
+        """None if the partition is worth a whole inspection."""
+        if isinstance(search, SourceError):
+            return Evidence.of_fault(search)
+        if isinstance(search, ReadinessError):
+            return search
+        if isinstance(search, Exception):
             # aiohttp has errors of its own, and a connection's look-up or role can fail in many ways.
-            return Evidence.of_fault(f"The look at {wanted.location} failed ({type(error).__name__})")
+            return Evidence.of_fault(f"The look at {probe.wanted.location} failed ({type(search).__name__})")
+        if not isinstance(search, SignalSearch):
+            return search
         large = search.found is not None and len(search.found.content) > _SMALL_SIGNAL
         signal = await self.in_thread("signals", search.signal) if large else search.signal()
-        if not signals_done(signal, wanted):
-            return Evidence(signal, Data(None))
-        # Parsing listings and footers takes CPU that the loop cannot spare.
-        return (await self._inspect_in_thread(dependency, [wanted]))[0]
+        if signals_done(signal, probe.wanted):
+            return None
+        return Evidence(signal, Data(None))
 
-    async def _s3(self, conn_id: str | None) -> AsyncS3Files:
+    async def _s3(self, conn_id: str | None) -> Neighbours:
         opening = self._clients.get(conn_id)
         if opening is None or (opening.done() and opening.exception()):
             opening = self._clients[conn_id] = self._start(self._open_s3(conn_id))
         return await asyncio.shield(opening)
 
-    async def _open_s3(self, conn_id: str | None) -> AsyncS3Files:
+    async def _open_s3(self, conn_id: str | None) -> Neighbours:
         client = await self.in_thread("clients", lambda: prepare_client(conn_id))
         from airflow_readiness_provider.backends.s3.files import AsyncS3Files
+        from airflow_readiness_provider.backends.s3.neighbours import Neighbours
 
-        return AsyncS3Files(await self._exits.enter_async_context(client))
-
-
-class Hub:
-    """What the waits of one event loop share. It renews their `Probes`, and closes with the last wait."""
-
-    def __init__(self) -> None:
-        self.waits = 0
-        self._probes = Probes()
-        # More threads would compute no faster, and would take more turns from the loop.
-        self._computing = ThreadPoolExecutor(1, "readiness-compute")
-        self._closing: dict[asyncio.Task[None], Probes] = {}
-
-    @property
-    def probes(self) -> Probes:
-        return self._younger_than(RENEW_SECONDS)
-
-    async def inspect(self, dependency: Dependency, wanted: Sequence[InputPartition], max_age: float) -> list[Evidence]:
-        probes = self.probes
-        try:
-            return await probes.inspect(dependency, wanted, max_age)
-        except MissingConnectionError:
-            raise
-        except AccessError:
-            # The password may have been changed since the shared client was made.
-            if (renewed := self._younger_than(FRESH_SECONDS)) is probes:
-                raise
-            return await renewed.inspect(dependency, wanted, max_age)
-
-    async def in_thread(self, compute: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._computing, compute)
-
-    async def close(self) -> None:
-        self._computing.shutdown(wait=False)
-        for probes in (self._probes, *self._closing.values()):
-            await probes.close(patiently=False)
-
-    def _younger_than(self, seconds: float) -> Probes:
-        if time.monotonic() - self._probes.born > seconds:
-            closing = asyncio.create_task(self._probes.close(patiently=True))
-            self._closing[closing], self._probes = self._probes, Probes()
-            closing.add_done_callback(self._closing.pop)
-        return self._probes
+        return Neighbours(AsyncS3Files(await self._exits.enter_async_context(client)))
 
 
-@asynccontextmanager
-async def joined_hub() -> AsyncIterator[Hub]:
-    loop = asyncio.get_running_loop()
-    hub = _HUBS[loop] = _HUBS.get(loop) or Hub()
-    hub.waits += 1
-    try:
-        yield hub
-    finally:
-        hub.waits -= 1
-        if not hub.waits:
-            del _HUBS[loop]
-            await hub.close()
+async def _search(probe: _Probe, files: Answers) -> _Found:
+    dependency = cast(FilesSettings, probe.dependency)
+    if not dependency.has_signal:
+        if await files.has_keys(literal_start(dependency, probe.wanted)):
+            return None
+        return undelivered(dependency, probe.wanted)
+    search = SignalSearch(dependency, probe.wanted)
+    await search.run(files)
+    return search

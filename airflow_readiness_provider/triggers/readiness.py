@@ -10,14 +10,15 @@ from airflow_readiness_provider.compat.sdk import BaseTrigger, TriggerEvent, con
 from airflow_readiness_provider.compat.supervisor import share_with_threads
 from airflow_readiness_provider.errors import MissingConnectionError, ReadinessError
 from airflow_readiness_provider.partitioning.clocks import utc_now
-from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pinned import OutOfReachError
 from airflow_readiness_provider.readiness.reports import Report, describe_pending
-from airflow_readiness_provider.triggers.probes import joined_hub
+from airflow_readiness_provider.triggers.hub import joined_hub
 from airflow_readiness_provider.triggers.watch import Watch
 
 CONNECTION_PATIENCE_SECONDS = 600
 """How long a connection may be missing before the task is woken, since the triggerer alone may lack it."""
+_ENDS_A_SECOND = 2000
+_LATEST_END_SECONDS = 10
 
 
 def seconds_to_leave() -> int:
@@ -59,7 +60,7 @@ class ReadinessTrigger(BaseTrigger):
         worker_gone = time.monotonic() + seconds_to_leave()
         event: dict[str, Any] = {"ready": False}
         try:
-            async with asyncio.timeout((datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds()):
+            async with joined_hub() as hub, asyncio.timeout(self._seconds_left(hub.waits)):
                 event["ready"] = await self._until_decided()
         except TimeoutError:
             pass
@@ -68,32 +69,36 @@ class ReadinessTrigger(BaseTrigger):
         await asyncio.sleep(worker_gone - time.monotonic())
         yield TriggerEvent({**event, "awaited": self.awaited})
 
-    async def _until_decided(self) -> bool:
-        """Whether the inputs are ready. They are not if an upstream state ends the wait."""
-        needs = InputRequirements.model_validate(self.needs)
-        partitions = [needs.partitioning.parse(key) for key in self.partitions]
-        async with joined_hub() as hub:
-            watch = Watch(hub, needs, partitions, self.poke_interval)
-            while reports := await self._next_round(watch):
-                if self.awaited != (awaited := describe_pending(reports)):
-                    self.awaited = awaited
-                    self.log.info("Still waiting: %s" if awaited else "All inputs are ready.%s", awaited)
-                if not awaited or any(report.final for report in reports):
-                    return not awaited
-        return False
+    def _seconds_left(self, waits: int) -> float:
+        """Waits that share a deadline end one after another, and not in one turn of the loop."""
+        delay = min((waits - 1) / _ENDS_A_SECOND, _LATEST_END_SECONDS)
+        return (datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds() + delay
 
-    async def _next_round(self, watch: Watch) -> list[Report] | None:
-        """None if the task must look for itself. It found each connection, so a missing one may only be down."""
-        patience_ends = time.monotonic() + CONNECTION_PATIENCE_SECONDS
+    async def _until_decided(self) -> bool:
+        """Whether the inputs are ready. They are not if an upstream state ends the wait, or the task must look."""
+        watch = Watch(joined_hub(), self.needs, self.partitions, self.poke_interval)
+        last_reached = time.monotonic()
         while True:
             try:
-                return await watch.next_round()
+                if (ready := self._decide(await watch.next_round())) is not None:
+                    return ready
+                last_reached = time.monotonic()
             except OutOfReachError:
                 # The `dag.test()` of Airflow 3.0 runs a trigger with no way to ask about other DAGs.
-                return None
+                return False
             except MissingConnectionError as error:
+                # The task found each connection, so a missing one may only be down.
                 if self.awaited != str(error):
                     self.awaited = str(error)
                     self.log.warning("In the triggerer: %s", error)
-                if time.monotonic() >= patience_ends:
-                    return None
+                if time.monotonic() - last_reached >= CONNECTION_PATIENCE_SECONDS:
+                    return False
+
+    def _decide(self, reports: list[Report]) -> bool | None:
+        """Whether the inputs are ready, or None while the wait goes on."""
+        if self.awaited != (awaited := describe_pending(reports)):
+            self.awaited = awaited
+            self.log.info("Still waiting: %s" if awaited else "All inputs are ready.%s", awaited)
+        if not awaited or any(report.final for report in reports):
+            return not awaited
+        return None

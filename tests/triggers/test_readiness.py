@@ -10,9 +10,8 @@ from aiobotocore.httpsession import AIOHTTPSession
 
 from airflow_readiness_provider.compat.version import AIRFLOW
 from airflow_readiness_provider.sql.database import Database
-from airflow_readiness_provider.triggers import ReadinessTrigger, probes, watch
-from airflow_readiness_provider.triggers import probes as hub
-from airflow_readiness_provider.triggers.probes import joined_hub
+from airflow_readiness_provider.triggers import ReadinessTrigger, hub, probes, watch
+from airflow_readiness_provider.triggers.hub import joined_hub
 from airflow_readiness_provider.triggers.watch import Watch, seconds_to_next_round
 from tests.support.names import CronDataIntervalTimetable
 from tests.support.project import DAY
@@ -30,8 +29,7 @@ async def event_of(waiting):
 
 
 def watch_of(shared, fields, interval=0.0):
-    needs = needs_of(fields)
-    return Watch(shared, needs, [needs.partitioning.parse(DAY)], interval)
+    return Watch(shared, needs_of(fields).model_dump(mode="json", exclude_defaults=True), [DAY], interval)
 
 
 async def inspect(watching):

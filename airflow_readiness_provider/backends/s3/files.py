@@ -1,17 +1,17 @@
 """S3 as a place of input files: over a blocking client, and over an async one for the triggerer's probes."""
 
+import asyncio
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from botocore.exceptions import ClientError
-
-from airflow_readiness_provider.backends.s3.client import Aws
-from airflow_readiness_provider.backends.s3.errors import aws_errors, code_of
+from airflow_readiness_provider.backends.s3.client import CONNECTIONS, Aws
+from airflow_readiness_provider.backends.s3.errors import aws_errors
 from airflow_readiness_provider.backends.s3.locations import split
-from airflow_readiness_provider.backends.s3.reading import Page, Request, filesystem_of, next_request, pages
+from airflow_readiness_provider.backends.s3.reading import Listed, Page, Request, filesystem_of, next_request, pages
+from airflow_readiness_provider.backends.s3.repeating import RepeatingClient
 from airflow_readiness_provider.errors import SourceError
 from airflow_readiness_provider.files.copies import Copies
 from airflow_readiness_provider.files.signals import Fetched
@@ -43,14 +43,18 @@ class S3Files:
         with aws_errors(path, SourceError):
             for page in pages(self.client, _first_under(path)):
                 if page.get("Contents"):
-                    return _exact(path, page)
+                    return file_at(path, page["Contents"][0])
         return None
 
-    def list(self, folder: str) -> Sequence[DataFile]:
+    def list(self, folder: str, start: str = "") -> Sequence[DataFile]:
         bucket, prefix = split(f"{folder}/")
         with aws_errors(folder, SourceError):
-            listing = pages(self.client, {"Bucket": bucket, "Prefix": prefix})
+            listing = pages(self.client, {"Bucket": bucket, "Prefix": prefix + start})
             return [_file(each["Key"][len(prefix) :], each) for page in listing for each in page.get("Contents", ())]
+
+    def may_hold(self, start: str) -> bool:
+        with aws_errors(start, SourceError):
+            return any(page.get("Contents") for page in pages(self.client, _first_under(start)))
 
     def folders(self, folder: str, prefixes: tuple[str, ...]) -> Sequence[str]:
         bucket, start = split(f"{folder}/")
@@ -104,43 +108,46 @@ class S3Files:
             yield body
 
 
-@dataclass(frozen=True)
 class AsyncS3Files:
-    """Input files on S3 for the triggerer. Its requests have small answers."""
+    """Input files on S3 for the triggerer. Each method waits for one of the client's connections."""
 
-    client: Any
+    def __init__(self, client: Any) -> None:
+        self._client = RepeatingClient(client)
+        self._connections = asyncio.Semaphore(CONNECTIONS)
 
     async def stat(self, path: str) -> DataFile | None:
-        return _exact(path, await self._first_page(path))
+        return file_at(path, await self.first_key(path))
 
     async def may_hold_files(self, folder: str) -> bool:
-        return bool(await self._first_page(f"{folder}/"))
+        return await self.first_key(f"{folder}/") is not None
 
-    async def _first_page(self, location: str) -> Page:
-        """The first page that has a key with this prefix, or else an empty one."""
-        request: Request | None = _first_under(location)
-        with aws_errors(location, SourceError):
+    async def first_key(self, start: str) -> Listed | None:
+        """The first key that starts so."""
+        request: Request | None = _first_under(start)
+        with aws_errors(start, SourceError):
             while request:
-                page: Page = await self.client.list_objects_v2(**request)
-                if page.get("Contents"):
-                    return page
+                page = await self._page(request)
+                if found := page.get("Contents"):
+                    return cast(Listed, found[0])
                 request = next_request(request, page)
-        return {}
+        return None
+
+    async def keys_after(self, start: str, after: str, count: int) -> Page:
+        """One page of the keys that start with the location `start` and sort after the key `after`."""
+        request = _first_under(start) | {"MaxKeys": count}
+        if after > request["Prefix"]:
+            request["StartAfter"] = after
+        with aws_errors(start, SourceError):
+            return await self._page(request)
 
     async def fetch(self, path: str, limit: int) -> Fetched | None:
-        bucket, key = split(path)
         with aws_errors(path, SourceError):
-            try:
-                response = await self.client.get_object(Bucket=bucket, Key=key)
-            except ClientError as error:
-                if code_of(error) == "NoSuchKey":
-                    return None
-                raise
-            content, body = bytearray(), response["Body"]
-            async with body:
-                while len(content) < limit and (chunk := await body.read(limit - len(content))):
-                    content += chunk
-        return Fetched(bytes(content), utc(response["LastModified"]))
+            async with self._connections:
+                return await self._client.fetch(*split(path), limit)
+
+    async def _page(self, request: Request) -> Page:
+        async with self._connections:
+            return await self._client.page(request)
 
 
 def _first_under(location: str) -> Request:
@@ -148,12 +155,13 @@ def _first_under(location: str) -> Request:
     return {"Bucket": bucket, "Prefix": prefix, "MaxKeys": 1}
 
 
-def _exact(path: str, page: Page) -> DataFile | None:
-    """A key sorts before all that it is a prefix of."""
+def file_at(path: str, first: Listed | None) -> DataFile | None:
+    """The file at `path`, from the first key that starts so. A key sorts before all that it is a prefix of."""
     key = split(path)[1]
-    found = (each for each in page.get("Contents", ()) if each["Key"] == key and not key.endswith("/"))
-    return next((_file(key.rpartition("/")[2], each) for each in found), None)
+    if first is None or first["Key"] != key or key.endswith("/"):
+        return None
+    return _file(key.rpartition("/")[2], first)
 
 
-def _file(name: str, listed: dict[str, Any]) -> DataFile:
+def _file(name: str, listed: Listed) -> DataFile:
     return DataFile(name, listed["Size"], utc(listed["LastModified"]), listed["ETag"])

@@ -14,6 +14,8 @@ from airflow_readiness_provider.schema.rows import RowFile
 
 Request = dict[str, Any]
 Page = dict[str, Any]
+Listed = dict[str, Any]
+"""One key of a page, with its size, time and tag."""
 
 
 def pages(client: Any, request: Request) -> Iterator[Page]:
