@@ -35,7 +35,7 @@ def check_can_hold(rule: Rule, time_column: str) -> None:
         raise ValueError(
             f"'{rule.text}' can never hold: it sees only the rows whose {time_column} lies in the partition's span. "
             f"Leave a margin, as in max({time_column}) >= partition_end - interval 5 minute, or select the rows with "
-            "'partition_column', or give a 'control' query."
+            f"'partition_column', or give 'watermark: {time_column}' in its place, or a 'control' query."
         )
 
 

@@ -62,11 +62,15 @@ class FrameRows:
 
 @dataclass(frozen=True)
 class TableRows:
-    """Rows in a database. A store on the same connection runs `query` in place; any other calls `fetch`."""
+    """Rows in a database. A store on the same connection runs `query` in place; any other calls `fetch`.
+
+    Nothing checks afterwards that `changing` rows stayed as they were, so they must be read only once.
+    """
 
     conn_id: str
     query: exp.Query
     fetch: Callable[[], pyarrow.RecordBatchReader]
+    changing: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)

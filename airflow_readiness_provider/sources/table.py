@@ -14,6 +14,8 @@ class TableDependency(TableSettings, SourcePlugin):
     def open(self, wiring: Wiring) -> Source:
         from airflow_readiness_provider.backends.trino.source import IcebergSource
         from airflow_readiness_provider.sql.source import SqlSource
+        from airflow_readiness_provider.sql.watermark import WatermarkSource
 
         database = open_database(wiring, self.conn_id or "")
-        return IcebergSource(self, database) if database.dialect == "trino" else SqlSource(self, database)
+        source = IcebergSource(self, database) if database.dialect == "trino" else SqlSource(self, database)
+        return WatermarkSource(self, database, source) if self.watermark else source

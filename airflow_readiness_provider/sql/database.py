@@ -2,10 +2,10 @@
 
 import time
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from airflow_readiness_provider.errors import AccessError, ReadinessError, SourceError
 from airflow_readiness_provider.messages import may_quote_rows
@@ -14,6 +14,7 @@ from airflow_readiness_provider.retries import with_timeout
 from airflow_readiness_provider.sql import drivers
 from airflow_readiness_provider.sql.errors import is_lasting, may_quote_a_value, primary_message
 
+T = TypeVar("T")
 MAX_ROWS = 5_000
 # The server's own limit comes first, since it frees the server too. Ours covers a server that has gone quiet.
 _GRACE_SECONDS = 2
@@ -33,9 +34,10 @@ class Answer:
 
 @dataclass
 class _Attempt:
-    """What a query that ran out of time has to give up."""
+    """One query's driver, and what it has to give up if it runs out of time."""
 
     handles: list[Any] = field(default_factory=list)
+    driver: str = ""
     abandoned: bool = False
 
 
@@ -54,34 +56,51 @@ class Database:
     def connect(self) -> Any:
         return drivers.connect(self._hook)
 
-    def query(self, sql: str, values: Mapping[str, Any], seconds: float) -> Answer:
-        """`sql` is in the database's dialect, with `:name` for each of `values`. Nothing is ever committed."""
+    def query(self, sql: str, values: Mapping[str, Any], seconds: float, *, setup: str | None = None) -> Answer:
+        """`sql` is in the database's dialect, with `:name` for each of `values`. Nothing is ever committed.
+
+        :param setup: a statement that runs first, in the same transaction
+        """
+
+        def answer(cursor: Any, attempt: _Attempt) -> Answer:
+            if setup:
+                cursor.execute(setup)
+            cursor.execute(*drivers.bound(sql, values, self.dialect, self._placeholder, attempt.driver))
+            rows = cursor.fetchmany(MAX_ROWS + 1) if cursor.description or self.dialect == "trino" else []
+            if len(rows) > MAX_ROWS:
+                raise SourceError(f"the query returned more than the limit of {MAX_ROWS:,} rows")
+            return Answer([column[0] for column in cursor.description or ()], list(map(_plain, rows)))
+
+        return self._within(seconds, answer)
+
+    def scan(self, sql: str, consume: Callable[[Iterator[Sequence[Any]]], T], seconds: float) -> T:
+        """What `consume` makes of a query's rows, however many. The time limit covers both."""
+
+        def rows(cursor: Any, attempt: _Attempt) -> Iterator[Sequence[Any]]:
+            cursor.execute(*drivers.bound(sql, {}, self.dialect, self._placeholder, attempt.driver))
+            while not attempt.abandoned and (batch := cursor.fetchmany(MAX_ROWS)):
+                yield from map(_plain, batch)
+
+        return self._within(seconds, lambda cursor, attempt: consume(rows(cursor, attempt)))
+
+    def _within(self, seconds: float, work: Callable[[Any, _Attempt], T]) -> T:
         attempt = _Attempt()
         with self.errors():
             try:
-                return with_timeout(
-                    lambda: self._on_any_connection(attempt, sql, values, seconds), seconds + _GRACE_SECONDS
-                )
+                return with_timeout(lambda: self._on_any_connection(attempt, work, seconds), seconds + _GRACE_SECONDS)
             except TimeoutError:
                 attempt.abandoned = True
                 with suppress(TimeoutError):
                     with_timeout(lambda: _cancel(attempt.handles), _GRACE_SECONDS)
                 raise SourceError(f"'{self.conn_id}' did not answer within the query timeout of {seconds:g}s") from None
 
-    def _on_any_connection(self, attempt: _Attempt, sql: str, values: Mapping[str, Any], seconds: float) -> Answer:
+    def _on_any_connection(self, attempt: _Attempt, work: Callable[[Any, _Attempt], T], seconds: float) -> T:
         connection = self._idle_connection() or self.connect()
         try:
             with closing(connection.cursor()) as cursor:
-                attempt.handles = [cursor, connection]
+                attempt.handles, attempt.driver = [cursor, connection], type(connection).__module__
                 self._limit(connection, cursor, seconds)
-                cursor.execute(
-                    *drivers.bound(sql, values, self.dialect, self._placeholder, type(connection).__module__)
-                )
-                rows = cursor.fetchmany(MAX_ROWS + 1) if cursor.description or self.dialect == "trino" else []
-                if len(rows) > MAX_ROWS:
-                    raise SourceError(f"the query returned more than the limit of {MAX_ROWS:,} rows")
-                plain = [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
-                return Answer([column[0] for column in cursor.description or ()], plain)
+                return work(cursor, attempt)
         finally:
             self._release(connection, attempt)
 
@@ -139,6 +158,10 @@ class Database:
                     "names and SQL that this input gives."
                 ) from None
             raise SourceError(f"The query on '{self.conn_id}' failed: {text}") from None
+
+
+def _plain(row: Any) -> tuple[Any, ...]:
+    return tuple(row.values() if isinstance(row, Mapping) else row)
 
 
 def _cancel(handles: list[Any]) -> None:

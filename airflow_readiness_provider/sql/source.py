@@ -1,7 +1,7 @@
-"""Evidence on partitions of a table, from a control query or a condition."""
+"""Evidence on partitions of a table, from a control query, a condition or the rows alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,6 @@ from airflow_readiness_provider.gates.judge import Judge
 from airflow_readiness_provider.gates.measure import Meter
 from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.partitioning.clocks import utc
-from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import ALL, Partitioning
 from airflow_readiness_provider.readiness.evidence import (
     Absent,
@@ -29,8 +28,9 @@ from airflow_readiness_provider.readiness.evidence import (
 )
 from airflow_readiness_provider.readiness.manifests import manifest_of
 from airflow_readiness_provider.readiness.pins import Snapshot
-from airflow_readiness_provider.readiness.verdicts import signals_done
+from airflow_readiness_provider.readiness.verdicts import judge, signals_done
 from airflow_readiness_provider.schema.rows import TableRows
+from airflow_readiness_provider.sql.checksums import checksum
 from airflow_readiness_provider.sql.column_types import arrow_type, declared_types
 from airflow_readiness_provider.sql.database import Database
 from airflow_readiness_provider.sql.names import table_named
@@ -50,15 +50,14 @@ class SqlSource:
         self._dependency = dependency
         self._database = database
         self._table = table_named(dependency.table)
-        timeout = dependency.query_timeout or Duration(seconds=60)
-        self._seconds = timeout.days * 86_400 + timeout.seconds
+        self._seconds = dependency.query_seconds
         self._partitioned: dict[Partitioning, TablePartitions] = {}
 
     def inspect(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
         return [self._inspect(each, sparing=False) for each in wanted]
 
     def poll(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
-        """Passes exactly when `inspect` does, but leaves the table alone until the control says that it is done."""
+        """Passes exactly when `inspect` does, but takes no checksum, and no count until the control says "done"."""
         return [self._inspect(each, sparing=True) for each in wanted]
 
     def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
@@ -69,10 +68,23 @@ class SqlSource:
 
     def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> TableRows:
         wanted = [each for each, _ in pinned]
+        if self._dependency.on_change == "keep":
+            self._check_still_ready(wanted)
+            return replace(rows_in(self._database, self.selecting(wanted)), changing=True)
         for (_, snapshot), fingerprint in zip(pinned, self.fingerprints(wanted), strict=True):
             if fingerprint != snapshot.fingerprint:
                 raise InputChangedError.of(snapshot.input, snapshot.key)
         return rows_in(self._database, self.selecting(wanted))
+
+    def _check_still_ready(self, wanted: Sequence[InputPartition]) -> None:
+        """Other rows will do, but not a table that has been emptied or is being loaded again."""
+        name = self._dependency.name
+        for each, evidence in zip(wanted, self.poll(wanted), strict=True):
+            for reason in judge(name, each, evidence).reasons:
+                raise SourceError(
+                    f"Input '{name}' was ready at {each.key}, and is not now: {reason.message}. Run again once it is "
+                    "loaded."
+                )
 
     def selecting(self, wanted: Sequence[InputPartition]) -> exp.Select:
         """The query for all rows of these partitions."""
@@ -96,7 +108,7 @@ class SqlSource:
     def _partitions(self, wanted: InputPartition) -> TablePartitions:
         dependency, partitioning = self._dependency, wanted.partitioning
         if partitioning not in self._partitioned:
-            name, times = dependency.partition_column or dependency.time_column or "", not dependency.partition_column
+            name, times = dependency.selecting_column or "", not dependency.partition_column
             self._partitioned[partitioning] = TablePartitions(
                 self._database, self._table, self._columns, name, partitioning, self._seconds, times=times
             )
@@ -123,11 +135,43 @@ class SqlSource:
         return [{name.lower(): value for name, value in row.items()} for row in answer.records]
 
     def _inspect(self, wanted: InputPartition, *, sparing: bool) -> Evidence:
-        if self._dependency.condition:
-            try:
-                return self._by_condition(self._dependency.condition, wanted)
-            except SourceError as error:
-                return Evidence(Condition(True, "not measured"), Fault(str(error)))
+        summed = self._dependency.is_checksummed and not sparing
+        try:
+            if self._dependency.control:
+                seen = self._by_control(wanted, sparing=sparing)
+            elif self._dependency.condition:
+                seen = self._by_condition(self._dependency.condition, wanted)
+            else:
+                return self._by_rows(wanted, summed=summed)
+        except SourceError as error:
+            return Evidence(Condition(True, "not measured"), Fault(str(error)))
+        if not summed or seen.fingerprint is None:
+            return seen
+        try:
+            return replace(seen, fingerprint=digest(seen.fingerprint, *self._checksum(wanted)))
+        except SourceError as error:
+            return Evidence(seen.signal, Fault(str(error)))
+
+    def _checksum(self, wanted: InputPartition) -> tuple[int, int]:
+        return checksum(self._database, self.selecting([wanted]), self._columns, self._seconds)
+
+    def _by_rows(self, wanted: InputPartition, *, summed: bool) -> Evidence:
+        """A dimension, or a partition that the watermark has passed."""
+        if summed:
+            self._check_clear(wanted)
+            count, total = self._checksum(wanted)
+            data, fingerprint = Data(count), digest(count, total)
+        else:
+            data = self._count(wanted)
+            fingerprint = digest(data.rows)
+        if data.rows:
+            return Evidence(Condition(True, "there are rows"), data, fingerprint)
+        if wanted.partition == ALL:
+            # Old partitions are cleaned up, and have no fingerprint then. A whole table that is emptied has changed.
+            return Evidence(Absent(f"a row of {self._table.sql()}"), Data(0), fingerprint)
+        return Evidence(Condition(True, "the watermark has passed"), Data(0))
+
+    def _by_control(self, wanted: InputPartition, *, sparing: bool) -> Evidence:
         signal = self._control(wanted)
         if sparing and not signals_done(signal, wanted):
             return Evidence(signal, Data(None))

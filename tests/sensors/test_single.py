@@ -148,7 +148,7 @@ TABLE = {"conn_id": "shop", "table": "orders", "partition_column": "dt"}
         (S3ReadinessSensor, FILES | {"path": "s3://key:secret@lake/{partition}"}, "Use 'conn_id'"),
         (S3ReadinessSensor, FILES | {"on_late": "previous"}, "needs 'max_age'"),
         (S3ReadinessSensor, FILES | {"deadline": "soon"}, "not a duration"),
-        (SqlReadinessSensor, TABLE, "exactly one proof"),
+        (SqlReadinessSensor, TABLE, "give a proof"),
         (SqlReadinessSensor, TABLE | {"condition": "max(flag)"}, "one comparison"),
         (SqlReadinessSensor, TABLE | {"condition": "row_count >= 0"}, "does not depend on the rows"),
         (SqlReadinessSensor, TABLE | {"control": "select * from loads where dt = '{partition}'"}, "bound, not pasted"),

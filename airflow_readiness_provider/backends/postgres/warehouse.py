@@ -60,6 +60,14 @@ class PostgresWarehouse:
     def unchanged(self, query: exp.Query) -> Relation:
         return self._described(query)[0]
 
+    def copied(self, query: exp.Query) -> exp.Query:
+        # Errors about a value name this table.
+        name = f"readiness_{uuid.uuid4().hex[:8]}_copy_of_{table_of(query).name}"
+        table = exp.table_(name, TEMPORARY[0], quoted=True)
+        spelled = table.sql("postgres")
+        self.execute(f"create table {spelled} as {self.unchanged(query).sql}; analyze {spelled}")
+        return exp.select("*").from_(table)
+
     def _described(self, query: exp.Query) -> tuple[Relation, Sequence[str]]:
         """The rows of a source's query, and PostgreSQL's types for their columns."""
         found = self.execute(f"select * from {table_of(query).sql('postgres')} limit 0")

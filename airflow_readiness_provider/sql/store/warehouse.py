@@ -107,6 +107,14 @@ class HasShortcuts(Protocol):
         """Exactly what the scan would give, for any of the bound `terms` over the `count` staged `rows`."""
 
 
+@runtime_checkable
+class CopiesRows(Protocol):
+    """A warehouse that can copy a table of its own exactly, whatever its types."""
+
+    def copied(self, query: exp.Query) -> exp.Query:
+        """A query for the rows that a source's query has now. They last until `close`."""
+
+
 def with_tables(tables: Mapping[str, str], sql: str, hint: str = "") -> str:
     """The query `sql`, in which each of these names means its own query. No name hides a table from those.
 

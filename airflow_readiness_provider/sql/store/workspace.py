@@ -41,6 +41,7 @@ from airflow_readiness_provider.sql.names import TableName
 from airflow_readiness_provider.sql.store.places import SealsTables, gone
 from airflow_readiness_provider.sql.store.versions import Versions, label, stored
 from airflow_readiness_provider.sql.store.warehouse import (
+    CopiesRows,
     HasShortcuts,
     NoTableError,
     Relation,
@@ -73,11 +74,22 @@ class Tables:
         self._there[table.lower()] = rows
 
     def holds(self, rows: Rows) -> bool:
-        return isinstance(rows, TableRows) and rows.conn_id == self._asset.store.conn_id
+        if not isinstance(rows, TableRows) or rows.conn_id != self._asset.store.conn_id:
+            return False
+        return not rows.changing or isinstance(self._warehouse, CopiesRows)
 
     def in_place(self, rows: Rows) -> Relation:
         assert isinstance(rows, TableRows)
         return rows.relation if isinstance(rows, VersionRows) else self._warehouse.pinned(rows.query)
+
+    def _held_still(self, table: str) -> Rows:
+        """An input in the database. One that may change is copied first, so that the sql and the gates read alike."""
+        pinned = self._inputs[table]
+        if isinstance(pinned.rows, TableRows) and pinned.rows.changing:
+            assert isinstance(self._warehouse, CopiesRows)
+            rows = replace(pinned.rows, query=self._warehouse.copied(pinned.rows.query), changing=False)
+            self._inputs[table] = replace(pinned, rows=rows)
+        return self._inputs[table].rows
 
     def columns(self, table: str) -> Columns:
         return self._relation(table.lower()).columns if self._is_there(table.lower()) else self._session.columns(table)
@@ -126,12 +138,10 @@ class Tables:
             if not self.columns(table):
                 raise QueryError(without_columns(table))
             return self._copy(table, exp.select("*").from_(exp.table_(table))).as_written()
-        assert isinstance(pinned.rows, TableRows)
         with reraise_as(InputError, f"Cannot read input '{pinned.name}'"):
-            if isinstance(pinned.rows, VersionRows):
-                rows = pinned.rows.relation
-            else:
-                rows = self._warehouse.unchanged(pinned.rows.query)
+            still = self._held_still(table)
+            assert isinstance(still, TableRows)
+            rows = still.relation if isinstance(still, VersionRows) else self._warehouse.unchanged(still.query)
             return (self._clipped(pinned.name, rows, pinned.clip) if pinned.clip else rows).as_written()
 
     def _describe(self, sql: str, tables: Sequence[str]) -> dict[str, str]:
@@ -151,7 +161,7 @@ class Tables:
         if table not in self._there:
             pinned = self._inputs[table]
             with reraise_as(InputError, f"Cannot read input '{pinned.name}'"):
-                rows = self.in_place(pinned.rows)
+                rows = self.in_place(self._held_still(table))
                 self._there[table] = self._clipped(pinned.name, rows, pinned.clip) if pinned.clip else rows
         return self._there[table]
 
