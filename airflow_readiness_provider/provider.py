@@ -44,6 +44,12 @@ def get_provider_info() -> dict[str, Any]:
                     "store_conn_id": _option(
                         "The connection for a store_root on S3. Default: AWS's own chain of credentials.", "lake"
                     ),
+                    "checksum_megabytes": _option(
+                        "How much of a Delta or Iceberg input is read when it is pinned, so that a compaction can "
+                        "be told from a change after the table's history is gone. 0 reads nothing.",
+                        "2048",
+                        "256",
+                    ),
                     "memory_limit": _option(
                         "DuckDB's memory for a publish, past which it spills.",
                         "4GB",

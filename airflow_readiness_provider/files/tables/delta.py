@@ -69,7 +69,7 @@ class Delta:
         access = self.access()
         with self.errors(access):
             try:
-                table = DeltaTable(self.path, storage_options=_options(access))
+                table = DeltaTable(self.path, storage_options=storage_options(access))
             except TableNotFoundError:
                 return None
             self._check(table)
@@ -101,7 +101,7 @@ class Delta:
                     schema,
                     partition_by=partitioned_by,
                     configuration=properties,
-                    storage_options=_options(access),
+                    storage_options=storage_options(access),
                     commit_properties=CommitProperties(max_commit_retries=0),
                     raise_if_key_not_exists=False,
                 )
@@ -233,7 +233,8 @@ def _unkept_rule(table: DeltaTable) -> str | None:
     return None
 
 
-def _options(access: S3Access | None) -> dict[str, str] | None:
+def storage_options(access: S3Access | None) -> dict[str, str] | None:
+    """The keys, region and endpoint, as deltalake takes them."""
     if access is None:
         return None
     options = {"aws_access_key_id": access.key, "aws_secret_access_key": access.secret, "aws_region": access.region}

@@ -1,7 +1,6 @@
 """An Iceberg table in one of PyIceberg's catalogs, with its metadata in the store's folder `iceberg`."""
 
 import re
-import weakref
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -10,9 +9,8 @@ from functools import cached_property
 from typing import Any, cast
 
 import pyarrow as pa
-import pyiceberg
 from pyiceberg import exceptions
-from pyiceberg.catalog import Catalog, load_catalog
+from pyiceberg.catalog import Catalog
 from pyiceberg.conversions import to_bytes
 from pyiceberg.expressions import EqualTo
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
@@ -20,10 +18,10 @@ from pyiceberg.table import FileScanTask, Table, TableProperties, Transaction
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
 from pyiceberg.types import PrimitiveType
-from pyiceberg.utils.config import Config
 from pyiceberg.utils.datetime import date_to_days
 
 from airflow_readiness_provider.errors import ContractError
+from airflow_readiness_provider.files.tables.catalogs import NamedCatalog
 from airflow_readiness_provider.files.tables.columns import LIKELY_WALL_TIME, TypeRules
 from airflow_readiness_provider.files.tables.errors import LostRaceError, library_errors
 from airflow_readiness_provider.files.tables.ports import (
@@ -31,14 +29,12 @@ from airflow_readiness_provider.files.tables.ports import (
     Access,
     ListedFile,
     PartitionValue,
-    S3Access,
     TableFile,
 )
 from airflow_readiness_provider.retries import retry
 
 MAX_SPENT_MANIFESTS = 10
 _RACES = (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError)
-_SECRET = re.compile(r"secret|password|token$|credential|key|authorization", re.IGNORECASE)
 _PROPERTIES = {
     "format-version": "2",
     # With this, other engines refuse to expire snapshots or to purge, which would delete the files of kept versions.
@@ -64,45 +60,20 @@ class Iceberg:
     bad_in_names = re.compile(r"[\x00-\x1f\x7f#?]")
 
     def __init__(self, owner: str, path: str, catalog: str, name: str, access: Access) -> None:
-        if tuple(map(int, pyiceberg.__version__.split(".")[:2])) < (0, 11):
-            # A platform can bring an older one along, whatever the extra asks for.
-            raise ImportError(name="pyiceberg")
-        self._owner, self._catalog_name, self._name, self._access = owner, catalog, name, access
+        self._owner, self._name, self._catalog = owner, name, NamedCatalog(catalog, access)
         self.root = path if "://" in path else f"file://{path}"
         self._location = f"{self.root}/iceberg"
-        self._opened: tuple[S3Access | None, Catalog] | None = None
-        self._secrets: list[str] = []
 
     def __str__(self) -> str:
         return f"the Iceberg table {self._name}"
 
     def errors(self) -> AbstractContextManager[None]:
-        return library_errors(self, self._secrets, _RACES)
-
-    def _catalog(self) -> Catalog:
-        """It is opened anew when temporary keys have changed."""
-        access = self._access()
-        if self._opened and self._opened[0] == access:
-            return self._opened[1]
-        settings = Config().get_catalog_config(self._catalog_name)
-        if not settings:
-            raise ContractError(
-                f"PyIceberg has no catalog '{self._catalog_name}'. Add it to .pyiceberg.yaml, or set "
-                f"PYICEBERG_CATALOG__{self._catalog_name.upper().replace('-', '_')}__URI, on every worker."
-            )
-        self._secrets += [*_secrets_in(settings), *(access.secrets if access else ())]
-        try:
-            catalog = load_catalog(self._catalog_name, **{**settings, **_options(access)})  # type: ignore[arg-type]
-        except exceptions.NotInstalledError as error:
-            raise ContractError(f"The catalog '{self._catalog_name}' needs another package. {error}") from None
-        weakref.finalize(self, catalog.close)
-        self._opened = access, catalog
-        return catalog
+        return library_errors(self, self._catalog.secrets, _RACES)
 
     def load(self) -> "_Snapshot | None":
         with self.errors():
             try:
-                table = self._catalog().load_table(self._name)
+                table = self._catalog.open().load_table(self._name)
             except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
                 return None
         if table.properties.get(OWNER) != self._owner or table.location() != self._location:
@@ -120,7 +91,7 @@ class Iceberg:
 
     def create(self, schema: pa.Schema, partitioned_by: list[str]) -> None:
         with self.errors():
-            catalog = self._catalog()
+            catalog = self._catalog.open()
             if not catalog.namespace_exists(Catalog.namespace_from(self._name)):
                 self._create_namespace(catalog)
             properties = _PROPERTIES | {OWNER: self._owner}
@@ -256,26 +227,3 @@ def _commit(transaction: Transaction) -> None:
 
 def _property(key: str) -> str:
     return f"readiness.entry.{key}"
-
-
-def _secrets_in(settings: Any, name: str = "") -> list[str]:
-    if isinstance(settings, dict):
-        return [secret for key, value in settings.items() for secret in _secrets_in(value, key)]
-    return [str(settings)] if settings and _SECRET.search(name) else []
-
-
-def _options(access: S3Access | None) -> dict[str, str]:
-    """With no region, Arrow would ask Amazon for the bucket's, wherever the store is."""
-    if access is None:
-        return {}
-    if access.arguments:
-        raise ContractError(
-            f"PyIceberg cannot send {', '.join(access.arguments)}. Make it the bucket's default, and remove it from "
-            "the connection's service_config.s3."
-        )
-    options = {"s3.access-key-id": access.key, "s3.secret-access-key": access.secret, "s3.region": access.region}
-    if access.token:
-        options["s3.session-token"] = access.token
-    if access.endpoint:
-        options["s3.endpoint"] = access.endpoint
-    return options

@@ -3,9 +3,9 @@
 import re
 from abc import abstractmethod
 from functools import partial
-from typing import Any, Self, cast
+from typing import Annotated, Any, Self, cast
 
-from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
+from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.store import FixedName
@@ -19,25 +19,27 @@ from airflow_readiness_provider.files.tables.store import TableStore
 from airflow_readiness_provider.models import Spec, mistake
 
 
+def _catalog_name(name: str) -> str:
+    if ":" in name or "/" in name:
+        raise ValueError("give the name that the catalog has in .pyiceberg.yaml, which also holds its address.")
+    return name
+
+
+def _table_name(name: str) -> str:
+    if "." not in name or "" in name.split("."):
+        raise ValueError(f"'{name:.200}' lacks its namespace. Write one such as mart.orders.")
+    return name
+
+
+CatalogName = Annotated[FixedName, AfterValidator(_catalog_name)]
+TableName = Annotated[FixedName, AfterValidator(_table_name)]
+
+
 class IcebergTable(Spec):
     """The Iceberg table that lists the live versions' files."""
 
-    catalog: FixedName = Field(description="A catalog's name in PyIceberg's own configuration.")
-    table: FixedName = Field(description="As namespace.table. Both are created if they do not exist.")
-
-    @field_validator("catalog")
-    @classmethod
-    def _check_catalog(cls, name: str) -> str:
-        if ":" in name or "/" in name:
-            raise ValueError("give the name that the catalog has in .pyiceberg.yaml, which also holds its address.")
-        return name
-
-    @field_validator("table")
-    @classmethod
-    def _check_table(cls, name: str) -> str:
-        if "." not in name or "" in name.split("."):
-            raise ValueError(f"'{name:.200}' lacks its namespace. Write one such as mart.orders.")
-        return name
+    catalog: CatalogName = Field(description="A catalog's name in PyIceberg's own configuration.")
+    table: TableName = Field(description="As namespace.table. Both are created if they do not exist.")
 
 
 class LakeSettings(FileStorePlugin):

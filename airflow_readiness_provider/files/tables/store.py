@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from airflow_readiness_provider.errors import ContractError, StoreError
 from airflow_readiness_provider.files.store import FileStore
+from airflow_readiness_provider.files.tables.errors import needing_extra
 from airflow_readiness_provider.files.tables.ports import TableFormat
 from airflow_readiness_provider.ledger.asset_log import AssetLog, recorded_keys
 from airflow_readiness_provider.ledger.entries import Entry
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.files.tables.follower import Follower
 
 log = logging.getLogger(__name__)
-_EXTRAS = {"deltalake": "delta", "pyiceberg": "iceberg"}
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,8 @@ class TableStore(FileStore):
     def _follower(self) -> Follower:
         from airflow_readiness_provider.files.tables.follower import Follower
 
-        try:
+        with needing_extra("store.{extra}", ContractError):
             return Follower(self.asset, self.blobs, self.open_table())
-        except ImportError as error:
-            if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
-                raise
-            raise ContractError(
-                f"store.{extra} needs a package that is missing or too old. "
-                f"Install 'airflow-readiness-provider[{extra}]'."
-            ) from None
 
     def table_setting(self) -> str:
         return self.setting
