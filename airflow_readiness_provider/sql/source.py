@@ -145,7 +145,8 @@ class SqlSource:
                 return self._by_rows(wanted, summed=summed)
         except SourceError as error:
             return Evidence(Condition(True, "not measured"), Fault(str(error)))
-        if not summed or seen.fingerprint is None:
+        is_emptied = wanted.partition == ALL and seen.data == Data(0)
+        if not summed or (seen.fingerprint is None and not is_emptied):
             return seen
         try:
             return replace(seen, fingerprint=digest(seen.fingerprint, *self._checksum(wanted)))

@@ -160,6 +160,8 @@ def test_a_proof_of_release_0_1_keeps_its_fingerprint_until_a_checksum_is_asked_
     assert [bool(status(each, DAY).stale) for each in (as_before, summed)] == [False, True]
     shop.run("insert into names (id) values (2)")
     assert status(as_before, DAY).stale
+    shop.run("delete from names")
+    assert status(summed, DAY).stale
 
 
 @sqlite
