@@ -18,6 +18,14 @@ def task_runner() -> Any:
     return runner if getattr(runner, "SUPERVISOR_COMMS", None) else None
 
 
+def in_triggerer() -> bool:
+    """Whether the channel is a triggerer's, which never answers a message that only tasks may send."""
+    channel = getattr(task_runner(), "SUPERVISOR_COMMS", None)
+    if isinstance(channel, _SharedChannel):
+        channel = channel._channel
+    return type(channel).__name__ == "TriggerCommsDecoder"
+
+
 class _SharedChannel:
     """The channel, made safe for this package's threads. Any hook may use it, if only to have a secret masked."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
@@ -11,19 +11,23 @@ from functools import cached_property
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.errors import PartitionError
 from airflow_readiness_provider.partitioning.partitions import ALL, Partition, Partitioning
-from airflow_readiness_provider.partitioning.runs import Span, Ticks, run_at
+from airflow_readiness_provider.partitioning.runs import Span, Ticks, run_over
 
 _UTC_DAYS = Partitioning(grain="day")
 
 
 @dataclass(frozen=True)
 class InputPartition:
-    """One location of an input to inspect. Several keys share it when, say, a local hour comes twice."""
+    """One location of an input to inspect. Several keys share it when, say, a local hour comes twice.
+
+    :param seen: for a trigger, how the source stood when the task last looked
+    """
 
     partition: Partition
     location: str
     keys: tuple[str, ...]
     partitioning: Partitioning = _UTC_DAYS
+    seen: str | None = None
 
     @property
     def zone(self) -> tzinfo:
@@ -46,11 +50,12 @@ class Window:
     partitions: tuple[Partition, ...]
     span: Span
     ticks: Ticks | None = None
+    seen: str | None = None
 
     @classmethod
-    def of_runs(cls, dependency: Dependency, partitioning: Partitioning, dates: Sequence[datetime]) -> Window:
-        """The runs with exactly these logical dates. It stays where it is when shifted."""
-        runs = tuple(sorted(set(map(run_at, dates))))
+    def of_runs(cls, dependency: Dependency, partitioning: Partitioning, named: Iterable[Partition]) -> Window:
+        """Exactly these runs. It stays where it is when shifted."""
+        runs = tuple(sorted(set(named)))
         return cls(dependency, partitioning, runs, (runs[0].start, runs[-1].end))
 
     def over(self, ticks: Ticks) -> Window:
@@ -62,6 +67,10 @@ class Window:
             )
         return replace(self, partitions=tuple(runs), ticks=ticks).shifted(self.dependency.offset)
 
+    def as_seen(self, seen: str) -> Window:
+        """The whole span as one partition, for a trigger that only watches for a change."""
+        return replace(self, partitions=(run_over(self.span),), seen=seen)
+
     @cached_property
     def wanted(self) -> list[InputPartition]:
         """Each location once, oldest first."""
@@ -69,7 +78,7 @@ class Window:
         for partition in self.partitions:
             by_location.setdefault(self.dependency.location_of(partition, self.partitioning), []).append(partition)
         return [
-            InputPartition(shared[0], location, tuple(map(str, shared)), self.partitioning)
+            InputPartition(shared[0], location, tuple(map(str, shared)), self.partitioning, self.seen)
             for location, shared in by_location.items()
         ]
 

@@ -1,7 +1,7 @@
 """From a DAG run to its output partitions, and another DAG's runs as partitions. Nothing reads the wall clock."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta, tzinfo
 from typing import Literal, Protocol
 
 from airflow_readiness_provider.errors import PartitionError
@@ -93,6 +93,15 @@ def covered_span(interval: Span, schedule: Schedule) -> Span | None:
     return None if previous is None else (previous, end)
 
 
+def span_before(span: Span, zone: tzinfo) -> Span:
+    """The span of the same length that ends where this one starts. Days keep their hour across a clock change."""
+    start, end = utc(span[0]), utc(span[1])
+    if end - start < timedelta(hours=23):
+        return start - (end - start), start
+    local_start, local_end = start.astimezone(zone), end.astimezone(zone)
+    return utc(local_start - (local_end - local_start)), start
+
+
 def manual_span(run: Run, schedule: Schedule) -> tuple[Span, str] | None:
     """The span that a manual run stands for, and where it comes from."""
     if run.logical_date is None:
@@ -135,3 +144,24 @@ def run_key(logical_date: datetime) -> str:
 def run_at(logical_date: datetime) -> Partition:
     """A run that is named by its logical date alone, so that nothing is known of what it covers."""
     return Partition(utc(logical_date), utc(logical_date), run_key(logical_date))
+
+
+def run_over(span: Span) -> Partition:
+    """A span that runs must cover, whichever they are. Its key is the span, as ISO 8601 writes one."""
+    return Partition(utc(span[0]), utc(span[1]), f"{run_key(span[0])}/{run_key(span[1])}")
+
+
+def is_span_key(key: str) -> bool:
+    return "/" in key
+
+
+def parse_run(key: str) -> Partition:
+    """What `run_at` or `run_over` gave this key. Raises ValueError for any other."""
+    if is_span_key(key):
+        start, end = map(datetime.fromisoformat, key.split("/"))
+        return run_over((start, end))
+    return run_at(datetime.fromisoformat(key))
+
+
+def too_many_runs() -> PartitionError:
+    return PartitionError(f"The span needs more than {MAX_RUNS:,} upstream runs. Ask for a shorter one.")

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import count
 from typing import TYPE_CHECKING, Self
 
-from pydantic import SerializeAsAny, ValidationInfo, field_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.windows import Window, oldest_allowed, window_for
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.clocks import utc
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.runs import Span, run_at, span_before
 from airflow_readiness_provider.readiness.evidence import Condition, Evidence
 from airflow_readiness_provider.readiness.pins import Pin, Pins
-from airflow_readiness_provider.readiness.ports import Scheduled, Sources
+from airflow_readiness_provider.readiness.ports import Scheduled, SeenByTask, Sources
 from airflow_readiness_provider.readiness.reports import InputReport, Report
 from airflow_readiness_provider.readiness.verdicts import judge
 
@@ -29,6 +31,7 @@ class InputRequirements(Record):
 
     :param span: for another DAG's runs, it stands in for the partition's span
     :param logical_dates: names those runs outright
+    :param seen: for a trigger, by input, how those that only a task can inspect stood when it last did
     :param sensitive: columns whose values no report may show
     """
 
@@ -37,6 +40,7 @@ class InputRequirements(Record):
     span: tuple[datetime, datetime] | None = None
     logical_dates: tuple[datetime, ...] = ()
     sensitive: tuple[str, ...] = ()
+    seen: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("dependencies")
     @classmethod
@@ -57,7 +61,8 @@ class InputRequirements(Record):
 
     def windows(self, partition: Partition) -> list[Window]:
         if self.logical_dates:
-            return [Window.of_runs(each, self.partitioning, self.logical_dates) for each in self.dependencies]
+            runs = [run_at(each) for each in self.logical_dates]
+            return [Window.of_runs(each, self.partitioning, runs) for each in self.dependencies]
         if self.span:
             partition = Partition(utc(self.span[0]), utc(self.span[1]), partition.key)
         return [window_for(dependency, partition, self.partitioning) for dependency in self.dependencies]
@@ -81,9 +86,27 @@ def windows_of(needs: InputRequirements, partition: Partition, sources: Sources)
     """Each input's window, with another DAG's runs filled in."""
     found = []
     for window in needs.windows(partition):
+        if seen := needs.seen.get(window.dependency.name):
+            found.append(window.as_seen(seen))
+            continue
         source = None if window.partitions else sources.source(window.dependency)
         found.append(window.over(source.ticks()) if isinstance(source, Scheduled) else window)
     return found
+
+
+def for_trigger(needs: InputRequirements, reports: Sequence[Report], sources: Sources) -> InputRequirements:
+    """What a trigger is to watch after the task's look. Of the inputs that it cannot inspect, those that are late."""
+    if needs.logical_dates:
+        return needs
+    late = {each.name for report in reports for each in report.inputs if each.pending}
+    watched, seen = [], {}
+    for dependency in needs.dependencies:
+        if not (dependency.is_runs and isinstance(source := sources.source(dependency), SeenByTask)):
+            watched.append(dependency)
+        elif dependency.name in late:
+            watched.append(dependency)
+            seen[dependency.name] = source.take_seen()
+    return needs.model_copy(update={"dependencies": tuple(watched), "seen": seen})
 
 
 def check(needs: InputRequirements, partition: Partition, sources: Sources, now: datetime) -> Report:
@@ -160,9 +183,9 @@ def _previous_partition(
     theirs, zone = needs.model_copy(update={"dependencies": dependencies}), needs.partitioning.zone
     ages = [each.max_age for each in dependencies if each.max_age is not None]
     max_age = max(ages, key=lambda age: age.before(partition.start, zone))
-    steps, earlier = -1, needs.partitioning.shift(partition, -1)
-    while earlier.start >= max_age.before(partition.start, zone):
-        if (found := check(theirs, earlier, sources, now)).ready:
+    oldest = max_age.before(needs.span[0] if needs.span else partition.start, zone)
+    for steps, earlier, span in _earlier_outputs(needs, partition, oldest):
+        if (found := check(theirs.model_copy(update={"span": span}), earlier, sources, now)).ready:
             return {
                 late.name: Pin(
                     input=late.name,
@@ -173,8 +196,22 @@ def _previous_partition(
                 )
                 for late, used in zip(moving, found.inputs, strict=True)
             }
-        steps, earlier = steps - 1, needs.partitioning.shift(earlier, -1)
     return f"no earlier partition within max_age {max_age} has all of {' and '.join(each.name for each in moving)}"
+
+
+def _earlier_outputs(
+    needs: InputRequirements, partition: Partition, oldest: datetime
+) -> Iterator[tuple[int, Partition, Span | None]]:
+    """Each output partition before this one, back to `oldest`. A span that stands in for it moves back instead."""
+    span = needs.span
+    for steps in count(-1, -1):
+        if span:
+            span = span_before(span, needs.partitioning.zone)
+        else:
+            partition = needs.partitioning.shift(partition, -1)
+        if (span[0] if span else partition.start) < oldest:
+            return
+        yield steps, partition, span
 
 
 def _partial(late: InputReport) -> Pin | str:

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.windows import InputPartition, Window, window_for
 from airflow_readiness_provider.errors import InputChangedError, SourceError, UsageError
 from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.partitioning.runs import parse_run
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pins import Origin, Pin, Pins, Snapshot
 from airflow_readiness_provider.readiness.ports import KeepsHistory, Sources
@@ -100,12 +100,12 @@ def _windows(origin: Origin, pin: Pin, key: str) -> tuple[Window, Window]:
         if pin.fallback == "previous_partition":
             return window_for(dependency, output.shift(output.parse(key), pin.shift), output), own
         return own.shifted(pin.shift), own
-    # A run's key is its logical date, so no schedule is needed to find it again.
+    # A run's key is its logical date or its span, so no schedule is needed to find it again.
     try:
-        dates = [datetime.fromisoformat(each) for each in (*(each.key for each in pin.snapshots), *pin.missing)]
+        named = [parse_run(each) for each in (*(each.key for each in pin.snapshots), *pin.missing)]
     except ValueError:
         raise UsageError(f"The pin of '{pin.input}' is not one of DAG runs. Clear the sensor.") from None
-    runs = Window.of_runs(dependency, output, dates)
+    runs = Window.of_runs(dependency, output, named)
     return runs, runs
 
 

@@ -46,6 +46,14 @@ class Scheduled(Protocol):
     def ticks(self) -> Ticks: ...
 
 
+@runtime_checkable
+class SeenByTask(Protocol):
+    """A source of which a trigger can learn only that something has changed since the task looked."""
+
+    def take_seen(self) -> str:
+        """How it stood when the task first looked since the last call. `poll` finds this in `InputPartition.seen`."""
+
+
 class Sources(Protocol):
     """Opens the sources that dependencies name."""
 

@@ -1,36 +1,32 @@
 """The type `runs`: another DAG's runs, as Airflow reports them."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import datetime
-from functools import partial
-from operator import methodcaller
-from typing import Any, Protocol, Self, TypeVar
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, Self
 
 from pydantic import Field, SerializationInfo, field_serializer, field_validator, model_validator
 
 from airflow_readiness_provider.compat import timetables
-from airflow_readiness_provider.compat.other_dags import NotFoundError, OtherDag, other_dag
 from airflow_readiness_provider.contract.windows import InputPartition
-from airflow_readiness_provider.errors import AccessError, ContractError, InputError, SourceError
+from airflow_readiness_provider.errors import ContractError, InputError, SourceError
 from airflow_readiness_provider.models import digest, mistake
-from airflow_readiness_provider.partitioning.partitions import Partitioning
+from airflow_readiness_provider.partitioning.clocks import utc_now
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.runs import Span, Ticks, covered_span, is_span_key, run_over
 from airflow_readiness_provider.plugins import SourcePlugin, Wiring
-from airflow_readiness_provider.readiness.evidence import Data, Evidence, RunOutcome, UpstreamRun
-from airflow_readiness_provider.readiness.pinned import OutOfReachError
+from airflow_readiness_provider.readiness.evidence import Data, Evidence, UpstreamRun
 from airflow_readiness_provider.readiness.pins import Snapshot
 from airflow_readiness_provider.readiness.ports import Source
-from airflow_readiness_provider.retries import with_timeout
 from airflow_readiness_provider.runtime import schedules
+from airflow_readiness_provider.runtime.run_cover import Answer, RunCover
+from airflow_readiness_provider.runtime.run_history import RunHistory
+from airflow_readiness_provider.runtime.run_states import ALLOWED, RunStates, Standing
 from airflow_readiness_provider.schema.rows import StoredRows
 
-# The dates travel in a URL, which proxies commonly cut off at 8 kB.
-DATES_A_CALL = 125
-CALL_SECONDS = 60
-Standing = tuple[RunOutcome, bool]
-"""An outcome, and whether it ends the wait."""
-_PENDING: Standing = ("pending", False)
-T = TypeVar("T")
+_UNSEEN = "unknown"
+_INSTANT = timedelta(microseconds=1)
 _DAG_STATES = ("queued", "running", "success", "failed")
 _TASK_STATES = (
     *_DAG_STATES,
@@ -38,12 +34,6 @@ _TASK_STATES = (
     *("up_for_retry", "up_for_reschedule"),
 )
 _NOT_FOR_RUNS = ("conn_id", "partitioning", "time_column", "overlap", "freshness", "reference")
-
-
-class _Ask(Protocol):
-    """A way to put a question about the other DAG."""
-
-    def __call__(self, question: Callable[[OtherDag], T], /) -> T: ...
 
 
 class RunsDependency(SourcePlugin):
@@ -56,7 +46,7 @@ class RunsDependency(SourcePlugin):
     external_dag_id: str = Field(min_length=1)
     external_task_ids: tuple[str, ...] | None = Field(None, min_length=1, description="Default: the whole run.")
     external_task_group_id: str | None = None
-    external_schedule: Any = Field(None, description="That DAG's schedule: a cron string, a preset or a timetable.")
+    external_schedule: Any = Field(None, description="That DAG's cron string or timetable. Default: its runs tell.")
     external_timezone: str | None = Field(None, description="The zone of a cron string. Default: Airflow's.")
     external_intervals: bool | None = Field(None, description="Whether a cron string's runs have data intervals.")
     allowed_states: tuple[str, ...] | None = Field(None, min_length=1, description="Default: success.")
@@ -103,8 +93,10 @@ class RunsDependency(SourcePlugin):
         return self.external_dag_id
 
     def check_fits(self, output: Partitioning, *, by_run: bool = False) -> None:
-        if not (output.partitioned and (by_run or self.external_schedule)):
-            raise ValueError("another DAG's runs need its 'external_schedule', and an asset that has a grain.")
+        if not output.partitioned:
+            raise ValueError("another DAG's runs need an asset that has a grain.")
+        if self.offset and not self.external_schedule:
+            raise ValueError("'offset' counts the runs of a schedule. Give 'external_schedule', or remove it.")
         super().check_fits(output, by_run=by_run)
 
     def schedule(self) -> schedules.TimetableSchedule:
@@ -126,8 +118,8 @@ class RunsDependency(SourcePlugin):
         schedule = schedules.TimetableSchedule(timetable)
         if timetables.has_fixed_delta(schedule.timetable) or not schedule.timetable.periodic:
             raise ContractError(
-                f"The ticks of {self.external_dag_id} cannot be known from a fixed delta or from assets. Give it "
-                "a cron schedule, or name its runs with execution_delta or execution_date_fn."
+                f"The ticks of {self.external_dag_id} cannot be known from a fixed delta or from assets. Remove "
+                "external_schedule: its runs then tell what they cover."
             )
         return schedule
 
@@ -142,53 +134,122 @@ def _check_states(*lists: Collection[str], of_tasks: bool) -> None:
             raise ValueError(f"'{state}' is in more than one of allowed_states, failed_states and skipped_states.")
 
 
+def _run_states(dependency: RunsDependency) -> RunStates:
+    tasks, group = dependency.external_task_ids, dependency.external_task_group_id
+    allowed = dependency.allowed_states or ("success",)
+    named = (*allowed, *(dependency.failed_states or ()), *(dependency.skipped_states or ()))
+    failures = ("failed", "upstream_failed") if tasks or group else ("failed",)
+    others = tuple(each for each in failures if each not in named)
+    fast = bool(dependency.fail_fast)
+    meanings: dict[Standing, tuple[str, ...]] = {
+        ("failed", True): (*(dependency.failed_states or ()), *(others if fast else ())),
+        ("skipped", True): dependency.skipped_states or (),
+        ("failed", False): () if fast else others,
+        ALLOWED: allowed,
+    }
+    return RunStates(dependency.external_dag_id, tasks, group, meanings)
+
+
 class DagRunSource:
-    """Evidence on runs. The API counts those of some dates in a state and names none, so mixed dates are halved."""
+    """Evidence on runs. A partition's key is a run's logical date or, where no schedule is given, the span to cover."""
 
     def __init__(self, dependency: RunsDependency) -> None:
-        self.ticks = dependency.schedule
         self._dependency = dependency
-        self._of_tasks = bool(dependency.external_task_ids or dependency.external_task_group_id)
-        self._exists = False
-        allowed = dependency.allowed_states or ("success",)
-        named = (*allowed, *(dependency.failed_states or ()), *(dependency.skipped_states or ()))
-        failures = ("failed", "upstream_failed") if self._of_tasks else ("failed",)
-        others = tuple(each for each in failures if each not in named)
-        fast = bool(dependency.fail_fast)
-        # In order of rank, for a run whose tasks differ.
-        self._states: dict[Standing, tuple[str, ...]] = {
-            ("failed", True): (*(dependency.failed_states or ()), *(others if fast else ())),
-            ("skipped", True): dependency.skipped_states or (),
-            ("failed", False): () if fast else others,
-            ("allowed", False): allowed,
-        }
+        self._states = _run_states(dependency)
+        self._history: tuple[tuple[str, int], RunHistory] | None = None
+        self._seen: str | None = None
+
+    def ticks(self) -> Ticks:
+        if self._dependency.external_schedule:
+            return self._schedule
+        return self
+
+    def overlapping(self, start: datetime, end: datetime) -> list[Partition]:
+        """The span, cut as the runs cut it. After a fault it stays whole, and `inspect` reports what it meets."""
+        try:
+            return [run_over(each) for each in self._look().slots((start, end))]
+        except SourceError:
+            return [run_over((start, end))]
+
+    def neighbour(self, run: Partition, *, later: bool) -> Partition | None:
+        """Only a fallback asks, and only for an earlier one."""
+        if later:
+            return None
+        return self.overlapping(run.start - (run.end - run.start), run.start)[-1]
 
     def inspect(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
-        return self._inspect(wanted, self._ask_from_task)
+        try:
+            return list(map(self._evidence, wanted, self._answers(wanted)))
+        except SourceError as error:
+            self._seen = _UNSEEN
+            return [Evidence.of_fault(error)] * len(wanted)
+
+    def take_seen(self) -> str:
+        seen, self._seen = self._seen, None
+        return seen or _UNSEEN
 
     def poll(self, wanted: Sequence[InputPartition]) -> list[Evidence]:
-        """Inspect from a trigger, which cannot ask whether a DAG exists, and whose questions may never be answered."""
-        self._reach(in_trigger=True)
-        return self._inspect(
-            wanted, lambda question: with_timeout(partial(self._ask, question, in_trigger=True), CALL_SECONDS)
-        )
+        """A trigger cannot read a run. So it ends its wait, for the task to look, when more of them have finished."""
+        states = replace(self._states, in_trigger=True)
+        states.reach()
+        dated = [each for each in wanted if each.seen is None and not is_span_key(each.key)]
+        try:
+            found = dict(zip(dated, states.at_dates(_dates(dated)), strict=True))
+            progress = states.progress() if len(dated) < len(wanted) else None
+        except SourceError as error:
+            return [Evidence.of_fault(error)] * len(wanted)
+        return [self._evidence(each, found.get(each, ("pending", each.seen != progress))) for each in wanted]
 
     def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
-        standings = self._standings(wanted, self._ask_from_task)
-        return [_fingerprint(each, outcome) for each, (outcome, _) in zip(wanted, standings, strict=True)]
+        return [each.fingerprint for each in map(self._evidence, wanted, self._answers(wanted))]
 
     def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> StoredRows:
         raise InputError(f"Input '{self._dependency.name}' is another DAG's runs, which have no rows.")
 
-    def _inspect(self, wanted: Sequence[InputPartition], ask: _Ask) -> list[Evidence]:
-        try:
-            standings = self._standings(wanted, ask)
-        except (SourceError, TimeoutError) as error:
-            return [Evidence.of_fault(str(error) or "Airflow's API did not answer in time")] * len(wanted)
-        return [
-            Evidence(UpstreamRun(self._describe(each), outcome, final), Data(None), _fingerprint(each, outcome))
-            for each, (outcome, final) in zip(wanted, standings, strict=True)
-        ]
+    @cached_property
+    def _schedule(self) -> schedules.TimetableSchedule:
+        return self._dependency.schedule()
+
+    def _look(self) -> RunCover:
+        """Runs that were read stay known until their numbers change. Their states are always asked for anew."""
+        states = self._states
+        # An unknown DAG counts no runs, which would look like a late one.
+        next_run = states.ask(lambda dag: dag.next_run(), f"DAG '{states.dag_id}'")
+        progress, total = states.progress(), states.ask(lambda dag: dag.count(None, None))
+        self._seen = self._seen or progress
+        if self._history is None:
+            states.check_group()
+        if self._history is None or self._history[0] != (progress, total):
+            self._history = (progress, total), RunHistory(states, total)
+        return RunCover(states, self._history[1], next_run, utc_now())
+
+    def _answers(self, wanted: Sequence[InputPartition]) -> list[Answer]:
+        cover = self._look()
+        dated = [each for each in wanted if not is_span_key(each.key)]
+        standings = dict(zip(dated, self._states.at_dates(_dates(dated)), strict=True))
+        found: dict[InputPartition, Answer] = dict(standings)
+        if self._dependency.external_schedule:
+            unmet = {self._with_span(each.partition): each for each in dated if standings[each] != ALLOWED}
+            others = cover.of_unmet({run: standings[each] for run, each in unmet.items()}, self._schedule)
+            found.update({unmet[run]: answer for run, answer in others.items()})
+        spans = {each: (each.partition.start, each.partition.end) for each in wanted if each not in found}
+        answers = cover.of_spans(list(spans.values()))
+        found.update({each: answers[span] for each, span in spans.items()})
+        return [found[each] for each in wanted]
+
+    def _with_span(self, run: Partition) -> Partition:
+        """A pin has only a run's logical date."""
+        if run.start < run.end:
+            return run
+        interval = self._schedule.interval_at(run.start)
+        span: Span | None = covered_span(interval, self._schedule) if interval else None
+        return Partition(*(span or (run.start - _INSTANT, run.end)), run.key)
+
+    def _evidence(self, wanted: InputPartition, answer: Answer) -> Evidence:
+        if isinstance(answer, str):
+            return Evidence.of_fault(f"{self._describe(wanted)} cannot be found: {answer}")
+        fingerprint = digest(wanted.location) if answer == ALLOWED else None
+        return Evidence(UpstreamRun(self._describe(wanted), *answer), Data(None), fingerprint)
 
     def _describe(self, wanted: InputPartition) -> str:
         dependency, start, end = self._dependency, wanted.partition.start, wanted.partition.end
@@ -197,65 +258,6 @@ class DagRunSource:
         covers = f" for {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M %Z}" if start < end else ""
         return f"{f'{part} in ' if part else ''}the run of {dependency.external_dag_id}{covers}"
 
-    def _standings(self, wanted: Sequence[InputPartition], ask: _Ask) -> list[Standing]:
-        dates = [datetime.fromisoformat(each.key) for each in wanted]
-        calls = (dates[first : first + DATES_A_CALL] for first in range(0, len(dates), DATES_A_CALL))
-        return [standing for some in calls for standing in self._sort(some, ask)]
 
-    def _sort(self, dates: list[datetime], ask: _Ask) -> list[Standing]:
-        tally = self._tally_tasks(dates, ask) if self._of_tasks else self._tally_runs(dates, ask)
-        tally[_PENDING] += len(dates) - tally.total()
-        standing, count = tally.most_common(1)[0]
-        if count >= len(dates):
-            return [standing] * len(dates)
-        half = len(dates) // 2
-        return self._sort(dates[:half], ask) + self._sort(dates[half:], ask)
-
-    def _tally_runs(self, dates: list[datetime], ask: _Ask) -> Counter[Standing]:
-        tally: Counter[Standing] = Counter()
-        for standing, states in reversed(self._states.items()):
-            if states and tally.total() < len(dates):
-                tally[standing] = ask(methodcaller("count", dates, list(states)))
-        return tally
-
-    def _tally_tasks(self, dates: list[datetime], ask: _Ask) -> Counter[Standing]:
-        tasks, group = self._dependency.external_task_ids, self._dependency.external_task_group_id
-        runs = ask(lambda dag: dag.task_states(dates, list(tasks) if tasks else None, group))
-        return Counter(map(self._of_states, runs.values()))
-
-    def _of_states(self, by_task: Mapping[str, str | None]) -> Standing:
-        """A mapped task's states are under its id and each index."""
-        states = set(by_task.values())
-        complete = all(each in by_task or f"{each}_0" in by_task for each in self._dependency.external_task_ids or ())
-        for standing, meant in self._states.items():
-            if states & set(meant) and (standing[0] != "allowed" or (complete and states <= set(meant))):
-                return standing
-        return _PENDING
-
-    def _ask_from_task(self, question: Callable[[OtherDag], T]) -> T:
-        if not self._exists:
-            # An unknown DAG counts no runs, which would look like a late one.
-            self._ask(lambda dag: dag.check_exists())
-            self._exists = True
-        return self._ask(question)
-
-    def _ask(self, question: Callable[[OtherDag], T], *, in_trigger: bool = False) -> T:
-        dag_id, group = self._dependency.external_dag_id, self._dependency.external_task_group_id
-        dag = self._reach(in_trigger=in_trigger)
-        try:
-            return question(dag)
-        except NotFoundError:
-            what = f"task group '{group}' in DAG '{dag_id}'" if group and self._exists else f"DAG '{dag_id}'"
-            raise AccessError(f"Airflow has no {what}. Check the id, and that the DAG's file parses.") from None
-        except Exception as error:
-            raise SourceError(f"Airflow's API failed on the runs of {dag_id} ({type(error).__name__})") from None
-
-    def _reach(self, *, in_trigger: bool) -> OtherDag:
-        dag_id = self._dependency.external_dag_id
-        if (dag := other_dag(dag_id, in_trigger=in_trigger)) is None:
-            raise OutOfReachError(f"only a task in Airflow can see the runs of {dag_id}; check them with a sensor")
-        return dag
-
-
-def _fingerprint(wanted: InputPartition, outcome: RunOutcome) -> str | None:
-    return digest(wanted.location) if outcome == "allowed" else None
+def _dates(wanted: Sequence[InputPartition]) -> list[datetime]:
+    return [datetime.fromisoformat(each.key) for each in wanted]

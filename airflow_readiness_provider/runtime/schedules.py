@@ -8,10 +8,10 @@ from itertools import islice, pairwise
 from typing import Any
 
 from airflow_readiness_provider.compat import timetables
-from airflow_readiness_provider.errors import ContractError, PartitionError
+from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.partitioning.clocks import utc
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.partitioning.runs import MAX_RUNS, Span, run_key
+from airflow_readiness_provider.partitioning.runs import MAX_RUNS, Span, run_key, too_many_runs
 
 _FURTHEST = timedelta(days=366 * 9)
 _EVERY_DAY = re.compile(r"@daily|\d+ \d+ \* \* \*")
@@ -80,7 +80,7 @@ class TimetableSchedule:
             if run.start >= end:
                 break
             if len(found) == MAX_RUNS:
-                raise PartitionError(f"The span needs more than {MAX_RUNS:,} upstream runs. Ask for a shorter one.")
+                raise too_many_runs()
             found.append(run)
         return found
 
@@ -109,5 +109,5 @@ def encode_timetable(timetable: Any) -> Any:
     except Exception as error:
         raise ContractError(
             f"external_schedule must be a cron string or a timetable that Airflow knows, not {timetable!r:.60} "
-            f"({type(error).__name__}). For a fixed delta, pass execution_delta."
+            f"({type(error).__name__}). For a fixed delta, leave it out."
         ) from None

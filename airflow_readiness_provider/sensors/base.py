@@ -28,7 +28,7 @@ from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
 from airflow_readiness_provider.plugins import Wiring
-from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check
+from airflow_readiness_provider.readiness.check import InputRequirements, NotReady, apply_on_late, check, for_trigger
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.readiness.reports import Report, describe_pending
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated, to_xcom
@@ -148,7 +148,7 @@ class BaseReadinessSensor(BaseSensorOperator):
                 if now >= ends_at or not (wait.resumed or awaited):
                     raise
                 self.log.warning("%s", error)
-                self._pause(needs, partitions, ends_at, str(error))
+                self._pause(for_trigger(needs, [], adapters), partitions, ends_at, str(error))
                 continue
             final = {code for report in reports for code in report.final}
             if final == {"upstream_skipped"}:
@@ -157,7 +157,7 @@ class BaseReadinessSensor(BaseSensorOperator):
                 return self._conclude(context, wait, needs, partitions, reports, adapters, fall_back=not backfill)
             if awaited != (awaited := describe_pending(reports)):
                 self.log.info("Waiting until %s: %s", f"{ends_at:%Y-%m-%d %H:%M:%S %Z}", awaited)
-            self._pause(needs, partitions, ends_at, awaited)
+            self._pause(for_trigger(needs, reports, adapters), partitions, ends_at, awaited)
 
     def _pause(
         self, needs: InputRequirements, partitions: Sequence[Partition], ends_at: datetime, awaited: str

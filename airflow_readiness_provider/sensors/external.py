@@ -24,10 +24,10 @@ from airflow_readiness_provider.sensors.single import SingleInputSensor, daily_p
 class ExternalIntervalSensor(SingleInputSensor):
     """A sensor that waits for every run of another DAG that covers this run's span, or its `partitioning`'s keys.
 
-    >>> wait = ExternalIntervalSensor(task_id="wait", external_dag_id="ingest", external_schedule="@hourly")
+    >>> wait = ExternalIntervalSensor(task_id="wait", external_dag_id="ingest")
 
     :param external_dag_id: the DAG to wait for
-    :param external_schedule: that DAG's timetable or cron string
+    :param external_schedule: that DAG's timetable or cron string; default: its runs tell what they cover
     :param external_timezone: the zone of a cron string; default: as Airflow is configured
     :param external_intervals: whether a cron string's runs have data intervals; default: as Airflow is configured
     :param external_task_id: wait for this task, and not for the whole run
@@ -42,9 +42,9 @@ class ExternalIntervalSensor(SingleInputSensor):
     :param partitioning: of the partitions that a run works on; it may be left out when the DAG runs daily
     :param name: the input's name in pins and messages; default: from the task's id
     :param lookback: widens the span into the past
-    :param offset: shifts the window by this many input partitions
-    :param on_late: `fail`, fall back to a `previous` partition, or go on with a `partial` window
-    :param max_age: how far `previous` may go back
+    :param offset: shifts the window by this many runs of `external_schedule`
+    :param on_late: `fail`, fall back to `previous` runs or the `previous_partition`, or go on with a `partial` window
+    :param max_age: how far a fallback may go back
     :param min_share: the share of the window that `partial` needs
     :param partition: a key, a range `FIRST..LAST` or a list; default: the run's partitions
     :param deadline: ends the wait this long after the partition's end, if `timeout` has not ended it
@@ -111,23 +111,21 @@ class ExternalIntervalSensor(SingleInputSensor):
     def _check_choices(self) -> None:
         if self.external_task_id and self.external_task_ids:
             raise ContractError(f"{self.task_id}: give external_task_id or external_task_ids, not both.")
-        if (
-            sum(each is not None for each in (self.external_schedule, self.execution_delta, self.execution_date_fn))
-            != 1
-        ):
+        if sum(each is not None for each in (self.external_schedule, self.execution_delta, self.execution_date_fn)) > 1:
             raise ContractError(
-                f"{self.task_id}: give exactly one of external_schedule (that DAG's schedule, which Airflow does not "
-                "tell a task), execution_delta and execution_date_fn. For the run with this run's logical date, "
-                "pass execution_delta=timedelta(0)."
+                f"{self.task_id}: give at most one of external_schedule, execution_delta and execution_date_fn."
             )
-        if self.by_run and (self.lookback or self.offset or self.on_late == "previous"):
-            raise ContractError(f"{self.task_id}: lookback, offset and on_late='previous' need external_schedule.")
+        if self.by_run and (self.lookback or self.offset or self.on_late in ("previous", "previous_partition")):
+            raise ContractError(
+                f"{self.task_id}: lookback, offset and a fallback move a span, while execution_delta and "
+                "execution_date_fn name the runs outright. Remove one or the other."
+            )
         if not isinstance(self.execution_delta, timedelta | None):
             raise ContractError(f"{self.task_id}: execution_delta must be a timedelta.")
 
     @property
     def by_run(self) -> bool:
-        return self.external_schedule is None
+        return self.execution_delta is not None or self.execution_date_fn is not None
 
     def input_fields(self) -> dict[str, Any]:
         upstream = ("dag_id", "task_group_id", "schedule", "timezone", "intervals")
@@ -140,7 +138,7 @@ class ExternalIntervalSensor(SingleInputSensor):
 
     def _needs(self, fields: dict[str, Any], partitioning: Partitioning) -> InputRequirements:
         needs = super()._needs(fields, partitioning)
-        if not self.by_run:
+        if self.external_schedule is not None:
             cast(RunsDependency, needs.dependencies[0]).schedule()
         return needs
 

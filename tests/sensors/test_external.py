@@ -226,15 +226,17 @@ def test_the_link_leads_to_the_upstream_runs():
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ({"external_schedule": None}, "exactly one of external_schedule"),
+        ({"external_schedule": "@daily", "execution_delta": timedelta(0)}, "at most one of external_schedule"),
+        ({"external_schedule": None, "offset": -1}, "Give 'external_schedule'"),
         ({"external_schedule": "every hour"}, "no schedule with ticks"),
-        ({"external_schedule": timedelta(hours=1)}, "execution_delta"),
+        ({"external_schedule": timedelta(hours=1)}, "leave it out"),
         ({"external_schedule": DeltaTriggerTimetable(timedelta(hours=1))}, "fixed delta"),
         ({"external_timezone": "Mars"}, "no time zone"),
         ({"allowed_states": ["skipped"]}, "no state of a DAG run"),
         ({"failed_states": ["success"]}, "more than one of"),
         ({"external_task_id": "a", "external_task_group_id": "g"}, "not both"),
-        ({"execution_delta": timedelta(0), "on_late": "previous", "max_age": "1d"}, "need external_schedule"),
+        ({"execution_delta": timedelta(0), "on_late": "previous", "max_age": "1d"}, "name the runs outright"),
+        ({"execution_delta": timedelta(0), "on_late": "previous_partition", "max_age": "1d"}, "name the runs outright"),
     ],
 )
 def test_mistakes_are_refused_when_the_dag_is_parsed(arguments, said):
