@@ -164,7 +164,7 @@ class Probes:
         for ask in probe.asks:
             ask.open -= 1
             if not ask.open:
-                self._pacer.wake([ask.done])
+                self._pacer.wake(ask.done)
         probe.asks.clear()
 
     async def _inspect_in_thread(self, groups: list[list[_Probe]]) -> None:

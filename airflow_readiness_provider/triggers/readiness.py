@@ -17,8 +17,6 @@ from airflow_readiness_provider.triggers.watch import Watch
 
 CONNECTION_PATIENCE_SECONDS = 600
 """How long a connection may be missing before the task is woken, since the triggerer alone may lack it."""
-_ENDS_A_SECOND = 2000
-_LATEST_END_SECONDS = 10
 
 
 def seconds_to_leave() -> int:
@@ -57,26 +55,22 @@ class ReadinessTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         share_with_threads(asyncio.get_running_loop())
-        worker_gone = time.monotonic() + seconds_to_leave()
+        began = time.monotonic()
         event: dict[str, Any] = {"ready": False}
         try:
-            async with joined_hub() as hub, asyncio.timeout(self._seconds_left(hub.waits)):
+            async with joined_hub():
                 event["ready"] = await self._until_decided()
         except TimeoutError:
             pass
         except ReadinessError as error:
             event["error"] = str(error)
-        await asyncio.sleep(worker_gone - time.monotonic())
+        await asyncio.sleep(began + seconds_to_leave() - time.monotonic())
         yield TriggerEvent({**event, "awaited": self.awaited})
-
-    def _seconds_left(self, waits: int) -> float:
-        """Waits that share a deadline end one after another, and not in one turn of the loop."""
-        delay = min((waits - 1) / _ENDS_A_SECOND, _LATEST_END_SECONDS)
-        return (datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds() + delay
 
     async def _until_decided(self) -> bool:
         """Whether the inputs are ready. They are not if an upstream state ends the wait, or the task must look."""
-        watch = Watch(joined_hub(), self.needs, self.partitions, self.poke_interval)
+        seconds = (datetime.fromisoformat(self.ends_at) - utc_now()).total_seconds()
+        watch = Watch(joined_hub(), self.needs, self.partitions, self.poke_interval, seconds)
         last_reached = time.monotonic()
         while True:
             try:

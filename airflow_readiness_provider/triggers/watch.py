@@ -60,11 +60,14 @@ class Watch:
     So a small wait of which nothing has passed keeps only its arguments, and lays its windows out in each round.
     """
 
-    def __init__(self, hub: Hub, needs: dict[str, Any], partitions: Sequence[str], interval: float) -> None:
+    def __init__(
+        self, hub: Hub, needs: dict[str, Any], partitions: Sequence[str], interval: float, seconds: float
+    ) -> None:
         self._hub = hub
         self._needs = needs
         self._partitions = partitions
         self._interval = interval
+        self._ends = time.time() + seconds
         self._watched: Sequence[_Watched] = ()
         self._small = False
         self._lane = self._table = ""
@@ -72,12 +75,22 @@ class Watch:
         self._faults = 0
 
     async def next_round(self) -> list[Report]:
-        """Pause, then poll. Reports that are ready rest on this round's evidence alone."""
+        """Pause, then poll. Reports that are ready rest on this round's evidence alone.
+
+        Raises TimeoutError once the wait's `seconds` are over.
+        """
         if not self._lane:
-            await self._prepare()
+            async with self._in_time():
+                await self._prepare()
         pause = seconds_to_next_round(self._table, self._interval, self._faults, time.time())
-        await self._hub.pacer.alarm(pause, self._lane)
-        return await self._poll()
+        await self._hub.pacer.alarm(pause, self._lane, self._ends)
+        async with self._in_time():
+            return await self._poll()
+
+    def _in_time(self) -> asyncio.Timeout:
+        if (left := self._ends - time.time()) <= 0:
+            raise TimeoutError
+        return asyncio.timeout(left)
 
     async def _prepare(self) -> None:
         needs = self._hub.requirements(self._needs)

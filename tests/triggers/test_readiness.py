@@ -3,64 +3,18 @@
 import asyncio
 import threading
 from collections import Counter
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiobotocore.httpsession import AIOHTTPSession
 
 from airflow_readiness_provider.compat.version import AIRFLOW
 from airflow_readiness_provider.sql.database import Database
-from airflow_readiness_provider.triggers import ReadinessTrigger, hub, probes, watch
-from airflow_readiness_provider.triggers.hub import joined_hub
-from airflow_readiness_provider.triggers.watch import Watch, seconds_to_next_round
+from airflow_readiness_provider.triggers import hub, probes
+from airflow_readiness_provider.triggers.watch import seconds_to_next_round
 from tests.support.names import CronDataIntervalTimetable
 from tests.support.project import DAY
-from tests.support.waiting import needs_of, outcome, parquet
-
-
-def trigger(*inputs, seconds=100):
-    ends_at = (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()
-    needs = needs_of(*inputs).model_dump(mode="json", exclude_defaults=True)
-    return ReadinessTrigger(needs=needs, partitions=[DAY], ends_at=ends_at, poke_interval=0.2)
-
-
-async def event_of(waiting):
-    return (await anext(waiting.run())).payload
-
-
-def watch_of(shared, fields, interval=0.0):
-    return Watch(shared, needs_of(fields).model_dump(mode="json", exclude_defaults=True), [DAY], interval)
-
-
-async def inspect(watching):
-    (report,) = await watching.next_round()
-    return outcome(report)
-
-
-def in_hub(test):
-    async def run():
-        async with joined_hub() as shared:
-            await test(shared)
-
-    asyncio.run(run())
-
-
-@pytest.fixture
-def requests(monkeypatch):
-    """The address of each request of an async client, by client."""
-    sent, send = [], AIOHTTPSession.send
-    monkeypatch.setattr(
-        AIOHTTPSession, "send", lambda self, request: sent.append((self, request.url)) or send(self, request)
-    )
-    return sent
-
-
-@pytest.fixture
-def no_pauses(monkeypatch):
-    """Rounds follow at once. Gives the count of faults in a row that each pause was asked for."""
-    asked = []
-    monkeypatch.setattr(watch, "seconds_to_next_round", lambda place, interval, faults, now: asked.append(faults) or 0)
-    return asked
+from tests.support.waiting import parquet
+from tests.triggers.waits import event_of, in_hub, inspect, trigger, watch_of
 
 
 @pytest.mark.parametrize("proof", [{}, {"marker": "_SUCCESS"}, {"marker": "done"}])

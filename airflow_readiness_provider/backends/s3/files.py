@@ -134,7 +134,7 @@ class AsyncS3Files:
 
     async def keys_after(self, start: str, after: str, count: int) -> Page:
         """One page of the keys that start with the location `start` and sort after the key `after`."""
-        request = _first_under(start) | {"MaxKeys": count}
+        request: Request = {**_first_under(start), "MaxKeys": count}
         if after > request["Prefix"]:
             request["StartAfter"] = after
         with aws_errors(start, SourceError):

@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote_plus
 from xml.etree import ElementTree
 
 from botocore.awsrequest import AWSRequest
+from botocore.compat import ensure_unicode
 from botocore.exceptions import ClientError
 
 from airflow_readiness_provider.backends.s3.errors import code_of
@@ -31,12 +32,12 @@ _QUERY = {
     "StartAfter": "start-after",
     "ContinuationToken": "continuation-token",
 }
-_KEPT_HEADERS = ("user-agent", "x-amz-request-payer", "x-amz-expected-bucket-owner")
+_KEPT_HEADERS = ("User-Agent", "x-amz-request-payer", "x-amz-expected-bucket-owner")
 
 
 @dataclass(frozen=True)
 class _Example:
-    """A request that the SDK made, as it was before it was signed. `base` is its URL without key or query."""
+    """A request that the SDK made, less its signature. `base` is its URL without key or query."""
 
     operation: str
     base: str
@@ -142,7 +143,7 @@ class RepeatingClient:
         if seen and kind not in self._refusing:
             request, signer = seen[-1]
             url = request.url.partition("?")[0]
-            headers = {name: value for name, value in request.headers.items() if name.lower() in _KEPT_HEADERS}
+            headers = {name: ensure_unicode(request.headers[name]) for name in _KEPT_HEADERS if name in request.headers}
             if url.endswith(path):
                 self._examples[kind] = _Example(operation, url.removesuffix(path), headers, request.context, signer)
         return answer
