@@ -53,12 +53,17 @@ def test_a_pin_names_the_snapshot_and_is_read_there_by_every_store(project, lake
         open_inputs(InputRequirements.of(contract), expired, context.adapters)
 
 
-def test_only_a_commit_to_our_partition_makes_the_output_stale(project, lakehouse, events, after_gates):
+def test_only_a_change_of_our_partitions_rows_makes_the_output_stale(project, lakehouse, events, after_gates):
     contract = project.contract(dependencies=[EVENTS])
     after_gates(lambda: lakehouse.run("insert into events values (3, 7, date '2025-09-14')"))
     assert publish(contract, DAY).rows == 2
     assert not status(contract, DAY).stale
+    lakehouse.run(f"insert into events values (4, 7, date '{DAY}')")
+    after_gates(lambda: lakehouse.run("alter table events execute optimize"))
+    assert publish(contract, DAY).rows == 3
+    assert lakehouse.run("select count(*) from \"events$snapshots\" where operation = 'replace'")[0][0] == 1
     lakehouse.run("update events set amount = 100 where id = 1")
+    lakehouse.run("alter table events execute optimize")
     assert status(contract, DAY).stale
 
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from airflow_readiness_provider import publish, read, status
 from airflow_readiness_provider.testing.project import Published
 from tests.support.backends import s3
 from tests.support.backends._lake import iceberg_backend
@@ -151,3 +152,29 @@ def test_polars_reads_the_live_rows(stored_asset):
         (1, date.fromisoformat(DAY), None),
         (2, date.fromisoformat(NEXT_DAY), NOON),
     ]
+
+
+def test_an_iceberg_table_that_trino_writes_is_an_input_without_it(request, trino, project):
+    """Trino writes real position deletes and compactions, under a transform that PyIceberg cannot write."""
+    pytest.importorskip("pyiceberg")
+    backend = iceberg_backend(request, s3.make(request), request.getfixturevalue("minio"), trino.catalog["uri"])
+    name, bucket = f"{backend.namespace}.events", request.getfixturevalue("bucket")
+    backend.catalog.create_namespace(backend.namespace, {"location": f"s3://{bucket}/raw"})
+    trino.run(
+        f"""create table lake.{name} with (partitioning = array['day(ts)']) as
+        select id, timestamp '{DAY} 00:00:00.000000 UTC' + id * interval '8' hour as ts,
+            if(id > 0, array[cast(row(id) as row(sku int))]) as items
+        from unnest(sequence(0, 4)) as t(id)"""
+    )
+    trino.run(f"delete from lake.{name} where id in (1, 4)")
+    contract = project.contract(dependencies=[{"name": "events", "catalog": "lake", "table": name, "conn_id": "lake"}])
+    publish(contract, DAY)
+    assert sorted((row["id"], row["items"]) for row in read(contract, DAY).table.to_pylist()) == [
+        (0, None),
+        (2, [{"sku": 2}]),
+    ]
+    trino.run(f"alter table lake.{name} execute optimize")
+    assert backend.catalog.load_table(name).current_snapshot().summary.operation.value == "replace"
+    assert not status(contract, DAY).stale
+    trino.run(f"update lake.{name} set id = 7 where id = 2")
+    assert status(contract, DAY).stale

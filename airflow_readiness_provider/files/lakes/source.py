@@ -119,7 +119,9 @@ class LakeSource:
 
     def fingerprints_since(self, pinned: Pinned) -> list[str | None]:
         with self._looking([each for each, _ in pinned]) as look:
-            return [look and self._fingerprint_since(look, wanted, snapshot) for wanted, snapshot in pinned]
+            if look is None:
+                return [None] * len(pinned)
+            return [self._fingerprint_since(look, wanted, snapshot) for wanted, snapshot in pinned]
 
     def rows(self, pinned: Pinned) -> TableRows:
         """If the pinned version is gone, the newest stands in for it, provided that it has the same rows."""
