@@ -23,7 +23,8 @@ from airflow_readiness_provider.errors import UsageError
 from airflow_readiness_provider.expressions.terms import CONSTANTS
 from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
-from airflow_readiness_provider.scaffold.sample import MANIFEST, ColumnProfile, Landing, Profile
+from airflow_readiness_provider.scaffold.landing import Landing, literal
+from airflow_readiness_provider.scaffold.sample import ColumnProfile, Profile
 from airflow_readiness_provider.schema.formats import FileFormat
 from airflow_readiness_provider.schema.types import family, is_numeric
 
@@ -121,17 +122,16 @@ class Draft:
         return keyed and self.partitioning.grain == "day" and (not start or own.choices[0] == str(start.date()))
 
     def _input(self, folder: Path) -> Iterator[str]:
-        path = Path(self.landing.path)
-        with suppress(ValueError):
-            path = path.relative_to(folder.absolute())
         yield "dependencies:"
         yield f"  - name: {_yaml(self.landing.name)}  # its table name in sql and in gates"
-        yield f"    path: {_yaml(str(path))}  # where one partition lands"
-        if self.landing.proof == MANIFEST:
-            yield f"    manifest: {MANIFEST}  # the producer's word on the state, the version and the row count"
-        else:
-            yield f"    marker: {_yaml(self.landing.proof)}  # the producer writes this file last"
-            yield f"    # With `manifest: {MANIFEST}` in its place, the producer's row count is checked too."
+        if self.landing.path:
+            path = Path(self.landing.path)
+            with suppress(ValueError):
+                path = path.relative_to(literal(str(folder.absolute())))
+            yield f"    path: {_yaml(str(path))}  # where its partitions land"
+        yield f"    # {self.landing.proof.why}"
+        for key, value in self.landing.proof.keys.items():
+            yield f"    {key}: {_yaml(value)}"
         if options := self.options.model_dump(mode="json", exclude_defaults=True):
             yield f"    format: {_yaml(options)}"
 

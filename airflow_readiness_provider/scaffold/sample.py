@@ -1,81 +1,34 @@
-"""What a sample tells: where partitions land, from its path, and what its columns hold, read as a publish would."""
+"""What a sample's columns hold, read as a publish would."""
 
 from __future__ import annotations
 
-import re
-from contextlib import suppress
+import gzip
+import zlib
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.backends.folder.files import LocalFiles
+from airflow_readiness_provider.contract.windows import InputPartition
 from airflow_readiness_provider.errors import InputError
+from airflow_readiness_provider.files.commits import Surroundings
 from airflow_readiness_provider.files.finding import row_file
-from airflow_readiness_provider.schema.formats import FileFormat, is_data
-from airflow_readiness_provider.schema.rows import FileRows, RowFile
+from airflow_readiness_provider.files.survey import survey
+from airflow_readiness_provider.models import validated
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.readiness.evidence import Fault
+from airflow_readiness_provider.scaffold.landing import Landing
+from airflow_readiness_provider.schema.formats import FileFormat, FileKind
+from airflow_readiness_provider.schema.rows import FileRows, FrameRows, RowFile
 from airflow_readiness_provider.schema.types import NO_TYPE, family, is_numeric
+from airflow_readiness_provider.sources.files import FilesDependency
 
 if TYPE_CHECKING:
     from airflow_readiness_provider.engine.session import Session
 
-_DAY = r"(?P<Y>(?:19|20)\d\d)(?:-|_|/(?:month=)?|)(?P<m>\d\d)(?:-|_|/(?:day=)?|)(?P<d>\d\d)"
-_FOLDER = re.compile(rf"/(?:\w+=)?(?P<time>{_DAY}(?:(?:T|/(?:hr=|hour=)?)(?P<H>\d\d))?)$")
-_FILE = re.compile(rf"(?<!\d)(?P<time>{_DAY}(?:T(?P<H>\d\d))?)(?!\d)(?=[^/]*$)")
-MANIFEST, MARKER = "_manifest.json", "_SUCCESS"
 MAX_COLUMNS = 1000
 MAX_CHOICES = 8
-
-
-@dataclass(frozen=True)
-class Landing:
-    """Where partitions land: templates for their `path` and `proof`. `start` is the local time in the sample's path."""
-
-    name: str
-    path: str
-    proof: str = MARKER
-    start: datetime | None = None
-    hourly: bool = False
-
-
-def landing_of(sample: Path, name: str | None = None) -> Landing:
-    """The layout that a dated folder or a date in the sample's name shows. Any other sample gets the usual one."""
-    folder = sample if sample.is_dir() else sample.parent
-    for pattern, place in ((_FOLDER, folder), (_FILE, sample)):
-        text = str(place).replace("{", "{{").replace("}", "}}")
-        if not (found := pattern.search(text)) or not (start := _start(found)):
-            continue
-        before, after = text[: found.start("time")], text[found.end("time") :]
-        path, hourly = before + _placeholder(found) + after, bool(found["H"])
-        if place == folder:
-            own = Path(text[: found.start()]).name if pattern is _FOLDER else before.rpartition("/")[2]
-            proof = MANIFEST if (folder / MANIFEST).exists() else MARKER
-            return Landing(name or _word(own), path, proof, start, hourly)
-        own = (before.rpartition("/")[2] + after).partition(".")[0].strip("_- ") or folder.name
-        # One marker for the whole folder would vouch for every day's file.
-        return Landing(name or _word(own), path, f"_{path.rpartition('/')[2]}.done", start, hourly)
-    name = name or _word(sample.name.partition(".")[0])
-    return Landing(name, f"landing/{name}/dt={{partition}}")
-
-
-def _start(found: re.Match[str]) -> datetime | None:
-    with suppress(ValueError):
-        return datetime(int(found["Y"]), int(found["m"]), int(found["d"]), int(found["H"] or 0))
-    return None
-
-
-def _placeholder(found: re.Match[str]) -> str:
-    pattern, at = "", found.start("time")
-    for part in filter(found.group, "YmdH"):
-        pattern, at = f"{pattern}{found.string[at : found.start(part)]}%{part}", found.end(part)
-    return f"{{start:{pattern}}}"
-
-
-def _word(text: str) -> str:
-    """A name that serves for a file, a table and a DAG alike."""
-    word = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:60] or "data"
-    return f"data_{word}" if word[0].isdigit() or word in ("staged", "tolerances") else word
 
 
 @dataclass(frozen=True)
@@ -99,28 +52,50 @@ class Profile:
     columns: tuple[ColumnProfile, ...]
 
 
-def profile(sample: Path, options: FileFormat, timezone: str) -> Profile:
-    """Profile a file, or the folder of one partition."""
+def profile(sample: str, given: FileRows | FrameRows, timezone: str) -> Profile:
+    """Profile the rows that are `given`. Messages call them `sample`."""
     from airflow_readiness_provider.engine.session import Session, reading
 
     with Session(timezone) as session:
-        session.define("sample", FileRows(_files(sample), options))
+        session.define("sample", given)
         types = session.columns("sample")
         if len(types) > MAX_COLUMNS:
             raise InputError(f"{sample} has {len(types):,} columns, past the limit of {MAX_COLUMNS:,} for a sample.")
-        with reading(str(sample)):
+        with reading(sample):
             rows = session.connection.execute('select count(*) from "sample"').fetchall()[0][0] if types else 0
             if not rows:
                 raise InputError(f"{sample} has no rows to learn from. Give a typical partition.")
             return Profile(rows, tuple(_column(session, name, kind) for name, kind in types.items()))
 
 
-def _files(sample: Path) -> tuple[RowFile, ...]:
-    if sample.is_dir():
-        return tuple(row_file(str(sample), each) for each in LocalFiles().list(str(sample)) if is_data(each.path))
-    if not sample.is_file():
-        raise InputError(f"There is no file {sample}. Give a local Parquet, CSV or JSON Lines file, or a folder.")
-    return (RowFile(str(sample)),)
+def files_of(landing: Landing, partitioning: Partitioning, partition: Partition) -> tuple[RowFile, ...]:
+    """The sample's files that the drafted input would read."""
+    dependency = validated(FilesDependency, {"name": "sample", "path": landing.path, **landing.proof.keys}, "init")
+    files = LocalFiles()
+    found = survey(dependency, files, InputPartition(partition, landing.sample, (partition.key,), partitioning))
+    if isinstance(found.files, Fault):
+        raise InputError(found.files.message)
+    if found.listing:
+        Surroundings(files).refuse_tables(found.listing)
+    return tuple(row_file(found.folder, each) for each in found.files)
+
+
+def with_kind(options: FileFormat, files: tuple[RowFile, ...]) -> FileFormat:
+    """The options, with the kind that the content shows if the files' names have no ending, as Firehose's lack one."""
+    if options.kind or not files or any(Path(each.path.removesuffix(".gz")).suffix for each in files):
+        return options
+    path = files[0].path
+    try:
+        with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as file:
+            start = file.read(100).lstrip()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {error}. Give a typical partition.") from None
+    kind: FileKind = "csv"
+    if start.startswith(b"PAR1"):
+        kind = "parquet"
+    elif start.startswith(b"{"):
+        kind = "jsonl"
+    return options.model_copy(update={"kind": kind})
 
 
 def _column(session: Session, name: str, kind: str) -> ColumnProfile:

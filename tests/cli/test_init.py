@@ -28,6 +28,7 @@ ROWS = [
 @pytest.fixture(autouse=True)
 def in_project(project, monkeypatch):
     monkeypatch.chdir(project.root)
+    monkeypatch.setattr("airflow_readiness_provider.files.source.SETTLE_SECONDS", 0)
 
 
 def follow(*arguments):
@@ -95,7 +96,6 @@ def test_a_column_that_is_empty_in_the_sample_may_fill_later(project, ending):
             pyarrow.parquet.write_table(pa.Table.from_pylist([row]), file)
     drafted, _ = follow(f"landing/orders/dt={DAY}")
     assert "note: VARCHAR  # empty in the sample" in Path(drafted["contract"]).read_text()
-    project.write("landing/orders/dt=2025-09-14/_SUCCESS", "")
     outcome = publish(drafted["contract"], "2025-09-14")
     assert (outcome.status, [each.name for each in outcome.checks if each.failed]) == ("published", [])
 

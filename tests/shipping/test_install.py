@@ -66,13 +66,14 @@ def test_airflow_lists_the_provider_and_the_dag_of_init_waits_and_publishes(proj
     dag = Path(made["dag"])
     dag.write_text(dag.read_text().replace("poke_interval=60", "poke_interval=1"))
     run(airflow, "db", "migrate", **options)
+    late = sample.rename(project.root / "late.csv")
 
     log = project.root / "run.log"
     process = start([airflow, "dags", "test", "orders", "2025-09-14T06:00:00Z"], log, **options)
     try:
-        until(lambda: "_SUCCESS does not exist" in log.read_text(), lambda: log.read_text()[-3000:])
+        until(lambda: "Waiting until" in log.read_text(), lambda: log.read_text()[-3000:])
         assert process.poll() is None
-        sample.with_name("_SUCCESS").touch()
+        late.rename(sample)
         assert process.wait(120) == 0, log.read_text()[-3000:]
     finally:
         stop(process)
