@@ -63,7 +63,8 @@ class Surroundings:
             if root == listing.folder or any(path.startswith(f"{root}/") for path in paths):
                 raise InputError(
                     f"{root} is {kind}, whose folder also holds removed and uncommitted files. Read it as a table "
-                    "through a connection, write the rows to a plain folder, or list the files in a manifest."
+                    "(for Delta or Iceberg, an input with 'table_format'), write the rows to a plain folder, or list "
+                    "the files in a manifest."
                 )
 
     def uncommitted(self, listing: Listing, *, any_job: bool = False) -> list[str]:

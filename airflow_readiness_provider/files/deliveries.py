@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from airflow_readiness_provider.contract.windows import InputPartition
 from airflow_readiness_provider.files.commits import is_scratch
 from airflow_readiness_provider.files.settings import FilesSettings
+from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.readiness.evidence import Data, DataFile, Delivery, Evidence
 from airflow_readiness_provider.schema.formats import is_data
 
@@ -76,13 +77,13 @@ def delivery_of(
     return delivery
 
 
-def quiet_at(dependency: FilesSettings, wanted: InputPartition, written: datetime) -> datetime | None:
+def quiet_at(quiet_for: Duration | None, wanted: InputPartition, written: datetime) -> datetime | None:
     """When `quiet_for` is met, if nothing newer arrives."""
-    if dependency.quiet_for is None:
+    if quiet_for is None:
         return None
     if wanted.partitioning.partitioned:
         written = max(written, wanted.partitioning.parse(wanted.keys[-1]).end)
-    return dependency.quiet_for.after(written, wanted.zone)
+    return quiet_for.after(written, wanted.zone)
 
 
 def _is_under_way(dependency: FilesSettings, file: DataFile, pattern: str | None, chosen: Sequence[DataFile]) -> bool:

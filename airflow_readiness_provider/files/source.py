@@ -54,7 +54,7 @@ class FileSource:
         evidence, around = [], Surroundings(self._files)
         for each, found in zip(wanted, self._each(self._survey, wanted), strict=True):
             if found.delivery and found.delivery.written:
-                quiet = quiet_at(self._dependency, each, found.delivery.written)
+                quiet = quiet_at(self._dependency.quiet_for, each, found.delivery.written)
                 delivery = replace(
                     found.delivery,
                     quiet_at=quiet if quiet and quiet > now else None,

@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from tests.support.processes import until
 from tests.support.project import DAY
+from tests.support.waiting import parquet
 
 MODES = ("poke", "reschedule", "deferred")
 AT = "2025-09-14T06:00:00Z"
@@ -35,6 +36,10 @@ def test_poke_reschedule_and_deferred_modes_agree(cluster, minio, lake):
                 slow = mode | dict(poke_interval=10)
                 events(f"fallback_{{name}}", {lake.path!r}, timeout=10, on_late="previous", max_age="1d", **slow)
                 events(f"soft_{{name}}", {lake.path!r}, timeout=10, soft_fail=True, **slow)
+                events(
+                    f"unmarked_{{name}}", "s3://{lake.bucket}/drop/{{partition}}_*.parquet", manifest=None, file_count=1,
+                    pick="newest", quiet_for="1s", next_partition=True, timeout=3600, **slow,
+                )
                 ExternalIntervalSensor(
                     task_id=f"upstream_{{name}}", external_dag_id="live_upstream", external_schedule="@daily",
                     partitioning="day", failed_states=["success"], allowed_states=["failed"], poke_interval=10,
@@ -49,6 +54,9 @@ def test_poke_reschedule_and_deferred_modes_agree(cluster, minio, lake):
     cluster.wait_for("live_modes", run, "upstream_deferred", "deferred")
     for mode in MODES:
         until(lambda mode=mode: "Waiting" in cluster.log("live_modes", f"upstream_{mode}"), f"{mode} to wait", 240)
+        until(lambda mode=mode: "Waiting" in cluster.log("live_modes", f"unmarked_{mode}"), f"{mode} to wait", 240)
+    for name in (f"{DAY}_b", f"{DAY}_a", "2025-09-14_c"):
+        lake.put(f"drop/{name}.parquet", parquet(1))
 
     def upstream_started():
         # While many tasks write to SQLite, the API can give up on its lock.
@@ -60,6 +68,8 @@ def test_poke_reschedule_and_deferred_modes_agree(cluster, minio, lake):
     for mode in MODES:
         cluster.wait_for("live_modes", run, f"fallback_{mode}", "success")
         assert cluster.xcom("live_modes", run, f"fallback_{mode}", "key") == "2025-09-12"
+        cluster.wait_for("live_modes", run, f"unmarked_{mode}", "success")
+        assert cluster.xcom("live_modes", run, f"unmarked_{mode}", "location").endswith(f"/{DAY}_a.parquet")
         cluster.wait_for("live_modes", run, f"soft_{mode}", "skipped")
         assert cluster.wait_for("live_modes", run, f"upstream_{mode}", "failed")["try_number"] == 1
         assert "An upstream failed" in cluster.log("live_modes", f"upstream_{mode}")

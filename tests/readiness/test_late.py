@@ -1,3 +1,5 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from airflow_readiness_provider import publish, read, status
@@ -73,3 +75,37 @@ def test_a_degraded_version_replaces_a_sound_one_only_when_forced(project):
     assert publish(contract, DAY, past_deadline=True).status == "not_ready"
     assert (status(contract, DAY).state, status(contract, DAY).serving.rows) == ("normal", 3)
     assert publish(contract, DAY, past_deadline=True, force=True).rows == 2
+
+
+def test_previous_partition_takes_a_whole_earlier_day_of_hours_also_a_short_one(project):
+    """On 9 March New York's day has 23 hours, and the 10th lacks one."""
+    hourly = ORDERS | {"partitioning": "hour", "on_late": "previous_partition", "max_age": "2d"}
+    contract = project.contract(
+        dependencies=[hourly], asset={"partitioning": {"grain": "day", "timezone": "America/New_York"}}
+    )
+    start = datetime(2025, 3, 9, 5, tzinfo=UTC)
+    for hour in set(range(23 + 24 + 12)) - {30}:
+        project.land(orders(1, start=hour), f"{start + timedelta(hours=hour):%Y-%m-%dT%H}")
+    assert publish(contract, "2025-03-11", past_deadline=True).degraded
+    assert sorted(read(contract, "2025-03-11").table["id"].to_pylist()) == list(range(23))
+    assert "within max_age 2d" in publish(contract, "2025-03-12", past_deadline=True).message
+
+    assert not status(contract, "2025-03-11").stale
+    project.land(orders(1), "2025-03-12T03")
+    assert status(contract, "2025-03-11").stale
+
+
+def test_inputs_with_previous_partition_move_together_and_the_others_stay(project):
+    moving = {"on_late": "previous_partition", "max_age": "3d"}
+    inputs = [
+        ORDERS | {"name": name, "path": f"{name}/{{partition}}"} | keys
+        for name, keys in (("late", moving), ("items", moving), ("rates", {}))
+    ]
+    sql = "select late.id, items.id as item, rates.id as rate from late, items, rates"
+    contract = project.contract(dependencies=inputs, asset={"sql": sql})
+    for name, days in (("late", (11, 12)), ("items", (11, 13)), ("rates", (11, 13))):
+        for day in days:
+            project.land(orders(1, start=day), f"2025-09-{day}", f"{name}/2025-09-{day}")
+    publish(contract, DAY, past_deadline=True)
+    assert read(contract, DAY).table.select(["id", "item", "rate"]).to_pylist() == [{"id": 11, "item": 11, "rate": 13}]
+    assert "items moved back with it" in status(contract, DAY).message

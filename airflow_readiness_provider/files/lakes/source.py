@@ -206,7 +206,7 @@ class LakeSource:
 
     def _delivery(self, look: _Look, wanted: InputPartition, written: datetime | None) -> Delivery:
         now, moved_on = utc_now(), None
-        quiet = written and quiet_at(self._dependency, wanted, written)
+        quiet = written and quiet_at(self._dependency.quiet_for, wanted, written)
         if self._dependency.next_partition:
             moved_on = _has_moved_on(look, wanted, now)
         arrived = (f"version {look.now.version.id}",)
