@@ -77,7 +77,12 @@ def _on_trino(columns: Sequence[Column]) -> str | None:
         return None
     items = []
     for tag, name, kind in columns:
-        value = f"to_hex({name})" if kind == "varbinary" else f"cast({name} as varchar)"
+        value = f"cast({name} as varchar)"
+        if kind == "varbinary":
+            value = f"to_hex({name})"
+        elif kind == "real":
+            # As text, it has six digits.
+            value = f"cast(cast({name} as double) as varchar)"
         items.append(f"concat('{tag}', cast(length({value}) as varchar), ':', {value})")
     row = f"array_join(array[{', '.join(items)}], '')"
     return f"cast(from_big_endian_64(xxhash64(to_utf8({row}))) as decimal(38, 0))"

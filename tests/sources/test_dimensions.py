@@ -268,3 +268,12 @@ def test_the_guide_waits_for_tables_that_come_late_in_pieces_and_twice(
     assert not status(contract, DAY).stale
     load("rates", ("EUR", 3))
     assert status(contract, DAY).stale
+
+
+def test_trino_notices_exchanged_values_and_no_rewrite(lakehouse):
+    dependency, wiring, found = RESTATED | {"conn_id": "lakehouse"}, Wiring(), []
+    a, b = "real '1.0000001'", "real '1.0000002'"
+    for rows in (f"(0, {a}), (1, {b})", f"(1, {b}), (0, {a})", f"(0, {b}), (1, {a})"):
+        lakehouse.run(f"create or replace table names (id, rate) as values {rows}")
+        found.append(fingerprint(dependency, wiring))
+    assert found[0] == found[1] != found[2]

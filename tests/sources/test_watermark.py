@@ -130,7 +130,8 @@ def test_alone_the_watermark_selects_the_rows_and_loses_none(shop, project):
     create(shop)
     for number, updated in enumerate([NOON, NOON, MIDNIGHT]):
         add(shop, number, updated)
-    restated, kept = (project.contract(name=name, dependencies=[ALONE | fields]) for name, fields in BOTH.items())
+    restated = project.contract(dependencies=[ALONE])
+    kept = project.contract(name="kept", dependencies=[ALONE | {"on_change": "keep"}])
     assert [publish(each, DAY).rows for each in (restated, kept)] == [2, 2]
     shop.run(f"update orders set updated_at = '{LATER}' where id = 0")
     assert [bool(status(each, DAY).stale) for each in (restated, kept)] == [True, False]
@@ -141,9 +142,6 @@ def test_alone_the_watermark_selects_the_rows_and_loses_none(shop, project):
     with pytest.raises(AccessError, match=r"is NULL in some.*'time_column: updated_at'"):
         report_on(ALONE)
     assert outcome(report_on(ALONE | {"time_column": "updated_at"})) == "PASS"
-
-
-BOTH = {"restated": {}, "kept": {"on_change": "keep"}}
 
 
 @sqlite
@@ -243,7 +241,7 @@ def test_the_guide_waits_for_a_copy_that_is_late_comes_in_pieces_and_twice(shop,
 
 
 @sqlite
-def test_the_sensor_takes_a_watermark_and_a_dimension(shop, airflow, meanwhile):
+def test_the_sensor_takes_a_watermark_and_a_dimension(shop, airflow, meanwhile, no_worker_to_leave):
     create(shop)
     add(shop, 1, NOON)
     meanwhile.append(lambda: add(shop, 2, MIDNIGHT))

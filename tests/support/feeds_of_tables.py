@@ -11,7 +11,14 @@ MODES = ("poke", "reschedule", "deferred")
 
 
 @pytest.fixture
-def guide(project, monkeypatch):
+def no_worker_to_leave(monkeypatch):
+    """An inline run has no worker for which a paused task must wait."""
+    for module in ("sensors.base", "triggers.readiness"):
+        monkeypatch.setattr(f"airflow_readiness_provider.{module}.seconds_to_leave", lambda: 0)
+
+
+@pytest.fixture
+def guide(project, monkeypatch, no_worker_to_leave):
     """Gives a guide's contract and DAG. The sensor waits in `mode`, and briefly."""
 
     def load(page, name, mode):
