@@ -35,6 +35,13 @@ os.environ.update(
 
 # With Airflow loaded, Python's default of 700 spends a tenth of a test's time on looking for cycles.
 gc.set_threshold(50_000)
+# It also takes a sixth of the time in which an Airflow process starts.
+startup = str(Path(__file__).with_name("support") / "startup")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), startup)))
+
+# The servers write some gigabytes in small files, which a disk is slow to flush and to delete.
+if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 10 * 2**30:
+    os.environ.setdefault("READINESS_SERVER_DATA", "/dev/shm")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

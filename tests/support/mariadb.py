@@ -4,7 +4,6 @@ import json
 import os
 import sqlite3
 import subprocess
-import tempfile
 import uuid
 from collections.abc import Callable
 from contextlib import closing, contextmanager
@@ -12,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from tests.support.processes import free_port, program, running
+from tests.support.processes import free_port, program, running, server_folder
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def mariadb_server():
         program(name, "/usr/sbin", package="Debian's mariadb-server") for name in ("mariadb-install-db", "mariadbd")
     )
     server = MariaDb(free_port())
-    with tempfile.TemporaryDirectory(prefix="readiness-mariadb-") as folder:
+    with server_folder("mariadb") as folder:
         # A server that starts deletes the temporary tables of any other in the same folder.
         shared = ["--no-defaults", f"--datadir={folder}/data", f"--tmpdir={folder}", "--innodb-log-file-size=8M"]
         shared += ["--user=root"] if os.geteuid() == 0 else []

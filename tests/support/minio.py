@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import tempfile
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.support.processes import free_port, program, running
+from tests.support.processes import free_port, program, running, server_folder
 
 
 @dataclass
@@ -68,7 +67,7 @@ def minio_server():
     settings |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
     # One key for SSE-KMS, named lake.
     settings["MINIO_KMS_SECRET_KEY"] = f"lake:{base64.b64encode(bytes(32)).decode()}"
-    with tempfile.TemporaryDirectory(prefix="readiness-minio-") as folder:
+    with server_folder("minio") as folder:
         command = [binary, "server", f"{folder}/data", "--address", f"127.0.0.1:{port}"]
         with running(command, f"{folder}/log", ready=server.is_ready, env=os.environ | settings):
             yield server

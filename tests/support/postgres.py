@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from glob import glob
 import psycopg
 import pytest
 
-from tests.support.processes import free_port, program, running
+from tests.support.processes import free_port, program, running, server_folder
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def postgres_server(durable=False):
     server = Postgres(free_port())
     # PostgreSQL refuses to run as root.
     user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="readiness-postgres-") as folder:
+    with server_folder("postgres") as folder:
         if user:
             shutil.chown(folder, user)
         with open(f"{folder}/password", "w") as file:
@@ -68,7 +67,10 @@ def postgres_server(durable=False):
         login = ["-U", server.user, "--pwfile", f"{folder}/password", "-A", "md5"]
         create = [initdb, "-D", f"{folder}/data", *login, "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run(create, check=True, capture_output=True, user=user, cwd=folder)
-        options = ["-h", "127.0.0.1", "-p", str(server.port), "-k", folder, *([] if durable else ["-F"])]
+        options = ["-h", "127.0.0.1", "-p", str(server.port), "-k", folder]
+        if not durable:
+            # Autovacuum would visit the database of every earlier test once a minute.
+            options += ["-F", "-c", "autovacuum=off", "-c", "full_page_writes=off"]
         command = [postgres, "-D", f"{folder}/data", *options]
         with running(command, f"{folder}/log", ready=server.is_ready, stop_with=signal.SIGQUIT, user=user, cwd=folder):
             yield server

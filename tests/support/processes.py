@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,6 +24,11 @@ def program(name, *folders, package):
             f"{name} is not installed: run `make servers`, or get {package}."
         )
     return found
+
+
+def server_folder(name):
+    """A temporary folder for a server's data. Tests keep it in memory, and benchmarks on the disk."""
+    return tempfile.TemporaryDirectory(prefix=f"readiness-{name}-", dir=os.environ.get("READINESS_SERVER_DATA"))
 
 
 def free_port():

@@ -73,7 +73,9 @@ def trino_server(postgres, minio, workers=0, heap="1500M", quick_start=True):
     lake |= {"LAKE_ENDPOINT": minio.endpoint, "LAKE_FOLDER": catalog["warehouse"]}
     lake |= {"LAKE_USER": minio.user, "LAKE_PASSWORD": minio.password}
     java = [f"-Xmx{heap}", "-Djdk.attach.allowAttachSelf=true", "-XX:+UseSerialGC"]
-    java += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256M"] if quick_start else []
+    if quick_start:
+        java += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256M", "-XX:+UseTransparentHugePages"]
+        java += [f"-Xms{heap}", "-XX:MetaspaceSize=512M"]
     with tempfile.TemporaryDirectory(prefix="readiness-trino-") as root, ExitStack() as nodes:
         for index in range(workers + 1):
             config = {"coordinator": str(not index).lower(), "discovery.uri": f"http://127.0.0.1:{server.port}"}
