@@ -59,7 +59,7 @@ def test_yaml_and_python_give_the_same_contract(project, monkeypatch):
         ("from orders", "from read_csv('x.csv')", r":6: asset.sql: .*not one of its inputs"),
         ("select * from orders", "drop table orders", r":6: asset.sql: it must be a SELECT"),
         ("{partition}", "{partiton}", r":9: dependencies\[0\].path: .*Did you mean 'partition'"),
-        ("    manifest: _manifest.json\n", "", r":8: dependencies\[0\]: give exactly one proof"),
+        ("    manifest: _manifest.json\n", "", r":8: dependencies\[0\]: give a proof"),
         ("_manifest.json", "m.json\n    on_late: partial", r":11: .*needs 'min_share'"),
         ("_manifest.json", "m.json\n    on_late: previous", r":8: .*needs 'max_age'"),
         ("_manifest.json", "m.json\n    partitioning: {grain: day}", r":8: .*stick out"),

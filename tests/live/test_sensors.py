@@ -37,8 +37,8 @@ def test_poke_reschedule_and_deferred_modes_agree(cluster, minio, lake):
                 events(f"fallback_{{name}}", {lake.path!r}, timeout=10, on_late="previous", max_age="1d", **slow)
                 events(f"soft_{{name}}", {lake.path!r}, timeout=10, soft_fail=True, **slow)
                 events(
-                    f"unmarked_{{name}}", "s3://{lake.bucket}/drop/{{partition}}_*.parquet", manifest=None, file_count=1,
-                    pick="newest", quiet_for="1s", next_partition=True, timeout=3600, **slow,
+                    f"unmarked_{{name}}", "s3://{lake.bucket}/drop/{{partition}}_*.parquet", manifest=None,
+                    file_count=1, pick="newest", quiet_for="1s", next_partition=True, timeout=3600, **slow,
                 )
                 ExternalIntervalSensor(
                     task_id=f"upstream_{{name}}", external_dag_id="live_upstream", external_schedule="@daily",

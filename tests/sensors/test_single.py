@@ -142,7 +142,7 @@ TABLE = {"conn_id": "shop", "table": "orders", "partition_column": "dt"}
 @pytest.mark.parametrize(
     ("sensor", "arguments", "said"),
     [
-        (S3ReadinessSensor, {"path": "s3://{{ params.bucket }}/x"}, "exactly one proof"),
+        (S3ReadinessSensor, {"path": "s3://{{ params.bucket }}/x"}, "give a proof"),
         (S3ReadinessSensor, FILES | {"path": "s3://lake/latest"}, "no placeholder"),
         (S3ReadinessSensor, FILES | {"path": "s3://lake/{partiton}"}, "Did you mean 'partition'"),
         (S3ReadinessSensor, FILES | {"path": "s3://key:secret@lake/{partition}"}, "Use 'conn_id'"),
