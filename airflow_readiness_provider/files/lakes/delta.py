@@ -40,6 +40,7 @@ class DeltaInput:
     def __init__(self, root: str, files: Files, access: Access) -> None:
         self._root, self._files, self._access = root, files, access
         self._loaded: _Loaded | None = None
+        self._scanned: tuple[_Version, S3Access | None, DeltaTable] | None = None
         self._lock = threading.Lock()
 
     def __str__(self) -> str:
@@ -53,7 +54,7 @@ class DeltaInput:
                 known = None
             if known and self._entry(known.version.id + 1) is None:
                 return known.version
-            if known is None and not self._files.list(f"{self._root}/_delta_log", "0"):
+            if known is None and not self._files.may_hold(f"{self._root}/_delta_log/0"):
                 raise NoTableError(
                     f"There is no Delta table at {self._root}: it has no _delta_log. Correct the path, or create the "
                     "table."
@@ -87,10 +88,12 @@ class DeltaInput:
         stated = dict(actions).get("commitInfo", {}).get("inCommitTimestamp")
         return Commit(datetime.fromtimestamp(stated / 1000, UTC) if stated else entry.modified, not changes)
 
-    def scan(self, version: int, wanted: Filter, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def scan(self, version: "_Version", wanted: Filter, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self._errors() as access:
-            rows = self._load(version, access).scan(list(columns), wanted.sql())
-            yield from pa.RecordBatchReader.from_stream(rows)
+            scanned = self._scanned
+            if scanned is None or scanned[:2] != (version, access):
+                scanned = self._scanned = version, access, self._load(version.id, access)
+            yield from pa.RecordBatchReader.from_stream(scanned[2].scan(list(columns), wanted.sql()))
 
     def _load(self, version: int | None, access: S3Access | None) -> DeltaTable:
         options = storage_options(access)
@@ -141,7 +144,7 @@ class _Version:
 
     def read(self, wanted: Filter, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(self.schema.field(each) for each in columns)
-        for batch in self._table.scan(self.id, wanted, columns):
+        for batch in self._table.scan(self, wanted, columns):
             yield pa.record_batch([cast_array(batch[each.name], each.type) for each in schema], schema=schema)
 
     def _bounds(self, column: str) -> Bounds:
