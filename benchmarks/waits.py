@@ -54,8 +54,8 @@ CASES = {
     "sleep": Case("10,000 triggers that only sleep", "sleep", 10_000, 1, 1, own_table),
     "tables": Case("10,000 tables", "ours", 10_000, 30, 1.1, own_table),
     "backfill": Case("Backfill of 1,000 days", "ours", 1000, 10, 2.2, own_day),
-    "unmarked": Case("The same, with 3 files in each day", "ours", 1000, 10, 2.2, own_day, files=3),
-    "stock": Case("Backfill, stock trigger", "stock", 1000, 10, 2.2, own_day),
+    "unmarked": Case("The same, with 3 files in each day", "ours", 1000, 5, 2.2, own_day, files=3),
+    "stock": Case("Backfill, stock trigger", "stock", 1000, 10, 2, own_day),
 }
 
 
@@ -150,9 +150,9 @@ class Stalls:
 
 
 def full_collection() -> float:
-    """In milliseconds, as the median of five."""
+    """In milliseconds, as the median of three."""
     times = []
-    for _ in range(5):
+    for _ in range(3):
         began = time.monotonic()
         gc.collect()
         times.append(time.monotonic() - began)

@@ -238,11 +238,13 @@ class Probes:
         return await asyncio.shield(opening)
 
     async def _open_s3(self, conn_id: str | None) -> Neighbours:
-        client = await self.in_thread("clients", lambda: prepare_client(conn_id))
-        from airflow_readiness_provider.backends.s3.files import AsyncS3Files
-        from airflow_readiness_provider.backends.s3.neighbours import Neighbours
+        def prepare() -> tuple[Any, type[Neighbours]]:
+            from airflow_readiness_provider.backends.s3.neighbours import Neighbours
 
-        return Neighbours(AsyncS3Files(await self._exits.enter_async_context(client)))
+            return prepare_client(conn_id), Neighbours
+
+        client, neighbours = await self.in_thread("clients", prepare)
+        return neighbours(await self._exits.enter_async_context(client))
 
 
 async def _search(probe: _Probe, files: Answers) -> _Found:

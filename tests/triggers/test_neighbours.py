@@ -10,9 +10,10 @@ from airflow_readiness_provider.backends.s3 import neighbours
 from airflow_readiness_provider.errors import InputError
 from airflow_readiness_provider.files.source import FileSource
 from airflow_readiness_provider.partitioning import paths
+from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.triggers.watch import Watch
 from tests.support.s3_proxy import Answer, proxy_to, refusal
-from tests.support.waiting import needs_of, outcome
+from tests.support.waiting import needs_of, outcome, report_on
 from tests.triggers.waits import in_hub, inspect, stored, watch_of
 
 SEED = 1
@@ -73,7 +74,8 @@ def draw_table(chance, root, grain, path, data, proof):
 
 def test_shared_listings_give_each_wait_the_report_that_it_gets_alone(lake, requests, no_pauses, monkeypatch):
     monkeypatch.setattr(neighbours, "_WORTH_A_PAGE", 2)
-    chance, bucket, verdicts, counts = random.Random(SEED), f"s3://{lake.bucket}/", set(), [0, 0]
+    chance, bucket, wiring = random.Random(SEED), f"s3://{lake.bucket}/", Wiring()
+    verdicts, counts = set(), [0, 0]
 
     async def test(shared):
         for number, (grain, *layout) in enumerate(LAYOUTS):
@@ -88,6 +90,8 @@ def test_shared_listings_give_each_wait_the_report_that_it_gets_alone(lake, requ
             together = await asyncio.gather(*(watch([key]).next_round() for key in keys))
             assert together == alone, layout
             assert len(requests) <= singly * 1.25, layout
+            on_worker = [report_on(fields, key=key, partitioning=grain, wiring=wiring).verdict for key in keys]
+            assert [report.verdict for (report,) in together] == on_worker, layout
             verdicts.update(outcome(report) for (report,) in together)
             counts[:] = counts[0] + len(requests), counts[1] + singly
 

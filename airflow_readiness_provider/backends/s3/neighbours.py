@@ -72,8 +72,8 @@ Search = Callable[[Answers], Coroutine[Any, Any, T]]
 class Neighbours:
     """Runs searches together over one connection, and remembers which prefixes that may not list."""
 
-    def __init__(self, files: AsyncS3Files) -> None:
-        self._files = files
+    def __init__(self, client: Any) -> None:
+        self._files = AsyncS3Files(client)
         self._denied: set[str] = set()
 
     async def run(self, searches: Sequence[Search[T]]) -> list[T | Exception]:
