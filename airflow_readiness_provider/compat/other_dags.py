@@ -22,6 +22,8 @@ KNOWS_NEXT_RUN = not (3,) <= AIRFLOW < (3, 2)
 """Whether a task can learn the logical date of a DAG's next scheduled run, or that it has none."""
 CAN_READ_A_RUN = KNOWS_NEXT_RUN
 """Whether a task can read a run by its id."""
+HAS_UNDATED_RUNS = AIRFLOW >= (3,)
+"""Whether a run can lack a logical date."""
 _NO_GROUP = "only-a-check-that-the-dag-exists"
 
 
@@ -36,6 +38,12 @@ def _messages() -> Any:
 def has_previous_run() -> bool:
     """Whether a task can ask for the run before a date. The first releases of Airflow 3.0 cannot."""
     return AIRFLOW < (3,) or hasattr(_messages(), "GetPreviousDagRun")
+
+
+def scheduled_ids(start: datetime, end: datetime) -> list[str]:
+    """The ids that Airflow's own timetables give a scheduled and a backfilled run with this interval."""
+    time = end if AIRFLOW >= (3,) else start
+    return [f"{kind}__{time.isoformat()}" for kind in ("scheduled", "backfill")]
 
 
 class RunsOverApi:

@@ -14,7 +14,7 @@ from airflow_readiness_provider.errors import ContractError, InputError, SourceE
 from airflow_readiness_provider.models import digest, mistake
 from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
-from airflow_readiness_provider.partitioning.runs import Span, Ticks, covered_span, is_span_key, run_over
+from airflow_readiness_provider.partitioning.runs import Ticks, is_span_key, run_over
 from airflow_readiness_provider.plugins import SourcePlugin, Wiring
 from airflow_readiness_provider.readiness.evidence import Data, Evidence, UpstreamRun
 from airflow_readiness_provider.readiness.pins import Snapshot
@@ -226,24 +226,24 @@ class DagRunSource:
     def _answers(self, wanted: Sequence[InputPartition]) -> list[Answer]:
         cover = self._look()
         dated = [each for each in wanted if not is_span_key(each.key)]
-        standings = dict(zip(dated, self._states.at_dates(_dates(dated)), strict=True))
-        found: dict[InputPartition, Answer] = dict(standings)
+        standings = self._states.at_dates(_dates(dated))
+        found: dict[InputPartition, Answer] = dict(zip(dated, standings, strict=True))
         if self._dependency.external_schedule:
-            unmet = {self._with_span(each.partition): each for each in dated if standings[each] != ALLOWED}
-            others = cover.of_unmet({run: standings[each] for run, each in unmet.items()}, self._schedule)
-            found.update({unmet[run]: answer for run, answer in others.items()})
+            runs = self._with_spans([each.partition for each in dated])
+            by_run = cover.of_schedule(dict(zip(runs, standings, strict=True)), self._schedule)
+            found = {each: by_run[run] for each, run in zip(dated, runs, strict=True)}
         spans = {each: (each.partition.start, each.partition.end) for each in wanted if each not in found}
         answers = cover.of_spans(list(spans.values()))
         found.update({each: answers[span] for each, span in spans.items()})
         return [found[each] for each in wanted]
 
-    def _with_span(self, run: Partition) -> Partition:
-        """A pin has only a run's logical date."""
-        if run.start < run.end:
-            return run
-        interval = self._schedule.interval_at(run.start)
-        span: Span | None = covered_span(interval, self._schedule) if interval else None
-        return Partition(*(span or (run.start - _INSTANT, run.end)), run.key)
+    def _with_spans(self, runs: Sequence[Partition]) -> list[Partition]:
+        """A pin has only its runs' logical dates. A date that the schedule no longer has stays as it is."""
+        bare = [run.start for run in runs if run.start == run.end]
+        if not bare:
+            return list(runs)
+        known = {run.key: run for run in self._schedule.covering(min(bare) - _INSTANT, max(bare))}
+        return [known.get(run.key, run) for run in runs]
 
     def _evidence(self, wanted: InputPartition, answer: Answer) -> Evidence:
         if isinstance(answer, str):

@@ -2,17 +2,19 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
+from operator import methodcaller
 
-from airflow_readiness_provider.compat.other_dags import KNOWS_NEXT_RUN, has_previous_run
+from airflow_readiness_provider.compat.other_dags import KNOWS_NEXT_RUN, has_previous_run, scheduled_ids
 from airflow_readiness_provider.errors import AccessError
 from airflow_readiness_provider.partitioning.coverage import OtherRun, Slot, follows, is_made_up_for, slots_over
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.partitioning.runs import Span
 from airflow_readiness_provider.runtime.run_history import LATEST_RUNS, RERUNS_AMONG, RunHistory, TooManyRunsError
-from airflow_readiness_provider.runtime.run_states import ALLOWED, PENDING, RunStates, Standing
+from airflow_readiness_provider.runtime.run_states import ALLOWED, IDS_A_CALL, PENDING, RunStates, Standing, batches
 from airflow_readiness_provider.runtime.schedules import TimetableSchedule
 
 Answer = Standing | str
@@ -53,32 +55,51 @@ class RunCover:
                 found[start, end] = _worst([answer for _, answer in overlapping])
         return found
 
-    def of_unmet(self, unmet: dict[Partition, Standing], schedule: TimetableSchedule) -> dict[Partition, Answer]:
-        """Another answer for those runs of a given schedule that a rerun makes up for, or that can never exist."""
-        found: dict[Partition, Answer] = {}
+    def of_schedule(self, standings: dict[Partition, Standing], schedule: TimetableSchedule) -> dict[Partition, Answer]:
+        """How the runs of a given schedule stand, once reruns count and those that can never exist are known."""
+        found: dict[Partition, Answer] = dict(standings)
         if not has_previous_run():
             return found
-        due = {(run.start, run.end): run for run in unmet if run.end <= self.now}
-        for whole, parts in _stretches(list(due)):
-            try:
-                runs = self.history.around(whole, RERUNS_AMONG)
-            except TooManyRunsError:
+        unmet = {run: standing for run, standing in standings.items() if standing != ALLOWED}
+        unmet |= dict.fromkeys(self._premature([run for run in standings if run not in unmet]), PENDING)
+        found.update(unmet)
+        due = {(run.start, run.end): run for run in unmet if run.start < run.end <= self.now}
+        for _, parts in _stretches(list(due)):
+            # The runs that a schedule names need no walk, so one that is too long only finds no reruns.
+            with suppress(TooManyRunsError):
+                found.update(self._of_stretch({due[part]: unmet[due[part]] for part in parts}, schedule))
+        return found
+
+    def _premature(self, passed: Sequence[Partition]) -> list[Partition]:
+        """Those of a schedule's runs whose logical date a manual run took before their interval had ended."""
+        found: list[Partition] = []
+        ahead = [run for run in passed if datetime.fromisoformat(run.key) < run.end]
+        for some in batches(ahead, IDS_A_CALL // 2):
+            ids = [run_id for run in some for run_id in scheduled_ids(run.start, run.end)]
+            if self.states.ask(methodcaller("count", ids, None)) < len(some):
+                found += [run for run in some if _is_premature(self.history.at(run.start), run)]
+        return found
+
+    def _of_stretch(self, unmet: dict[Partition, Standing], schedule: TimetableSchedule) -> dict[Partition, Answer]:
+        wanted = list(unmet)
+        span = (wanted[0].start, wanted[-1].end)
+        runs = self._around(span)
+        by_date = {run.logical_date: run for run in runs}
+        following = schedule.neighbour(wanted[-1], later=True) or wanted[-1]
+        found: dict[Partition, Answer] = {}
+        absent, passed = [], None
+        for run, later in pairwise([*wanted, following]):
+            exists = by_date.get(datetime.fromisoformat(run.key))
+            if exists and not (_has_failed(exists, unmet[run]) or _is_premature(exists, run)):
                 continue
-            passed, by_date = self._passed_by_hand(runs, whole), {run.logical_date: run for run in runs}
-            last = schedule.neighbour(due[parts[-1]], later=True)
-            next_ticks = [*(end for _, end in parts[1:]), last.end if last else whole[1]]
-            absent = []
-            for part, next_tick in zip(parts, next_ticks, strict=True):
-                run = due[part]
-                exists = by_date.get(datetime.fromisoformat(run.key))
-                if exists and not _has_failed(exists, unmet[run]):
-                    continue
-                if is_made_up_for(part, next_tick, passed):
-                    found[run] = ALLOWED
-                elif not exists:
-                    absent.append(run)
-            if absent:
-                found.update(self._never_to_come(absent, runs, schedule))
+            if passed is None:
+                passed = self._passed_by_hand(runs, span, run.end)
+            if is_made_up_for((run.start, run.end), later.end, passed):
+                found[run] = ALLOWED
+            elif not exists:
+                absent.append(run)
+        if absent:
+            found.update(self._never_to_come(absent, runs, schedule))
         return found
 
     def _around(self, span: Span, latest: int = LATEST_RUNS) -> list[OtherRun]:
@@ -114,7 +135,7 @@ class RunCover:
                 )
             if slot.end <= self.now and (slot.run is None or _has_failed(slot.run, standings[slot.run])):
                 if passed is None:
-                    passed = self._passed_by_hand(self._around(span, RERUNS_AMONG), span)
+                    passed = self._passed_by_hand(runs, span, slot.end)
                 if is_made_up_for((slot.start, slot.end), following.end, passed):
                     answer = ALLOWED
             found.append((slot, answer))
@@ -127,17 +148,20 @@ class RunCover:
         undated, _ = self.history.undated(span[0], list(runs))
         return _NAMES_PARTITIONS if any(run.on_schedule for run in undated) else None
 
-    def _passed_by_hand(self, runs: Sequence[OtherRun], span: Span) -> list[OtherRun]:
+    def _passed_by_hand(self, runs: Sequence[OtherRun], span: Span, tick: datetime) -> list[OtherRun]:
+        """The manual runs that may make up for the run of `tick` or a later one."""
+        if any(run.on_schedule and run.tick >= tick for run in runs):
+            # Otherwise the run is only not there yet, which is too common to search further.
+            runs = self._around(span, RERUNS_AMONG)
         manual = [run for run in runs if run.kind == "manual" and (run.started or run.triggered) > span[0]]
         return [run for run, standing in self.states.of_runs(manual).items() if standing == ALLOWED]
 
     def _after(self, span: Span) -> Answer:
         """For a DAG that assets or people start. One run that passes is enough, and else the latest decides."""
-        for latest in (LATEST_RUNS, RERUNS_AMONG):
-            dated = self._around(span, latest)
-            standings = self.states.of_runs([run for run in dated if follows(run, span)])
-            if ALLOWED in standings.values():
-                return ALLOWED
+        dated = self._around(span)
+        standings = self.states.of_runs([run for run in dated if follows(run, span)])
+        if ALLOWED in standings.values():
+            return ALLOWED
         undated, unseen = self.history.undated(span[1], dated)
         standings |= self.states.of_runs([run for run in undated if follows(run, span)])
         if ALLOWED in standings.values():
@@ -179,6 +203,10 @@ class RunCover:
 def _has_failed(run: OtherRun, standing: Standing) -> bool:
     """A run that is marked as failed leaves its tasks skipped. One that is under way may be rewriting its data."""
     return standing[0] == "failed" or (standing == PENDING and run.state == "failed")
+
+
+def _is_premature(run: OtherRun | None, wanted: Partition) -> bool:
+    return run is not None and run.kind == "manual" and (run.started or run.triggered) < wanted.end
 
 
 def _worst(answers: Sequence[Answer]) -> Answer:

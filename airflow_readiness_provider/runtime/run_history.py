@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import islice
 
-from airflow_readiness_provider.compat.other_dags import CAN_READ_A_RUN
+from airflow_readiness_provider.compat.other_dags import CAN_READ_A_RUN, HAS_UNDATED_RUNS
 from airflow_readiness_provider.errors import AccessError
 from airflow_readiness_provider.partitioning.clocks import utc
 from airflow_readiness_provider.partitioning.coverage import OtherRun
@@ -61,9 +61,13 @@ class RunHistory:
                 break
         return list(found.values())
 
+    def at(self, logical_date: datetime) -> OtherRun | None:
+        run = self._previous(logical_date + timedelta(microseconds=1))
+        return run if run and run.logical_date == logical_date else None
+
     def undated(self, since: datetime, dated: list[OtherRun]) -> tuple[list[OtherRun], str | None]:
         """Other runs than `dated` that may have been asked for since then, and why some cannot be seen, if so."""
-        if self.total <= len(dated):
+        if self.total <= len(dated) or not HAS_UNDATED_RUNS:
             return [], None
         known = {run.run_id for run in dated}
         timed, own = [], []

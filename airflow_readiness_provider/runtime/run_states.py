@@ -76,7 +76,7 @@ class RunStates:
 
     def at_dates(self, dates: Sequence[datetime]) -> list[Standing]:
         """The standing of the run with each logical date. One that does not exist is pending."""
-        return [standing for some in _batches(dates, DATES_A_CALL) for standing in self._sort(some)]
+        return [standing for some in batches(dates, DATES_A_CALL) for standing in self._sort(some)]
 
     def of_runs(self, runs: Sequence[OtherRun]) -> dict[OtherRun, Standing]:
         """How these runs stand now. Those that were alike when they were read are asked for together."""
@@ -84,7 +84,7 @@ class RunStates:
         for run in runs:
             alike.setdefault(None if self.of_tasks else run.state, []).append(run)
         found: dict[OtherRun, Standing] = {}
-        for some in (batch for group in alike.values() for batch in _batches(group, IDS_A_CALL)):
+        for some in (batch for group in alike.values() for batch in batches(group, IDS_A_CALL)):
             ids = [run.run_id for run in some]
             if self.of_tasks:
                 by_id = self._by_tasks(ids)
@@ -130,5 +130,5 @@ class RunStates:
             self._by_tasks(["only-a-check-that-the-group-exists"])
 
 
-def _batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[first : first + size] for first in range(0, len(items), size)]

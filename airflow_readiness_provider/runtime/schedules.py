@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from typing import Any
 
 from airflow_readiness_provider.compat import timetables
@@ -83,6 +83,10 @@ class TimetableSchedule:
                 raise too_many_runs()
             found.append(run)
         return found
+
+    def covering(self, instant: datetime, last_date: datetime) -> Iterator[Partition]:
+        """The runs that end after `instant`, up to the one with the logical date `last_date`."""
+        return takewhile(lambda run: datetime.fromisoformat(run.key) <= last_date, self._covering(instant))
 
     def neighbour(self, run: Partition, *, later: bool) -> Partition | None:
         if later:
