@@ -69,17 +69,17 @@ class SqlSource:
     def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> TableRows:
         wanted = [each for each, _ in pinned]
         if self._dependency.on_change == "keep":
-            self._check_still_ready(wanted)
+            self.check_still_ready(wanted, self.poll(wanted))
             return replace(rows_in(self._database, self.selecting(wanted)), changing=True)
         for (_, snapshot), fingerprint in zip(pinned, self.fingerprints(wanted), strict=True):
             if fingerprint != snapshot.fingerprint:
                 raise InputChangedError.of(snapshot.input, snapshot.key)
         return rows_in(self._database, self.selecting(wanted))
 
-    def _check_still_ready(self, wanted: Sequence[InputPartition]) -> None:
+    def check_still_ready(self, wanted: Sequence[InputPartition], found: Sequence[Evidence]) -> None:
         """Other rows will do, but not a table that has been emptied or is being loaded again."""
         name = self._dependency.name
-        for each, evidence in zip(wanted, self.poll(wanted), strict=True):
+        for each, evidence in zip(wanted, found, strict=True):
             for reason in judge(name, each, evidence).reasons:
                 raise SourceError(
                     f"Input '{name}' was ready at {each.key}, and is not now: {reason.message}. Run again once it is "

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, tzinfo
+from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cached_property
 
 import pyarrow as pa
@@ -18,12 +19,15 @@ from airflow_readiness_provider.schema.rows import TableRows
 from airflow_readiness_provider.sql.column_types import arrow_type, declared_types
 from airflow_readiness_provider.sql.database import Database
 from airflow_readiness_provider.sql.names import table_named
-from airflow_readiness_provider.sql.reading import column_in, to_dialect
+from airflow_readiness_provider.sql.reading import NAIVE_DIALECTS, column_in, to_dialect
 from airflow_readiness_provider.sql.settings import TableSettings
 from airflow_readiness_provider.sql.source import SqlSource
 
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?", re.ASCII)
 _ADVICE = "Name a column of dates, times or ISO texts, or read the table through a view that converts it."
+_SOON = timedelta(days=2)
+# Not all earlier partitions, since a stray row dated 1970 outlives every clean-up.
+_NEIGHBOURS = 31
 
 
 class WatermarkSource:
@@ -43,15 +47,31 @@ class WatermarkSource:
         return self._once_passed(wanted, self._source.poll)
 
     def fingerprints(self, wanted: Sequence[InputPartition]) -> list[str | None]:
-        return self._source.fingerprints(wanted)
+        """A partition without rows has none if it was cleaned up. A control query speaks for an empty one itself."""
+        found = self._source.fingerprints(wanted)
+        for index, each in enumerate(wanted):
+            if found[index] is None and not self._dependency.control and self._has_rows_before(each):
+                found[index] = "emptied"
+        return found
 
     def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> TableRows:
+        if self._dependency.on_change == "keep":
+            wanted = [each for each, _ in pinned]
+            self._source.check_still_ready(wanted, self.poll(wanted))
         return self._source.rows(pinned)
+
+    def _has_rows_before(self, wanted: InputPartition) -> bool:
+        """A clean-up takes the oldest partitions first."""
+        earlier = [wanted]
+        for _ in range(_NEIGHBOURS):
+            earlier.insert(0, replace(wanted, partition=wanted.partitioning.shift(earlier[0].partition, -1)))
+        return bool(self._ask(self._source.selecting(earlier[:-1]).select("1", append=False).limit(1)))
 
     def _once_passed(
         self, wanted: Sequence[InputPartition], inspect: Callable[[Sequence[InputPartition]], list[Evidence]]
     ) -> list[Evidence]:
         try:
+            self._check_session_zone(wanted)
             reached = {zone: self._reached(zone) for zone in {each.zone for each in wanted}}
             passed = [each for each in wanted if (mark := reached[each.zone]) and mark >= each.partition.end]
             if passed:
@@ -76,6 +96,9 @@ class WatermarkSource:
             # The driver refuses infinity, and every year that Python lacks.
             condition = self._column.between("0001-01-02", "9999-12-30")
         latest, now = self._maximum(condition), utc_now()
+        if isinstance(latest, str) and self._instant(latest, zone) > now + _SOON:
+            # The next bound must have the form of the real values, which one such as 9999-12-31 may lack.
+            latest = self._maximum(self._column < str((now + _SOON).date()))
         if latest is not None and self._instant(latest, zone) > now:
             latest = self._maximum(self._column <= self._written_like(latest, now, zone))
         # Texts of several forms do not sort as their times do, so this one may lie in the future too.
@@ -114,14 +137,39 @@ class WatermarkSource:
         literal = exp.Literal.string(text)
         return exp.cast(literal, kind) if self._database.dialect in ("trino", "presto") else literal
 
+    def _check_session_zone(self, wanted: Sequence[InputPartition]) -> None:
+        """MySQL's TIMESTAMP is an instant, but is shown and compared on the session's clock."""
+        if self._database.dialect != "mysql" or not wanted:
+            return
+        selecting = column_in(self._columns, self._dependency.selecting_column or "", self._table.sql())
+        names = [each.name for each in (self._column, selecting) if self._columns[each.name].startswith("timestamp")]
+        if not names:
+            return
+        zone, edges = wanted[0].zone, (wanted[0].partition.start, wanted[-1].partition.end)
+        sql = "select " + ", ".join(f"from_unixtime({each.timestamp():.0f})" for each in edges)
+        (shown,) = self._database.query(sql, {}, self._dependency.query_seconds).rows
+        for edge, clock in zip(edges, shown, strict=True):
+            # NULL is a time that no TIMESTAMP can hold.
+            if clock not in (None, edge.astimezone(zone).replace(tzinfo=None)):
+                raise AccessError(
+                    f"The column '{names[0]}' of {self._table.sql()} is a TIMESTAMP, which '{self._database.conn_id}' "
+                    f"shows in another zone than {zone}, so the wrong hours would pass. Give the input a "
+                    "'partitioning' in the session's zone and a 'time_column', or read the table through a view that "
+                    f"converts the column to a DATETIME in {zone}."
+                )
+
     def _check_no_row_is_lost(self) -> None:
         if self._dependency.partition_column or self._dependency.time_column:
             return
-        if self._ask(exp.select("1").where(self._column.is_(exp.null())).limit(1)):
+        lost: exp.Expr = self._column.is_(exp.null())
+        if self._database.dialect in ("postgres", *NAIVE_DIALECTS):
+            # What stands in for NULL: an empty text, 0000-00-00, -infinity, 1900-01-01 and, in SQLite, any number.
+            lost = exp.or_(lost, self._column < "1901-01-01")
+        if self._ask(exp.select("1").where(lost).limit(1)):
             raise AccessError(
-                f"{self._named} also selects the partitions' rows, and is NULL in some, which no partition would "
-                "hold. Give a 'partition_column' or another 'time_column', or fill it in through a view. To leave "
-                f"those rows out, add 'time_column: {self._column.name}'."
+                f"{self._named} also selects the partitions' rows, and is NULL in some or no real time, so no "
+                "partition would hold them. Give a 'partition_column' or another 'time_column', or fill it in through "
+                f"a view. To leave those rows out, add 'time_column: {self._column.name}'."
             )
 
     def _maximum(self, condition: exp.Expr) -> object:

@@ -14,6 +14,7 @@ from airflow_readiness_provider.sensors import SqlReadinessSensor
 from airflow_readiness_provider.sql import watermark
 from airflow_readiness_provider.sql.database import Database
 from tests.support.feeds_of_tables import MODES, after_each_call
+from tests.support.jobs import guide_blocks
 from tests.support.project import DAY
 from tests.support.waiting import needs_of, outcome, report_on
 
@@ -142,6 +143,71 @@ def test_alone_the_watermark_selects_the_rows_and_loses_none(shop, project):
     with pytest.raises(AccessError, match=r"is NULL in some.*'time_column: updated_at'"):
         report_on(ALONE)
     assert outcome(report_on(ALONE | {"time_column": "updated_at"})) == "PASS"
+
+
+def test_alone_the_watermark_refuses_what_stands_in_for_null(shop):
+    create(shop, "timestamp null")
+    add(shop, 1, NOON)
+    add(shop, 2, LATER)
+    for value in {"sqlite": ["", 1757764800], "postgres": ["-infinity"], "mariadb": ["0000-00-00"]}[shop.kind]:
+        assert outcome(report_on(ALONE)) == "PASS"
+        add(shop, 3, value)
+        with pytest.raises(AccessError, match="or no real time"):
+            report_on(ALONE)
+        shop.run("delete from orders where id = 3")
+
+
+@sqlite
+def test_a_future_text_of_another_form_does_not_hide_today(shop, monkeypatch):
+    create(shop, "text")
+    monkeypatch.setattr(watermark, "utc_now", lambda: datetime(2025, 9, 14, 1, tzinfo=UTC))
+    for number, updated in enumerate(["9999-12-31", "2025-09-14T02:00:00Z"]):
+        add(shop, number, updated)
+    assert outcome(report_on(CREATED)) == BEHIND
+    add(shop, 2, "2025-09-14T00:05:00Z")
+    assert outcome(report_on(CREATED)) == "PASS"
+
+
+@pytest.mark.parametrize("shop", ["mariadb"], indirect=True)
+def test_a_timestamp_that_the_session_shows_in_another_zone_is_refused(shop, request):
+    request.addfinalizer(partial(shop.run, "set global time_zone = default"))
+    shop.run("set global time_zone = '-04:00'")
+    create(shop, "timestamp null")
+    add(shop, 1, LATER, created=LATER)
+    add(shop, 2, NOON)
+    assert outcome(report_on(CREATED, partitioning={"grain": "day", "timezone": "America/New_York"})) == "PASS"
+    for fields in (CREATED, ALONE | {"watermark": "created_at", "time_column": "updated_at"}):
+        with pytest.raises(AccessError, match=r"'updated_at' of orders is a TIMESTAMP.*another zone than UTC"):
+            report_on(fields)
+    assert outcome(report_on(ALONE | {"watermark": "created_at"})) == "PASS"
+
+
+def test_a_partition_that_loses_all_rows_is_stale_unless_those_before_it_are_gone_too(shop, project):
+    create(shop)
+    for number, created in enumerate(["1970-01-02 00:00:00", "2025-09-01 00:00:00", NOON, LATER]):
+        add(shop, number, LATER, created=created)
+    contract = project.contract(dependencies=[CREATED])
+    publish(contract, DAY)
+    shop.run("delete from orders where id = 2")
+    assert status(contract, DAY).stale
+    (control,) = guide_blocks("replica.md", "sql")
+    assert outcome(report_on(CREATED | {"control": control})) == "PASS"
+    shop.run("delete from orders where id = 1")
+    assert status(contract, DAY).stale is False
+
+
+@sqlite
+def test_a_kept_copy_that_is_being_loaded_again_is_not_published(shop, project, monkeypatch):
+    create(shop)
+    add(shop, 1, f"{DAY} 17:43:21")
+    add(shop, 2, MIDNIGHT)
+    contract = project.contract(dependencies=[CREATED | {"on_change": "keep"}], asset={"sensitive": ["updated_at"]})
+    after_each_call(
+        monkeypatch, watermark.WatermarkSource, "inspect", lambda: shop.run("delete from orders where id = 2")
+    )
+    with pytest.raises(SourceError, match="is not now: the watermark") as caught:
+        publish(contract, DAY)
+    assert "17:43:21" not in str(caught.value)
 
 
 @sqlite
