@@ -64,6 +64,8 @@ def published(project, keys):
         (DELTA | {"path": "s3://lake/events/{partition}"}, "only name=value folders"),
         (DELTA | {"path": "s3://lake/events/dt={start:%Y/%m}"}, "only name=value folders"),
         (DELTA | {"path": "s3://lake/events/month={start:%Y-%m}"}, "hold more than one day"),
+        (DELTA | {"path": "s3://lake/events/month={start:%m}/day={start:%d}"}, "from the year down"),
+        (DELTA | {"path": "s3://lake/events/year={start:%Y}/day={start:%d}"}, "from the year down"),
         (DELTA | {"partitioning": "none", "next_partition": True}, "is the whole table"),
         (DELTA | {"quiet_for": "0s"}, "proves nothing"),
     ],
@@ -121,18 +123,19 @@ def test_a_partition_has_exactly_its_rows_however_the_table_is_laid_out(producer
 
 def test_a_path_may_go_on_into_the_partitions_folders(producer):
     rows = pa.table({"id": [1, 2, 3, 4], "region": ["e u", "us"] * 2, "month": [9] * 4, "day": ["03", "03", "04", "4"]})
-    table = producer("delta", ["region", "month", "day"], rows.schema, name="source=web")
+    rows = rows.append_column("year", [[2025] * 4])
+    table = producer("delta", ["region", "year", "month", "day"], rows.schema, name="source=web")
     table.append(rows)
-    keys = table.keys | {"path": table.root + "/region=e%20u/month={start:%m}/day={start:%d}/*.parquet"}
+    keys = table.keys | {"path": table.root + "/region=e%20u/year={start:%Y}/month={start:%m}/day={start:%d}/*.parquet"}
     assert ids_of(keys | {"lookback": "1d"}, key="2025-09-04") == [1, 3]
     (snapshot,) = report_on(keys, key="2025-09-03").pins.inputs[0].snapshots
-    assert snapshot.location.endswith("region=e%20u/month=09/day=03@1")
+    assert snapshot.location.endswith("region=e%20u/year=2025/month=09/day=03@1")
     assert snapshot.location.startswith("delta:")
     for change, said in [
-        ({}, "partitioned by region, month, day, so it is not clear"),
+        ({}, "partitioned by region, year, month, day, so it is not clear"),
         ({"path": table.root + "/dt={partition}"}, "not partitioned by a column 'dt'"),
         ({"path": table.root + "/month={partition}"}, "cannot hold the folder's '2025-09-13'"),
-        ({"path": table.root + "/month=9/day=03"}, "'region' holds values that are no key"),
+        ({"path": table.root + "/year=2025/month=9/day=03"}, "'region' holds values that are no key"),
         ({"partition_column": "regoin"}, "Did you mean 'region'"),
         ({"time_column": "day"}, "not a date or time"),
     ]:
@@ -150,6 +153,34 @@ def test_a_column_that_cannot_tell_the_partitions_rows_is_refused(producer, form
     texts.append(pa.table({"dt": [DAY, f"{DAY} 05:00"]}))
     with pytest.raises(AccessError, match="text that is not a partition's key"):
         report_on(texts.keys | {"partition_column": "dt"})
+
+
+@pytest.mark.parametrize(
+    ("grain", "key", "folders", "later"),
+    [
+        ("week", "2025-09-08", "dt={partition}", {"dt": "2025-09-14"}),
+        ("day", "2025-09-08", "dt={partition}/hr={start:%H}", {"hr": 23}),
+        ("6h", "2025-09-08T00", "dt={start:%Y-%m-%d}/hr={start:%H}", {"hr": 5}),
+    ],
+)
+def test_folders_that_hold_only_the_start_of_a_partition_are_refused(producer, grain, key, folders, later):
+    first = {"id": 1, "dt": "2025-09-08", "hr": 0}
+    rows = pa.Table.from_pylist([first, first | {"id": 2, "dt": "2025-09-15", "hr": 6}])
+    table = producer("delta", ["dt", "hr"], rows.schema)
+    table.append(rows)
+    keys = table.keys | {"path": f"{table.root}/{folders}"}
+    assert ids_of(keys, key=key, partitioning=grain) == [1]
+    table.append(pa.Table.from_pylist([first | later]))
+    with pytest.raises(AccessError, match=f"hold only the start of {key}"):
+        report_on(keys, key=key, partitioning=grain)
+
+
+def test_a_folder_cannot_select_by_a_column_of_times(producer):
+    table = producer("iceberg", [("ts", "day")])
+    table.append(events(1, 2))
+    Path(table.root, "metadata", "version-hint.text").write_text(Path(table.table.metadata_location).name)
+    with pytest.raises(AccessError, match="would select one instant"):
+        report_on({"table_format": "iceberg", "path": table.root + "/data/ts={start:%Y-%m-%d %H:%M%z}"})
 
 
 def test_a_folder_that_jinja_names_must_be_the_partitions(producer):

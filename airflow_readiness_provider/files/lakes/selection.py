@@ -1,6 +1,7 @@
 """Which of a table's rows belong to an input's partitions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -37,6 +38,7 @@ class Selection:
         self._input, self._partitioning, self._schema = f"Input '{dependency.name}'", partitioning, version.schema
         self._folders = {self._folder_column(unquote(name), version): value for name, value in layout.folders}
         self._by_folders = layout.selects_partition
+        self._templates = [value for _, value in layout.folders if paths.placeholders(value)]
         self._column: PartitionColumn | None = None
         if dependency.partition_column:
             self._column = self._by_type(self._named(dependency.partition_column), times=False)
@@ -86,6 +88,39 @@ class Selection:
                     "'partition_column' or a 'time_column', or spell the folders in 'path', as in dt={start:%d.%m.%Y}."
                 )
 
+    def check_whole(self, partitions: Sequence[Partition], have_rows: Callable[[Sequence[Partition]], bool]) -> None:
+        """Refuse folders that hold only a partition's first day or hour, while the table has later ones."""
+        for partition in partitions:
+            if (parts := self._left_out(partition)) and have_rows(parts):
+                raise UnfitError(
+                    f"{self._input}: the path's folders hold only the start of {partition}, and the table has more "
+                    "of it in others. Give the input the 'partitioning' of its folders, or the table's root with a "
+                    "'partition_column' or a 'time_column'."
+                )
+
+    def _left_out(self, partition: Partition) -> list[Partition]:
+        """The partition's days, hours or minutes that the path gives other folders than it gives the partition."""
+        if self._column or not self._by_folders:
+            return []
+        minutes = self._partitioning.minutes
+        if self._partitioning.grain in ("week", "month"):
+            grain = "day"
+        elif minutes is None or minutes > 60:
+            grain = "hour"
+        else:
+            grain = "5m"
+        finer = Partitioning(grain=grain, timezone=self._partitioning.timezone)
+        found = {self._rendered(partition): partition}
+        for each in finer.overlapping(partition.start, partition.end):
+            if each.start > partition.start:
+                # Only a day's key can stand where a longer partition's does.
+                part = replace(partition, start=each.start, key=each.key if grain == "day" else partition.key)
+                found.setdefault(self._rendered(part), part)
+        return list(found.values())[1:]
+
+    def _rendered(self, partition: Partition) -> tuple[str, ...]:
+        return tuple(paths.render(each, partition, self._partitioning.zone) for each in self._templates)
+
     def _holds(self, partitions: Sequence[Partition], or_unclear: bool) -> exp.Expr | None:
         conditions = self._in_folders(partitions[0])
         if self._column:
@@ -113,12 +148,17 @@ class Selection:
             ) from None
 
     def _folder_column(self, name: str, version: Version) -> str:
-        if found := find(name, version.partitioned_by):
-            return found
-        raise UnfitError(
-            f"{self._input}: the table is not partitioned by a column '{name}'. Correct the path, or give the table's "
-            f"root with 'partition_column' or 'time_column'. {suggest(name, version.partitioned_by)}"
-        )
+        if not (found := find(name, version.partitioned_by)):
+            raise UnfitError(
+                f"{self._input}: the table is not partitioned by a column '{name}'. Correct the path, or give the "
+                f"table's root with 'partition_column' or 'time_column'. {suggest(name, version.partitioned_by)}"
+            )
+        if pa.types.is_timestamp(self._schema.field(found).type):
+            raise UnfitError(
+                f"{self._input}: the column '{found}' holds times, of which a folder would select one instant. Leave "
+                f"that folder out of the path, and give 'partition_column: {found}'."
+            )
+        return found
 
     def _named(self, name: str) -> str:
         if found := find(name, self._schema.names):

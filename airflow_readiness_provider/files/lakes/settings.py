@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -19,6 +19,8 @@ from airflow_readiness_provider.partitioning.partitions import Partition, Partit
 
 _ALL_FILES = re.compile(r"/(\*|\*\.parquet)?$")
 _FOLDER = re.compile(r"[^={}]+=[^*]+")
+_ALIKE = ((2025, 1, 15, 12), (2025, 1, 15, 13), (2025, 1, 22, 12), (2025, 10, 15, 12), (2053, 1, 15, 12))
+"""Wednesdays that differ from the first only in the hour, the day, the month or the year."""
 
 
 @dataclass(frozen=True)
@@ -136,11 +138,13 @@ class LakeInputSettings(Dependency):
                     "'next_partition'."
                 )
             return
-        first = own.last_ended(datetime(2025, 1, 15, 12, tzinfo=UTC))
-        if len({self.location_of(own.shift(first, steps), own) for steps in range(3)}) < 3:
+        firsts = [own.last_ended(datetime(*each, tzinfo=own.zone)) for each in _ALIKE]
+        tried = {own.shift(first, steps) for first in firsts for steps in range(3)}
+        if len({self.location_of(each, own) for each in tried}) < len(tried):
             raise ValueError(
-                f"the path's folders hold more than one {own.grain}, so another's commit would pass for it. Give the "
-                "input the 'partitioning' of its folders, or a 'partition_column'."
+                f"the path's folders hold more than one {own.grain}, so another's commit would pass for it. Name all "
+                "of them with placeholders, from the year down, or give the input the 'partitioning' of its folders, "
+                "or a 'partition_column'."
             )
 
 

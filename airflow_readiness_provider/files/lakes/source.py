@@ -70,6 +70,7 @@ class _Look:
 
     def turn_to(self, wanted: Sequence[InputPartition]) -> None:
         if new := [each for each in wanted if each not in self.holdings]:
+            self.now.selection.check_whole([each.partition for each in new], self.now.have_rows)
             self.holdings |= zip(new, self.now.holdings([each.partition for each in new]), strict=True)
         self.wanted, self._earlier = wanted, {self.now.version.id: self.holdings}
 
