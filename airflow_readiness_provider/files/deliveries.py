@@ -15,6 +15,8 @@ from airflow_readiness_provider.schema.formats import is_data
 
 # What SFTP clients, browsers, Hadoop, Flume and Flink add to a file's name until it is whole.
 _UNFINISHED = re.compile(r"\.(tmp|temp|part|partial|filepart|crdownload|_copying_|inprogress(\.[\w-]+)?)$", re.I)
+# rsync hides the whole name, and adds six random characters. A word or a checksum's name is not random.
+_RSYNC = re.compile(r"(?:^|/)\.[^/]+\.\w+(?P<ending>\.(?![a-z]{6}|(?i:sha)\d{3})[A-Za-z0-9]{6})$")
 
 
 def literal_start(dependency: FilesSettings, wanted: InputPartition) -> str:
@@ -38,7 +40,14 @@ def matches(path: str, pattern: str | None) -> bool:
 
 
 def is_unfinished(path: str) -> bool:
-    return bool(_UNFINISHED.search(path))
+    return bool(_temporary_ending(path))
+
+
+def _temporary_ending(path: str) -> str:
+    if found := _UNFINISHED.search(path):
+        return found[0]
+    found = _RSYNC.search(path)
+    return found["ending"] if found else ""
 
 
 def latest_delivery(dependency: FilesSettings, files: Sequence[DataFile]) -> Sequence[DataFile]:
@@ -82,15 +91,20 @@ def quiet_at(quiet_for: Duration | None, wanted: InputPartition, written: dateti
     if quiet_for is None:
         return None
     if wanted.partitioning.partitioned:
-        written = max(written, wanted.partitioning.parse(wanted.keys[-1]).end)
+        written = max(written, end_of(wanted))
     return quiet_for.after(written, wanted.zone)
+
+
+def end_of(wanted: InputPartition) -> datetime:
+    """The end of the last partition that has this location."""
+    return wanted.partitioning.parse(wanted.keys[-1]).end
 
 
 def _is_under_way(dependency: FilesSettings, file: DataFile, pattern: str | None, chosen: Sequence[DataFile]) -> bool:
     """Whether the file will be data once its writer renames it, and no later transfer has taken its place."""
     if not is_unfinished(file.path) or is_scratch(file.path):
         return False
-    folder, slash, name = _UNFINISHED.sub("", file.path).rpartition("/")
+    folder, slash, name = file.path.removesuffix(_temporary_ending(file.path)).rpartition("/")
     final = folder + slash + name.lstrip("._")
     if not is_data(final) or not (matches(final, pattern) or matches(file.path, pattern)):
         return False

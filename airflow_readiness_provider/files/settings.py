@@ -3,6 +3,8 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from string import Formatter
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -70,6 +72,8 @@ class FilesSettings(Dependency):
             raise mistake("no time at all proves nothing. Give the writer's longest pause, such as 15m.", "quiet_for")
         if self.watches_arrival and ("*" in self.path.rstrip("/").rpartition("/")[0] or "**" in self.path):
             raise mistake("only the last part may be a pattern, and it takes the folders that match whole.", "path")
+        if self.watches_arrival and re.search(r"%-\w\}\*", self.path):
+            raise mistake("a 1 without its zero, and then '*', also matches 13. Write what follows the number.", "path")
         return self
 
     @property
@@ -132,6 +136,39 @@ class FilesSettings(Dependency):
                 f"the path has no placeholder, so {old} would pass for every partition. Add {{partition}}, "
                 "or set 'partitioning: {grain: none}' with 'freshness'."
             )
+        elif not self.has_signal:
+            self._check_grain(self.partitioned_by(output), by_run)
+
+    def _check_grain(self, own: Partitioning, by_run: bool) -> None:
+        """Files say nothing of their partition, so a path of another grain would pass with too few or too many."""
+        if codes := constant_codes(self.path, own):
+            code, (grain, constant) = next(iter(codes.items()))
+            raise ValueError(
+                f"{code} in the path is always {constant} for grain '{own.grain}', so the rest of each partition would "
+                f"not be read. Give the input its own grain, such as 'partitioning: {grain}' (for a sensor, "
+                f"input_partitioning), or write {constant} in place of {code}."
+            )
+        sample = own.last_ended(datetime(2025, 1, 17, 12, tzinfo=UTC))
+        locations = {self.location_of(own.shift(sample, steps), own) for steps in (-1, 0, 1)}
+        if len(locations) < 3 and not (self.time_column or by_run):
+            raise ValueError(
+                f"the path is the same for several partitions of grain '{own.grain}', so one's files would pass for "
+                "another. Add the rest of the time to the path, give the input its own 'partitioning', or set "
+                "'time_column'."
+            )
+
+
+def constant_codes(template: str, own: Partitioning) -> dict[str, tuple[str, str]]:
+    """The template's time codes that are too fine to vary, each with a grain that it suits and its one value."""
+    too_fine = {}
+    if own.grain == "month":
+        too_fine["%d"] = ("day", "01")
+    if own.minutes is None:
+        too_fine["%H"] = ("hour", "00")
+    if (own.minutes or 0) % 60 == 0:
+        too_fine["%M"] = ("15m", "00")
+    formats = "".join(spec or "" for _, _, spec, _ in Formatter().parse(template))
+    return {code: facts for code, facts in too_fine.items() if code in formats}
 
 
 class FileStorePlugin(StorePlugin):

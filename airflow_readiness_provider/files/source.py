@@ -48,7 +48,7 @@ class FileSource:
         now, left_behind = utc_now(), None
         if self._dependency.next_partition:
             try:
-                left_behind = LaterPartitions(self._dependency, self._files, self._has_data, now).left_behind(wanted)
+                left_behind = LaterPartitions(self._dependency, self._files, self._written, now).left_behind(wanted)
             except SourceError as error:
                 return [Evidence.of_fault(error)] * len(wanted)
         evidence, around = [], Surroundings(self._files)
@@ -137,8 +137,9 @@ class FileSource:
         with ThreadPoolExecutor(self._threads, "readiness-files") as pool:
             return list(pool.map(work, items))
 
-    def _has_data(self, wanted: InputPartition) -> bool:
-        return bool(self._survey_or_raise(wanted).files)
+    def _written(self, wanted: InputPartition) -> datetime | None:
+        delivery = self._survey_or_raise(wanted).delivery
+        return delivery.written if delivery else None
 
     def _survey_or_raise(self, wanted: InputPartition) -> Survey:
         found = self._survey(wanted)

@@ -87,7 +87,9 @@ def _listed(files: Files, search: SignalSearch) -> Sequence[DataFile]:
     if not (start := deliveries.fixed_part(search.pattern)):
         listed = files.list(search.folder)
     elif listed := files.list(search.folder, start):
-        beside = [file for hidden in HIDDEN_STARTS for file in files.list(search.folder, hidden)]
+        # A transfer may hide its file behind a dot until it is whole.
+        starts = (*HIDDEN_STARTS, f".{start}") if search.dependency.watches_arrival else HIDDEN_STARTS
+        beside = [file for hidden in starts for file in files.list(search.folder, hidden)]
         listed = list(dict.fromkeys([*listed, *beside]))
     if not listed and not search.pattern and not search.dependency.has_signal:
         # With no signal to place, the path may also name one file of any ending.

@@ -220,7 +220,7 @@ def against_delivery(delivery: Delivery) -> Iterator[Reason]:
     if delivery.quiet_at:
         yield Reason("not_quiet", f"quiet_for is met at {delivery.quiet_at:%Y-%m-%d %H:%M:%S %Z}, if nothing arrives")
     if delivery.moved_on is False:
-        yield Reason("not_moved_on", "no later partition has data yet, so the writer may still add to this one")
+        yield Reason("not_moved_on", "no later partition has got data since this one ended, so more may still come")
 
 
 def _against_count(delivery: Delivery, expected: int) -> Iterator[Reason]:

@@ -54,7 +54,12 @@ def test_an_hour_passes_exactly_when_each_proof_that_is_given_holds(project, mon
         holds = {
             "file_count": count and (len(ages) % count == 0 if "pick" in proofs else len(ages) == count),
             "quiet_for": ages and ages[0] >= 20 and now - first.end >= timedelta(minutes=20),
-            "next_partition": any(each for hour, each in times.items() if first.start < hour.start <= now),
+            "next_partition": any(
+                now - timedelta(minutes=age) >= first.end
+                for hour, each in times.items()
+                for age in each
+                if first.start < hour.start <= now
+            ),
             "pick": True,
         }
         report = look(project, {"path": f"{seed}/{layout}", **proofs}, key=first.key, partitioning="hour")
@@ -89,9 +94,11 @@ def test_a_second_delivery_makes_the_output_stale_and_is_named_or_picked(project
     assert "have the same time" in publish(lenient, DAY).message
 
 
-@pytest.mark.parametrize("name", ["o_b.csv.part", "o_b.csv.TMP", "o_b.csv._COPYING_", ".o_b.csv.inprogress.7f-3a"])
+@pytest.mark.parametrize(
+    "name", ["o_b.csv.part", "o_b.csv.TMP", "o_b.csv._COPYING_", ".o_b.csv.inprogress.7f-3a", ".o_b.csv.x3GkQa"]
+)
 def test_a_file_under_its_temporary_name_blocks_until_a_later_transfer_replaces_it(project, name):
-    quiet, counted = {"path": "in/{partition}", "quiet_for": "5m"}, {"path": "in/{partition}/*.csv", "file_count": 1}
+    quiet, counted = {"path": "in/{partition}", "quiet_for": "5m"}, {"path": "in/{partition}/o_*.csv", "file_count": 1}
     drop(project, f"{DAY}/o_a.csv", orders(2))
     drop(project, f"{DAY}/{name}", "id,amo", 1)
     assert [outcome(look(project, each)) for each in (quiet, counted)] == ["BLOCK incomplete"] * 2
@@ -99,6 +106,21 @@ def test_a_file_under_its_temporary_name_blocks_until_a_later_transfer_replaces_
     assert [outcome(look(project, each)) for each in (quiet, counted)] == ["BLOCK incomplete", "PASS"]
     drop(project, f"{DAY}/o_b.csv", orders(2), 3)
     assert look(project, quiet).inputs[0].snapshots[0].rows == 4
+
+
+def test_a_hidden_file_that_is_no_transfer_does_not_block(project):
+    for minute, name in enumerate(("a.csv", ".a.csv.crc", ".a.csv.SHA256", ".a.csv.backup", ".b.Report")):
+        drop(project, f"{DAY}/{name}", "id\n1\n", minute)
+    assert look(project, {"path": "in/{partition}", "quiet_for": "5m"}).ready
+
+
+def test_a_later_partition_that_was_filled_before_this_one_ended_shows_nothing(project):
+    stream = {"path": "in/{partition}", "next_partition": True}
+    for day in (DAY, "2025-09-14", "2025-09-20"):
+        drop(project, f"{day}/a.csv", orders(2), -121)
+    assert outcome(look(project, stream)) == "BLOCK not_moved_on"
+    drop(project, "2025-09-20/b.csv", orders(2), -120)
+    assert look(project, stream).ready
 
 
 def test_a_file_that_is_empty_grows_or_is_cut_short_does_not_pass(project, monkeypatch):
@@ -175,11 +197,25 @@ def test_other_file_systems_take_patterns_too(tmp_path):
         ({"file_count": 1, "path": "in/*/{partition}"}, "only the last part"),
         ({"file_count": 1, "path": "in/*.csv"}, "old files would pass"),
         ({"next_partition": True, "path": "in/a", "partitioning": {"grain": "none"}}, "no next partition"),
+        ({"file_count": 1, "path": "in/{start:%Y-%m-%-d}*.csv"}, "also matches 13"),
+        ({"next_partition": True, "path": "in/{start:%Y/%m/%d/%H}"}, "'partitioning: hour'"),
+        ({"file_count": 1, "path": "in/{start:%Y%m%d%H%M}", "partitioning": "hour"}, "00 in place of %M"),
+        ({"file_count": 1, "path": "in/{end:%Y%m%d}", "partitioning": "month", "offset": -1}, "01 in place of %d"),
+        ({"quiet_for": "5m", "path": "in/{start:%Y%m}"}, "the same for several partitions"),
     ],
 )
 def test_a_proof_that_cannot_work_is_refused(project, keys, fix):
     with pytest.raises(ContractError, match=fix):
         project.contract(dependencies=[{"name": "orders", "path": "in/{partition}"} | keys])
+
+
+def test_a_path_of_another_grain_is_taken_with_a_marker_or_a_time_column(project):
+    for keys in (
+        {"path": "in/{start:%Y%m%d%H}", "marker": "_SUCCESS"},
+        {"path": "in/{start:%Y%m}", "quiet_for": "5m", "time_column": "at"},
+        {"path": "in/%H/{start:%Y%m%d00}", "file_count": 1},
+    ):
+        project.contract(dependencies=[{"name": "orders"} | keys])
 
 
 def test_keys_that_are_not_used_stay_out_of_a_triggers_arguments():
