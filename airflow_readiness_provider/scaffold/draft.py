@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.gates import Dimension
 from airflow_readiness_provider.errors import UsageError
 from airflow_readiness_provider.expressions.terms import CONSTANTS
+from airflow_readiness_provider.files.settings import constant_codes
 from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.scaffold.landing import Landing, literal
@@ -73,6 +75,7 @@ class Draft:
 
     def write(self, folder: Path) -> tuple[Path, Path]:
         """Write the contract and the DAG: both or neither, and never over a file."""
+        self._check_grain()
         name, text = self.landing.name, "\n".join([*self._asset(), "", *self._input(folder), "", *self._gates(), ""])
         validated(Contract, yaml.safe_load(text), "the contract")
         contract, dag = folder / f"{name}.yaml", folder / f"{name}_dag.py"
@@ -91,6 +94,19 @@ class Draft:
                 "Choose another --name, or another folder with --into."
             ) from None
         return contract, dag
+
+    def _check_grain(self) -> None:
+        """The path names one place for each partition, so the feed must have just that."""
+        landing, own = self.landing, self.partitioning
+        starts = [each.replace(tzinfo=own.zone) for each in landing.neighbours]
+        too_coarse = any(own.containing(each).start != each.astimezone(UTC) for each in starts)
+        too_fine = own.minutes is not None and (landing.grain == "day" or own.minutes < 60)
+        if starts and own.grain != landing.grain and (too_coarse or too_fine):
+            raise UsageError(
+                f"The feed of {landing.sample} is dated by the {landing.grain}, which does not fit --grain "
+                f"{own.grain}. Leave that out. Then change the asset's grain in the contract, and give the input "
+                f"'partitioning: {landing.grain}'."
+            )
 
     def _asset(self) -> Iterator[str]:
         name, grain = self.landing.name, self.partitioning.grain
@@ -125,7 +141,10 @@ class Draft:
         yield "dependencies:"
         yield f"  - name: {_yaml(self.landing.name)}  # its table name in sql and in gates"
         if self.landing.path:
-            path = Path(self.landing.path)
+            template = self.landing.path
+            for code, (_, constant) in constant_codes(template, self.partitioning).items():
+                template = re.sub(rf"{code}(?=[^{{}}]*}})", constant, template)
+            path = Path(template)
             with suppress(ValueError):
                 path = path.relative_to(literal(str(folder.absolute())))
             yield f"    path: {_yaml(str(path))}  # where its partitions land"

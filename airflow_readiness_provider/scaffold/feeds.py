@@ -115,7 +115,8 @@ def _of_folders(sample: Dated) -> Landing:
     proof = _folder_signal(sample, partitions) or proofs.by_folders(list(partitions.values()))
     above = sample.before.rpartition("/")[0].split("/")
     name = next((each for each in reversed(above) if "=" not in each), "")
-    return Landing(word(name), sample.template(str(sample.path)), proof, str(sample.path), sample.start, sample.grain)
+    place, starts = str(sample.path), tuple(each.start for each in partitions)
+    return Landing(word(name), sample.template(place), proof, place, sample.start, sample.grain, starts)
 
 
 def _folder_signal(sample: Dated, partitions: dict[Dated, list[DataFile]]) -> Proof | None:
@@ -162,7 +163,7 @@ def _of_files(sample: Dated, files: Sequence[Dated]) -> Landing:
         proof = signal
     own = re.sub(r"\..*", "", prefix + pattern.replace("*", "")).strip("_- ") or Path(folder).name
     place = f"{folder}/{name}"
-    return Landing(word(own), sample.template(place), proof, place, sample.start, sample.grain)
+    return Landing(word(own), sample.template(place), proof, place, sample.start, sample.grain, tuple(counts))
 
 
 def _pattern(sample: Dated, files: Sequence[Dated]) -> str:

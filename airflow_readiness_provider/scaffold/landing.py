@@ -30,6 +30,7 @@ class Landing:
     :param path: the template for all partitions; None for a table that a catalog finds
     :param sample: where the one that is profiled lies, which may be a pattern
     :param start: that partition's local time, if its place tells
+    :param neighbours: the local times of the partitions around it
     """
 
     name: str
@@ -38,6 +39,7 @@ class Landing:
     sample: str
     start: datetime | None = None
     grain: str = "day"
+    neighbours: tuple[datetime, ...] = ()
 
 
 @dataclass(frozen=True)

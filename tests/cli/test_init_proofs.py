@@ -123,6 +123,28 @@ def test_a_file_its_folder_and_the_root_give_one_proof_that_the_sample_passes(fe
     assert passes(report)
 
 
+@pytest.mark.parametrize(
+    ("names", "grain"),
+    [
+        (["t/2025-09-13/00/a.csv", "t/2025-09-13/01/a.csv"], "day"),
+        (vendor("01.csv", "02.csv"), "week"),
+        (vendor("13.csv", "13.csv.done"), "hour"),
+    ],
+)
+def test_a_grain_that_the_feed_does_not_have_is_refused(names, grain):
+    land(names)
+    result = cli("init", names[0], "--grain", grain)
+    assert (result.code, list(Path().glob("*.yaml"))) == (2, [])
+    assert "does not fit --grain" in " ".join(result.err.split())
+
+
+def test_a_month_may_be_named_by_its_first_day():
+    land(["in/rates_20250801.csv", "in/rates_20250901.csv"])
+    report, dependency = drafted("in", "--grain", "month")
+    assert dependency["path"] == "in/rates_{start:%Y%m01}.csv"
+    assert passes(report)
+
+
 def test_a_marker_that_the_producer_has_stopped_writing_is_not_proposed():
     land([SPARK.format(13), f"t/dt={DAY}/_SUCCESS", SPARK.format(14), SPARK.format(15)])
     assert drafted(f"t/dt={DAY}")[0]["proof"] == QUIET
