@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from airflow_readiness_provider.compat.sdk import Context, ObjectStoragePath
-from airflow_readiness_provider.contract.dependency import OnLate
+from airflow_readiness_provider.contract.dependency import OnChange, OnLate
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.partitioning.partitions import Partition, PartitioningLike
 from airflow_readiness_provider.partitioning.runs import WhenNoneEnded
@@ -42,6 +42,7 @@ class S3ReadinessSensor(SingleInputSensor):
     :param time_column: clips the rows to the partition's span
     :param overlap: `whole` takes the partitions at the span's edges whole, without clipping
     :param freshness: the input must be published no earlier than this before the partition's end
+    :param on_change: with `keep`, a later change does not make stale what was built from the input
     :param partitioning: of the partitions that a run works on; it may be left out when the DAG runs daily
     :param name: the input's name in pins and messages; default: from the task's id
     :param lookback: widens the span into the past
@@ -83,6 +84,7 @@ class S3ReadinessSensor(SingleInputSensor):
         overlap: Literal["whole"] | None = None,
         time_column: str | None = None,
         freshness: Templated | timedelta | None = None,
+        on_change: OnChange | None = None,
         partitioning: PartitioningLike | None = None,
         name: str | None = None,
         lookback: Templated | timedelta | None = None,
@@ -120,6 +122,7 @@ class S3ReadinessSensor(SingleInputSensor):
         self.overlap = overlap
         self.time_column = time_column
         self.freshness = freshness
+        self.on_change = on_change
         self._templated_path = is_templated(self.path)
         self.check_arguments()
 
@@ -128,7 +131,7 @@ class S3ReadinessSensor(SingleInputSensor):
         return self._templated_path
 
     def input_fields(self) -> dict[str, Any]:
-        keys = ("path", "manifest", "marker", "format", "overlap", "time_column", "freshness")
+        keys = ("path", "manifest", "marker", "format", "overlap", "time_column", "freshness", "on_change")
         arrival = ("file_count", "pick", "quiet_for")
         lake = ("table_format", "catalog", "table", "partition_column")
         return {key: getattr(self, key) for key in (*keys, *arrival, *lake)} | {

@@ -135,6 +135,17 @@ def test_a_publish_after_a_skip_keeps_the_previous_day_and_a_later_one_knows_its
     assert status(contract, DAY).stale
 
 
+def test_a_kept_input_leaves_what_was_published_from_it_sound(airflow, lake, project):
+    contract, source = project.contract(), {"path": lake.path, "conn_id": "lake"}
+    lake.land()
+    with airflow.dag() as dag:
+        inputs = events(lake, on_change="keep").output
+        PublishOperator(task_id="publish", contract=contract, inputs=inputs, source=source)
+    assert airflow.run(dag).states["publish"] == "success"
+    lake.land(version="v2")
+    assert not status(contract, DAY).stale
+
+
 FILES = {"path": "s3://lake/dt={partition}", "marker": "_SUCCESS"}
 TABLE = {"conn_id": "shop", "table": "orders", "partition_column": "dt"}
 
