@@ -1,8 +1,10 @@
 """Which commits to a Delta or Iceberg input count as a change, and what is read when its past is cleaned up."""
 
+import json
 import random
 import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -171,6 +173,59 @@ def test_a_stand_in_with_a_renamed_column_is_refused(producer):
     table.forget()
     with pytest.raises(InputChangedError, match="its columns have changed"):
         pinned_rows(table.keys, pins)
+
+
+@each_format
+def test_a_name_that_goes_to_another_column_is_a_change(producer, format):
+    rows = pa.concat_tables([events(1, amount=5), events(2, day=NEXT_DAY)]).append_column("cents", [[500, 100]])
+    table = producer(format, schema=rows.schema, **{"delta.columnMapping.mode": "name"})
+    table.append(rows)
+    pins = report_on(table.keys).pins
+
+    def rename(old, new):
+        if format == "iceberg":
+            table.table.update_schema().rename_column(old, new).commit()
+            table.append(events(3, day=NEXT_DAY).drop_columns("amount"))
+            return
+        logs = sorted(Path(table.root, "_delta_log").glob("*.json"))
+        actions = [json.loads(line) for log in logs for line in log.read_text().splitlines()]
+        *_, metadata = (each["metaData"] for each in actions if "metaData" in each)
+        renamed = metadata["schemaString"].replace(f'"name":"{old}"', f'"name":"{new}"')
+        table.commit({"metaData": metadata | {"schemaString": renamed}})
+
+    rename("amount", "old_amount")
+    assert not is_changed(table.keys, pins)
+    rename("cents", "amount")
+    assert is_changed(table.keys, pins)
+    assert amounts(pinned_rows(table.keys, pins)) == [(1, 5)]
+    if format == "iceberg":
+        table.forget()
+        assert is_changed(table.keys, pins)
+
+
+@each_format
+def test_a_load_that_is_repeated_with_the_same_rows_is_no_change(producer, format):
+    table = producer(format)
+    table.append(events(1, 2))
+    pins = report_on(table.keys).pins
+    table.overwrite(events(2, 1))
+    assert not is_changed(table.keys, pins)
+    if format == "delta":
+        table.append(events(1, 2).set_column(1, "amount", [["1", "1"]]), "overwrite", schema_mode="overwrite")
+        assert is_changed(table.keys, pins)
+
+
+@each_format
+def test_a_new_file_with_only_the_days_around_is_no_change_even_without_a_checksum(producer, monkeypatch, format):
+    monkeypatch.setenv("AIRFLOW__READINESS__CHECKSUM_MEGABYTES", "0")
+    table = producer(format, by=[])
+    keys = table.keys | {"time_column": "ts"}
+    table.append(events(1))
+    pins = report_on(keys).pins
+    table.append(pa.concat_tables([events(2, day="2025-09-12"), events(3, day=NEXT_DAY)]))
+    assert not is_changed(keys, pins)
+    table.update(events(1, amount=2))
+    assert is_changed(keys, pins)
 
 
 def test_a_delta_table_that_was_made_anew_is_not_taken_for_the_pinned_one(producer):

@@ -18,6 +18,8 @@ def checksum_of(name: str, rows: pa.RecordBatchReader) -> str:
             if kind == "TIMESTAMP WITH TIME ZONE":
                 value = f"epoch_us({value})"
             text = f"cast({value} as varchar)"
-            parts.append(f"{quoting.literal(f' {column} ')} || strlen({text}) || ' ' || {text}")
+            # The text "1" is not the number, while a number that was widened is the same.
+            label = f" {column} text " if kind == "VARCHAR" else f" {column} "
+            parts.append(f"{quoting.literal(label)} || strlen({text}) || ' ' || {text}")
         total = f"select count(*), sum(md5_number_lower(concat({', '.join(parts)}))) from ({query})"
         return digest(session.connection.execute(total).fetchall())

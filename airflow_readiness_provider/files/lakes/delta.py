@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -88,6 +88,12 @@ class DeltaInput:
         stated = dict(actions).get("commitInfo", {}).get("inCommitTimestamp")
         return Commit(datetime.fromtimestamp(stated / 1000, UTC) if stated else entry.modified, not changes)
 
+    def past_column_ids(self, version: int) -> list[Mapping[str, str]]:
+        try:
+            return [self.at(version).column_ids]
+        except GoneError:
+            return []
+
     def scan(self, version: "_Version", wanted: Filter, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self._errors() as access:
             scanned = self._scanned
@@ -125,8 +131,8 @@ class _Version:
         self.partitioned_by: list[str] = handle.metadata().partition_columns
         actions = pa.table(handle.get_add_actions())
         self._actions = {name: actions[name].combine_chunks() for name in actions.column_names}
-        # With column mapping, statistics are kept under the names that the files have.
-        self._stored_names = {
+        # These are the names that the files have. With column mapping, statistics are kept under them.
+        self.column_ids = {
             each.name: str(each.metadata.get("delta.columnMapping.physicalName", each.name))
             for each in handle.schema().fields
         }
@@ -152,7 +158,7 @@ class _Version:
         kind = self.schema.field(column).type
         if column in self.partitioned_by:
             return Bounds.of_values(self._field("partition", column, kind))
-        stored = self._stored_names[column]
+        stored = self.column_ids[column]
         nulls, rows = self._field("null_count", stored, pa.int64()), self._actions["num_records"]
         filled = pc.if_else(pc.equal(nulls, 0), True, pc.if_else(pc.equal(nulls, rows), False, None))
         return Bounds(self._field("min", stored, kind), self._field("max", stored, kind), filled)

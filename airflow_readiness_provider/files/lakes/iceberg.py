@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 import pyarrow as pa
 from pyiceberg import exceptions
 from pyiceberg.manifest import DataFileContent, ManifestEntry, ManifestFile
+from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, StaticTable, Table
 from pyiceberg.table.delete_file_index import DeleteFileIndex
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
@@ -61,6 +62,10 @@ class IcebergInput:
         snapshot = self._snapshot(version)
         compacts = snapshot.summary is not None and snapshot.summary.operation == Operation.REPLACE
         return Commit(datetime.fromtimestamp(snapshot.timestamp_ms / 1000, UTC), compacts)
+
+    def past_column_ids(self, version: int) -> list[Mapping[str, str]]:
+        """A table keeps its schemas when their snapshots expire."""
+        return [_column_ids(each) for each in self._table.schemas().values()]
 
     def _load(self) -> Table:
         raise NotImplementedError
@@ -139,6 +144,7 @@ class _Version:
         self._owner, self.table, self._snapshot = owner, table, snapshot
         self.id = snapshot.snapshot_id
         self._columns = table.schemas().get(snapshot.schema_id, table.schema())  # type: ignore[arg-type]
+        self.column_ids = _column_ids(self._columns)
         sources = (each.source_id for each in table.spec().fields if sets_apart(each))
         names = {each.field_id: each.name for each in self._columns.fields}
         self.partitioned_by = list(dict.fromkeys(names[each] for each in sources if each in names))
@@ -204,6 +210,10 @@ class _Version:
                 deletes |= {each.data_file for each in equalities if _deletes_from(each, entry)}
                 tasks.append(FileScanTask(file, deletes))
         return tasks
+
+
+def _column_ids(schema: Schema) -> dict[str, str]:
+    return {each.name: str(each.field_id) for each in schema.fields}
 
 
 def _deletes_from(delete: ManifestEntry, data: ManifestEntry) -> bool:

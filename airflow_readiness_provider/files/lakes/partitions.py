@@ -1,7 +1,7 @@
 """An input's partitions in one version of a table: their files, and their rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,6 +28,10 @@ class Holding:
     state: str
     size: int
     rows: int | None
+    names: pa.Array = field(compare=False)
+
+    def includes(self, other: "Holding") -> bool:
+        return not pc.is_in(other.names, self.names).false_count
 
 
 @dataclass(frozen=True)
@@ -103,12 +107,13 @@ class Partitions:
 def _holding(files: FileList, wanted: Filter) -> Holding:
     count = len(files.names)
     chosen = pc.and_(wanted.may_hold(files.bounds, count), pc.not_equal(files.rows, 0).fill_null(True))
-    rows = files.rows.filter(chosen)
+    names, rows = files.names.filter(chosen), files.rows.filter(chosen)
     is_counted = not rows.null_count and not wanted.holds_all(files.bounds, count).filter(chosen).false_count
     return Holding(
-        state=digest(sorted(files.names.filter(chosen).to_pylist())),
+        state=digest(sorted(names.to_pylist())),
         size=pc.sum(files.sizes.filter(chosen), min_count=0).as_py(),
         rows=pc.sum(rows, min_count=0).as_py() if is_counted else None,
+        names=names,
     )
 
 

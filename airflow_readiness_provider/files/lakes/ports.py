@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
@@ -57,6 +57,10 @@ class Version(Protocol):
     def schema(self) -> pyarrow.Schema: ...
 
     @property
+    def column_ids(self) -> Mapping[str, str]:
+        """By name, in the columns' order. A column keeps its id when it is renamed, and a new one has another."""
+
+    @property
     def partitioned_by(self) -> list[str]:
         """The columns by whose values, or by whose hours, days, months or years, files are set apart."""
 
@@ -84,3 +88,6 @@ class LakeTable(Protocol):
         """A version that is no newer than the last `latest`. Raises GoneError."""
 
     def commit(self, version: int) -> Commit: ...
+
+    def past_column_ids(self, version: int) -> list[Mapping[str, str]]:
+        """The `column_ids` of earlier versions, among them those of this one if the table still knows them."""

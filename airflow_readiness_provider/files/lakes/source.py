@@ -1,7 +1,7 @@
 """Evidence on partitions of a Delta or an Iceberg table, and their rows at the pinned version."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -42,19 +42,21 @@ class _Fingerprint:
 
     :param state: the digest of its files
     :param columns: the number of the table's columns, and their digest
+    :param ids: the same of their names and ids
     :param checksum: that of its rows, if they were read
     """
 
     state: str
     columns: str = ""
+    ids: str = ""
     checksum: str = ""
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "_Fingerprint":
-        return cls(*snapshot.fingerprint.split(".")[:3])
+        return cls(*snapshot.fingerprint.split(".")[:4])
 
     def __str__(self) -> str:
-        return ".".join(filter(None, (self.state, self.columns, self.checksum)))
+        return ".".join(filter(None, (self.state, self.columns, self.ids, self.checksum)))
 
 
 @dataclass
@@ -67,6 +69,7 @@ class _Look:
     holdings: dict[InputPartition, Holding] = field(default_factory=dict)
     wanted: Sequence[InputPartition] = ()
     _earlier: dict[int, dict[InputPartition, Holding]] = field(default_factory=dict)
+    _past_ids: dict[str, Mapping[str, str]] = field(default_factory=dict)
 
     def turn_to(self, wanted: Sequence[InputPartition]) -> None:
         if new := [each for each in wanted if each not in self.holdings]:
@@ -87,6 +90,16 @@ class _Look:
                 )
             self._earlier[version] = found
         return self._earlier[version].get(wanted)
+
+    def has_replaced_column(self, version: int, pinned: _Fingerprint) -> bool:
+        """Whether a name that was pinned is now another column's. That changes values, and no file."""
+        now = self.now.version.column_ids
+        first = list(now.items())[: int(pinned.ids.partition("-")[0])]
+        if _describe_ids(dict(first)) == pinned.ids:
+            return False
+        if pinned.ids not in self._past_ids:
+            self._past_ids |= {_describe_ids(each): each for each in self.table.past_column_ids(version)}
+        return any(now.get(name, id) != id for name, id in self._past_ids.get(pinned.ids, {}).items())
 
     def steps_back(self, wanted: InputPartition) -> Iterator[Step]:
         def state(version: int) -> str | None:
@@ -197,10 +210,11 @@ class LakeSource:
                 return Evidence(delivery, Data(None))
         if not (rows := self._count(look, wanted)):
             return _absent(dependency, wanted)
+        ids = _describe_ids(look.now.version.column_ids)
         return Evidence(
             delivery or Manifest(wanted.key, "COMPLETE", str(version), rows, written=written),
             Data(rows),
-            str(_Fingerprint(look.holdings[wanted].state, _describe(look.now.columns))),
+            str(_Fingerprint(look.holdings[wanted].state, _describe(look.now.columns), ids)),
             snapshot_id=str(version),
             chosen=(f"{wanted.location}@{version}",),
         )
@@ -239,7 +253,7 @@ class LakeSource:
             except InputError:
                 return ""
 
-        return self._once(look, wanted, "checksum", compute)
+        return self._once(look, wanted, f"checksum {_describe_ids(look.now.version.column_ids)}", compute)
 
     def _once(self, look: _Look, wanted: InputPartition, what: str, compute: Callable[[], T]) -> T:
         state, key = look.holdings[wanted].state, (wanted, what)
@@ -248,29 +262,20 @@ class LakeSource:
         return cast(T, self._learned[key][1])
 
     def _fingerprint_since(self, look: _Look, wanted: InputPartition, snapshot: Snapshot) -> str | None:
-        holding = look.holdings[wanted]
-        if holding.state == _Fingerprint.of(snapshot).state:
-            return snapshot.fingerprint
+        holding, pinned, version = look.holdings[wanted], _Fingerprint.of(snapshot), int(snapshot.snapshot_id or 0)
+        if holding.state == pinned.state:
+            return holding.state if look.has_replaced_column(version, pinned) else snapshot.fingerprint
         rows = self._count(look, wanted)
         if not rows and wanted.partitioning.partitioned:
             # Old partitions are cleaned up. A whole table that is emptied has changed.
             return None
-        if rows == snapshot.rows and self._has_same_rows(look, wanted, _Fingerprint.of(snapshot)):
+        if rows != snapshot.rows:
+            return holding.state
+        if _has_kept_rows(look, wanted, version, pinned.state) and not look.has_replaced_column(version, pinned):
+            return snapshot.fingerprint
+        if pinned.checksum and self._checksum(look, wanted) == pinned.checksum:
             return snapshot.fingerprint
         return holding.state
-
-    def _has_same_rows(self, look: _Look, wanted: InputPartition, pinned: _Fingerprint) -> bool:
-        """For a partition whose files are others now. The history decides if it can, and else the checksum."""
-        for step in look.steps_back(wanted):
-            before, after = look.holding_at(step.parent, wanted), look.holding_at(step.version, wanted)
-            if before is None or after is None:
-                break
-            if step.compacts and before.state == pinned.state:
-                return True
-            # A commit that rewrote a file with other partitions' rows may have been meant for those alone.
-            if not step.compacts and None not in (before.rows, after.rows):
-                return False
-        return bool(pinned.checksum) and self._checksum(look, wanted) == pinned.checksum
 
     def _as_pinned(self, look: _Look, pinned: Pinned) -> Partitions | None:
         """None if the version is gone. One of a table that was made anew has the same number, and other files."""
@@ -311,6 +316,21 @@ def _absent(dependency: LakeInputSettings, wanted: InputPartition) -> Evidence:
 
 def _describe(columns: pa.Schema) -> str:
     return f"{len(columns)}-{digest([(each.name, each.type) for each in columns])[:8]}"
+
+
+def _describe_ids(ids: Mapping[str, str]) -> str:
+    return f"{len(ids)}-{digest(list(ids.items()))[:8]}"
+
+
+def _has_kept_rows(look: _Look, wanted: InputPartition, version: int, state: str) -> bool:
+    """For a partition with as many rows as were pinned: whether the history proves that they are the same."""
+    for step in look.steps_back(wanted):
+        before = look.holding_at(step.parent, wanted)
+        if step.compacts and before and before.state == state:
+            return True
+    # A new file's bounds may take in the partition, although it has only rows of others.
+    pinned = look.holding_at(version, wanted)
+    return pinned is not None and pinned.state == state and look.holdings[wanted].includes(pinned)
 
 
 def _last_change(look: _Look, wanted: InputPartition) -> datetime:
