@@ -85,7 +85,14 @@ def in_microseconds(value: str, declared: str, place: str) -> str:
 
 
 def _for_postgres_drivers(value: str, declared: str) -> str:
-    """They round JSON's numbers, take a month for 30 days, and give an array of a type they lack as one text."""
+    """They round JSON's numbers, take a month for 30 days, and give an array of a type they lack as one text.
+
+    psycopg2 also takes infinity for the year 9999. JSON's text of a time is ISO, whatever the session's DateStyle.
+    """
+    if arrow_type(declared) == pa.timestamp("us", "UTC"):
+        return f"(to_json({value} at time zone 'UTC') #>> '{{}}') || 'Z'"
+    if arrow_type(declared) in (pa.timestamp("us"), pa.date32()):
+        return f"to_json({value}) #>> '{{}}'"
     if declared in ("json", "jsonb"):
         return f"cast({value} as text)"
     if declared == "interval":

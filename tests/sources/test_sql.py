@@ -1,10 +1,13 @@
 """Evidence on tables, and their rows, on SQLite, PostgreSQL and MariaDB."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import product
 
+import psycopg2
 import pyarrow as pa
 import pytest
+from airflow.providers.postgres.hooks.postgres import PostgresHook
 
 from airflow_readiness_provider import check, publish, read, status
 from airflow_readiness_provider.contract.asset import AssetRef
@@ -268,6 +271,26 @@ def test_arrays_and_domains_keep_their_values(shop):
     shop.run("""update orders set "interval[]" = '{{1 day}, {2 days}}' """)
     with pytest.raises(InputError, match=r"column 'interval\[\]' holds a value that does not fit"):
         fetch(DAY).read_all()
+
+
+@pytest.mark.parametrize("shop", ["postgres"], indirect=True)
+@pytest.mark.parametrize("driver", ["the hook's", "psycopg2"])
+def test_times_are_exact_in_any_session_and_those_that_python_lacks_are_refused(shop, driver, monkeypatch):
+    if driver == "psycopg2":
+        url = PostgresHook("shop").get_uri().replace("+psycopg:", ":")
+        monkeypatch.setattr(PostgresHook, "get_conn", lambda self: psycopg2.connect(url))
+    monkeypatch.setenv("PGTZ", "Asia/Kolkata")
+    shop.run("alter table orders add ends date, add paid timestamptz")
+    times = [datetime.min, datetime(1850, 1, 2, 3, 4, 5, 600), datetime.max]
+    for time in times:
+        shop.run(f"insert into orders (dt, made, ends, paid) values ('{DAY}', '{time}', '{time.date()}', '{time}Z')")
+    found = fetch(DAY).read_all().sort_by("made").select(["made", "ends", "paid"]).to_pylist()
+    assert found == [{"made": time, "ends": time.date(), "paid": time.replace(tzinfo=UTC)} for time in times]
+
+    for column, value in product(["made", "ends", "paid"], ["infinity", "-infinity", "0044-03-15 BC", "12000-01-01"]):
+        shop.run(f"update orders set made = null, ends = null, paid = null; update orders set {column} = '{value}'")
+        with pytest.raises(InputError, match=f"column '{column}' holds a value that does not fit"):
+            fetch(DAY).read_all()
 
 
 def test_a_hook_keeps_the_connection_that_it_was_opened_with(shop, monkeypatch):
