@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_readiness_provider import check, publish, read, status
-from airflow_readiness_provider.errors import InputChangedError
+from airflow_readiness_provider.errors import AccessError, InputChangedError
 from airflow_readiness_provider.files.lakes.history import steps_back
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.readiness.pinned import open_inputs, verify_pins
@@ -237,6 +237,16 @@ def test_a_delta_table_that_was_made_anew_is_not_taken_for_the_pinned_one(produc
     assert report_on(table.keys, wiring=wiring).pins == report_on(table.keys).pins != pins
     with pytest.raises(InputChangedError, match="is gone"):
         pinned_rows(table.keys, pins)
+
+
+def test_a_table_that_is_made_anew_by_another_column_is_not_taken_for_cleaned_up(producer):
+    table = producer("delta")
+    table.append(events(1))
+    pins = report_on(table.keys).pins
+    shutil.rmtree(table.root)
+    producer("delta", by=["amount"]).append(events(1))
+    with pytest.raises(AccessError, match="'amount' holds values that are no key"):
+        verify_pins(needs_of(table.keys), pins, Wiring())
 
 
 @each_format

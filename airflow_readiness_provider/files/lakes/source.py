@@ -196,9 +196,7 @@ class LakeSource:
         """Only the evidence on a partition that is proven has a `snapshot_id`."""
         dependency, version = self._dependency, look.now.version.id
         if look.holdings[wanted].rows == 0:
-            self._once(
-                look, wanted, "possible", partial(look.now.selection.check_possible, wanted.partition, look.now.version)
-            )
+            self._check_possible(look, wanted)
             return _absent(dependency, wanted)
         written = None
         if dependency.freshness or dependency.quiet_for:
@@ -218,6 +216,10 @@ class LakeSource:
             snapshot_id=str(version),
             chosen=(f"{wanted.location}@{version}",),
         )
+
+    def _check_possible(self, look: _Look, wanted: InputPartition) -> None:
+        check = partial(look.now.selection.check_possible, wanted.partition, look.now.version)
+        self._once(look, wanted, "possible", check)
 
     def _delivery(self, look: _Look, wanted: InputPartition, written: datetime | None) -> Delivery:
         now, moved_on = utc_now(), None
@@ -268,6 +270,7 @@ class LakeSource:
         rows = self._count(look, wanted)
         if not rows and wanted.partitioning.partitioned:
             # Old partitions are cleaned up. A whole table that is emptied has changed.
+            self._check_possible(look, wanted)
             return None
         if rows != snapshot.rows:
             return holding.state
