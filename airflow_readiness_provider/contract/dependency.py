@@ -182,6 +182,11 @@ class Dependency(Typed):
         """Whether a pin gives the rows that were there when it was taken, or else an error."""
         return True
 
+    @property
+    def selects_by_time(self) -> bool:
+        """Whether its source picks each partition's rows by `time_column`, so that only edges need clipping."""
+        return False
+
     def restates(self, output: Partitioning) -> bool:
         """Whether a change makes stale what was built from it. By default a dimension leaves past partitions alone."""
         if self.on_change:

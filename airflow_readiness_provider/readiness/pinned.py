@@ -142,7 +142,8 @@ def inputs_still_pinned(
 def _open(pinned: PinnedInput, sources: Sources, zone: str) -> Input:
     window, dependency = pinned.window, pinned.window.dependency
     clip = None
-    if dependency.time_column:
+    is_selected = dependency.selects_by_time and window.partitioning.partitioned and not window.sticks_out
+    if dependency.time_column and not is_selected:
         clip = Clip(dependency.time_column, *window.span, window.partitioning.timezone, zone)
     counts = [each.rows for each in pinned.pin.snapshots]
     proven = None if None in counts or pinned.may_move else sum(filter(None, counts))

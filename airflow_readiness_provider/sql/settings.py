@@ -94,6 +94,10 @@ class TableSettings(Dependency):
         return self.on_change != "keep"
 
     @property
+    def selects_by_time(self) -> bool:
+        return not self.partition_column
+
+    @property
     def selecting_column(self) -> str | None:
         """The column that says which partition a row is in."""
         return self.partition_column or self.time_column or self.watermark

@@ -127,6 +127,15 @@ def test_only_a_change_of_the_partitions_own_rows_makes_it_stale(shop, project):
     assert status(contract, DAY).stale
 
 
+def test_a_time_column_of_text_selects_the_rows_of_a_publish(shop, project):
+    shop.run("create table orders (id integer, amount integer, created_at varchar(30), updated_at varchar(30))")
+    for number, created in enumerate(["2025-09-12 23:59:59", f"{DAY} 00:00:00", f"{DAY}T23:59:59", MIDNIGHT]):
+        add(shop, number, LATER, created)
+    contract = project.contract(dependencies=[CREATED])
+    publish(contract, DAY)
+    assert ids(contract) == [1, 2]
+
+
 def test_alone_the_watermark_selects_the_rows_and_loses_none(shop, project):
     create(shop)
     for number, updated in enumerate([NOON, NOON, MIDNIGHT]):
