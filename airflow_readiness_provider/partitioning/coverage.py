@@ -143,9 +143,14 @@ def _with_holes(taken: Sequence[Slot], span: Span) -> Iterator[Slot]:
         start += length
 
 
-def is_made_up_for(slot: Span, next_tick: datetime, passed: Iterable[OtherRun]) -> bool:
-    """Whether manual runs, among those that have passed, stand in for the slot's scheduled run."""
+def is_made_up_for(slot: Span, next_tick: datetime, passed: Iterable[OtherRun], failed: OtherRun | None = None) -> bool:
+    """Whether manual runs, among those that have passed, stand in for the slot's scheduled run.
+
+    :param failed: that run, if there is one. It may have spoiled what a run that started before it wrote.
+    """
     manual = [run for run in passed if run.kind == "manual" and not run.keyed]
+    if failed and failed.started:
+        manual = [run for run in manual if (run.started or run.triggered) >= failed.started]
     return _intervals_cover(slot, manual) or any(_is_dated_as(run, slot, next_tick) for run in manual)
 
 

@@ -22,7 +22,7 @@ from airflow_readiness_provider.readiness.ports import Source
 from airflow_readiness_provider.runtime import schedules
 from airflow_readiness_provider.runtime.run_cover import Answer, RunCover
 from airflow_readiness_provider.runtime.run_history import RunHistory
-from airflow_readiness_provider.runtime.run_states import ALLOWED, RunStates, Standing
+from airflow_readiness_provider.runtime.run_states import ALLOWED, PENDING, RunStates, Standing
 from airflow_readiness_provider.schema.rows import StoredRows
 
 _UNSEEN = "unknown"
@@ -235,6 +235,9 @@ class DagRunSource:
         spans = {each: (each.partition.start, each.partition.end) for each in wanted if each not in found}
         answers = cover.of_spans(list(spans.values()))
         found.update({each: answers[span] for each, span in spans.items()})
+        if PENDING in found.values() and cover.history.total and (task := self._states.unknown_task()):
+            unknown = f"none of its runs has had a task '{task}'. Check the id, which includes that of its group"
+            found.update({each: unknown for each, answer in found.items() if answer == PENDING})
         return [found[each] for each in wanted]
 
     def _with_spans(self, runs: Sequence[Partition]) -> list[Partition]:

@@ -94,7 +94,7 @@ class RunCover:
                 continue
             if passed is None:
                 passed = self._passed_by_hand(runs, span, run.end)
-            if is_made_up_for((run.start, run.end), later.end, passed):
+            if is_made_up_for((run.start, run.end), later.end, passed, exists):
                 found[run] = ALLOWED
             elif not exists:
                 absent.append(run)
@@ -136,17 +136,28 @@ class RunCover:
             if slot.end <= self.now and (slot.run is None or _has_failed(slot.run, standings[slot.run])):
                 if passed is None:
                     passed = self._passed_by_hand(runs, span, slot.end)
-                if is_made_up_for((slot.start, slot.end), following.end, passed):
+                if is_made_up_for((slot.start, slot.end), following.end, passed, slot.run):
                     answer = ALLOWED
             found.append((slot, answer))
         return found
 
     def _why_unread(self, runs: Sequence[OtherRun], span: Span) -> str | None:
-        """A timetable of native partitions makes scheduled runs that have no logical date."""
-        if any(run.on_schedule for run in runs):
+        """Why a slot that has no run may not be late. Native partitions make scheduled runs without a logical date."""
+        scheduled = [run for run in runs if run.on_schedule]
+        if not scheduled:
+            undated, _ = self.history.undated(span[0], list(runs))
+            return _NAMES_PARTITIONS if any(run.on_schedule for run in undated) else None
+        if KNOWS_NEXT_RUN or any(max(run.tick, run.started or run.tick) >= span[0] for run in scheduled):
             return None
-        undated, _ = self.history.undated(span[0], list(runs))
-        return _NAMES_PARTITIONS if any(run.on_schedule for run in undated) else None
+        # Its scheduled runs have stopped. Unless no other has come since, it may have been moved to assets.
+        with suppress(TooManyRunsError):
+            undated, unseen = self.history.undated(span[0], list(runs))
+            if not (unseen or any(follows(run, span) for run in (*runs, *undated))):
+                return None
+        return (
+            "its scheduled runs have stopped, and before Airflow 3.2 a task cannot learn whether it still has a "
+            "schedule. If it has none, delete those runs, or wait for the data that it writes"
+        )
 
     def _passed_by_hand(self, runs: Sequence[OtherRun], span: Span, tick: datetime) -> list[OtherRun]:
         """The manual runs that may make up for the run of `tick` or a later one."""

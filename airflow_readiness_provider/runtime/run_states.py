@@ -72,6 +72,9 @@ class RunStates:
                 counts.append(self.ask(methodcaller("count_tasks", self.tasks, states)))
             else:
                 counts.append(self.ask(methodcaller("count", None, states)))
+        if self.of_tasks:
+            # A run that is marked as failed lets a rerun count, though its tasks are only skipped.
+            counts.append(self.ask(methodcaller("count", None, ("failed",))))
         return " ".join(map(str, counts))
 
     def at_dates(self, dates: Sequence[datetime]) -> list[Standing]:
@@ -123,6 +126,13 @@ class RunStates:
             if states & set(meant) and (standing != ALLOWED or (complete and states <= set(meant))):
                 return standing
         return PENDING
+
+    def unknown_task(self) -> str | None:
+        """One of the tasks that no run has ever had."""
+        for task in self.tasks or ():
+            if not self.ask(methodcaller("count_tasks", (task,), None)):
+                return task
+        return None
 
     def check_group(self) -> None:
         """Raise AccessError for a task group that does not exist, which no run is needed to tell."""

@@ -30,7 +30,7 @@ def at(hours):
 
 
 class Upstream:
-    """A DAG whose runs are stored as Airflow would store them. Its one task has the state of its run."""
+    """A DAG whose runs are stored as Airflow would store them. Its task's state is `work`, or that of its run."""
 
     def __init__(self, airflow, schedule="@hourly", wide=False):
         with airflow.dag(schedule) as dag:
@@ -38,12 +38,13 @@ class Upstream:
         airflow.register(dag)
         self.id, self.wide = dag.dag_id, wide
 
-    def ticks(self, hours, state="success"):
+    def ticks(self, hours, state="success", **columns):
         runs = []
         for hour in hours:
             interval = (at(hour - self.wide), at(hour))
-            runs.append((f"scheduled__{at(hour).isoformat()}", "scheduled", dated(interval[0]), interval))
-        return self._store(runs, state)
+            run_id = f"scheduled__{interval[AIRFLOW >= (3,)].isoformat()}"
+            runs.append((run_id, "scheduled", dated(interval[0]), interval))
+        return self._store(runs, state, **columns)
 
     def by_hand(self, hour, interval=None, state="success", **columns):
         interval = tuple(map(at, interval or (hour, hour)))
@@ -57,7 +58,7 @@ class Upstream:
             run = (run_id, "asset_triggered", {"run_after": at(hour)}, None)
         return self._store([run], state, **columns)
 
-    def _store(self, runs, state, **columns):
+    def _store(self, runs, state, work=None, **columns):
         from airflow.models.dagrun import DagRun
         from airflow.models.serialized_dag import SerializedDagModel
         from airflow.utils import types
@@ -81,7 +82,7 @@ class Upstream:
                 run.state, run.start_date = state, datetime.now(UTC)
                 for name, value in columns.items():
                     setattr(run, name, value)
-                run.get_task_instances(session=session)[0].state = state
+                run.get_task_instances(session=session)[0].state = work or state
         return self
 
 
@@ -162,15 +163,25 @@ def test_gaps_and_reruns_with_and_without_a_schedule(airflow, waits, wide):
     other = upstream().ticks([23], "failed").by_hand(**rerun(22)).by_hand(**rerun(23), state="failed")
     waits.add("other_hour", "skipped", other, **schedule_of(other))
     waits.add("cleared", "skipped", upstream().ticks([23], "running").by_hand(**rerun(23)))
+    redone = upstream().by_hand(**rerun(23)).ticks([23], "failed")
+    waits.add("failed_after_the_rerun", "skipped", redone, **schedule_of(redone) if wide else {})
     if wide:
         # The rerun of 22:00 to 23:00 took the logical date of the next hour, whose run is therefore never created.
-        taken = upstream(24).ticks([23], "failed").by_hand(23, (22, 23), start_date=at(23.2))
+        taken = upstream(24).ticks([23], "failed", start_date=at(23)).by_hand(23, (22, 23), start_date=at(23.2))
         waits.add("date_taken", "skipped", taken, **schedule_of(taken))
     waits.run()
     assert not wide or "has 2 of 3, and lacks 2025-09-13T23:00" in waits.said["date_taken"]
     assert "has 2 of 3" in waits.said["hole"]
     assert ("Give external_schedule, or backfill" in waits.said["hole"]) != wide
     assert "22:00 to 2025-09-13 23:00 UTC failed" in waits.said["other_hour"]
+
+
+def test_a_wait_for_a_task_notices_that_the_run_which_hung_is_marked_as_failed(airflow, waits, meanwhile):
+    hung = Upstream(airflow).ticks(range(19, 25)).ticks([23], "running", work="scheduled").by_hand(23.5)
+    meanwhile.append(lambda: hung.ticks([23], "failed", work="skipped", start_date=at(23)))
+    waits.add("wait", "success", hung, external_task_id="work", timeout=20, poke_interval=0.1, deferrable=False)
+    waits.run()
+    assert meanwhile == []
 
 
 def test_an_old_span_takes_few_calls_and_falls_back(airflow, waits, monkeypatch):
@@ -188,17 +199,24 @@ def test_an_old_span_takes_few_calls_and_falls_back(airflow, waits, monkeypatch)
 
 
 def test_what_cannot_be_seen_fails_and_is_never_late(airflow, waits):
-    by_assets = Upstream(airflow, None).by_asset(23)
+    by_assets = Upstream(airflow, None).by_asset(22.9)
     waits.add("really_late", "skipped", by_assets)
     waits.add("no_schedule", "failed", by_assets, external_schedule="@hourly", on_late="partial", min_share=0.1)
     waits.add("wrong_schedule", "failed", Upstream(airflow).ticks(range(19, 27)), external_schedule="30 * * * *")
     waits.add("not_yet_scheduled", "skipped" if other_dags.KNOWS_NEXT_RUN else "success", Upstream(airflow).by_hand(30))
+    waits.add("no_such_task", "failed", by_assets, external_task_ids=["work", "wrok"])
+    waits.add("no_run_yet", "skipped", Upstream(airflow, None), external_task_id="work")
+    moved = Upstream(airflow, None).ticks(range(3), start_date=at(3)).by_asset(25)
+    waits.add("lost_its_schedule", "success" if other_dags.KNOWS_NEXT_RUN else "failed", moved)
+    waits.add("stopped", "skipped", Upstream(airflow).ticks(range(3), start_date=at(3)))
     own_id = Upstream(airflow, None).by_asset(25, run_id="nightly")
     waits.add("own_id", "success" if other_dags.CAN_READ_A_RUN else "failed", own_id)
     if AIRFLOW >= (3, 2):
         waits.add("partitioned", "failed", Upstream(airflow, None).by_asset(25, partition_key="eu"))
     waits.run()
     assert "it has no schedule" in waits.said["no_schedule"]
+    assert "has had a task 'wrok'" in waits.said["no_such_task"]
+    assert other_dags.KNOWS_NEXT_RUN or "still has a schedule" in waits.said["lost_its_schedule"]
     assert "Correct external_schedule" in waits.said["wrong_schedule"]
     assert other_dags.CAN_READ_A_RUN or "'nightly' was triggered" in waits.said["own_id"]
     assert AIRFLOW < (3, 2) or "name their own partitions" in waits.said["partitioned"]
