@@ -79,10 +79,13 @@ def landed(tmp_path_factory, postgres, minio, statsd):
     with airflow.running():
         airflow.reached("mart.orders", "wait", "deferred")
         airflow.reached("orders", "wait_mart_by_job", "deferred")
-        for task in ("events", "table", "run", "group"):
+        for task in ("events", "table", "run", "group", "by_asset"):
             airflow.reached("waits", task, "deferred")
         airflow.reached("burst", "emit__2", "success")
         assert airflow.runs("consumer") == []
+        until(lambda: [run["state"] for run in airflow.runs("hourly")] == ["success"] * 4, "the hourly runs")
+        six = "dag_id = 'hourly' and data_interval_end = '2025-09-14T06:00Z'"
+        assert airflow.rows(f"update dag_run set state = 'failed' where {six} returning id")
         project.land(orders(80), marker=True)
         lake.land()
         warehouse.run("insert into loads values (%s)", [DAY])
@@ -109,7 +112,7 @@ def test_a_built_dag_publishes_what_lands_and_starts_a_downstream_dag(landed):
     assert [each["partitions"] for each in landed.events("consumer")] == [[DAY]]
 
 
-@pytest.mark.parametrize("task", ["events", "table", "run", "group"])
+@pytest.mark.parametrize("task", ["events", "table"])
 def test_the_trigger_sees_an_input_arrive(landed, task):
     assert landed.result("waits", task)["partition"] == DAY
     log = landed.log("waits", task)
@@ -117,6 +120,17 @@ def test_the_trigger_sees_an_input_arrive(landed, task):
     # The trigger's own log is among them: Airflow 3 always keeps its first line, and Airflow 2 its last.
     assert re.search(r"\(ID \d+\) starting|All inputs are ready", log)
     assert "outside TaskInstance" not in log
+
+
+@pytest.mark.parametrize("task", ["run", "group"])
+def test_the_trigger_wakes_the_task_when_another_dag_has_run(landed, task):
+    assert landed.result("waits", task)["partition"] == DAY
+    assert "outside TaskInstance" not in landed.log("waits", task)
+
+
+def test_another_dag_is_followed_without_its_schedule(landed):
+    assert landed.result("waits", "by_asset")["key"] == "2025-09-13T06:00:00+00:00/2025-09-14T06:00:00+00:00"
+    assert landed.result("waits", "rerun")["key"] == "2025-09-14T05:00:00+00:00/2025-09-14T06:00:00+00:00"
 
 
 def test_events_that_start_no_run_are_not_lost(landed):

@@ -1,4 +1,4 @@
-"""The DAGs of test_scheduled.py, which every supported Airflow must run. Each has one scheduled run."""
+"""The DAGs of test_scheduled.py, which every supported Airflow must run. Most have one scheduled run."""
 
 import os
 from datetime import UTC, datetime, timedelta
@@ -12,13 +12,17 @@ from airflow_readiness_provider.sensors import ExternalIntervalSensor, S3Readine
 
 if AIRFLOW >= (3,):
     from airflow.providers.standard.operators.bash import BashOperator
+    from airflow.providers.standard.operators.empty import EmptyOperator
+    from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
     from airflow.sdk import DAG, Asset, get_current_context, task
 else:
     from airflow import DAG
     from airflow.datasets import Dataset as Asset
     from airflow.decorators import task
     from airflow.operators.bash import BashOperator
+    from airflow.operators.empty import EmptyOperator
     from airflow.operators.python import get_current_context
+    from airflow.operators.trigger_dagrun import TriggerDagRunOperator
 
 HERE = Path(__file__).parent
 EVENTS = {"path": os.environ["EVENTS"], "manifest": "_manifest.json", "aws_conn_id": "lake", "poke_interval": 1}
@@ -56,7 +60,7 @@ with DAG("waits", **ONE_RUN) as waits:
         offset=-1,
         **EVENTS | {"poke_interval": 8},
     )
-    SqlReadinessSensor(
+    table = SqlReadinessSensor(
         task_id="table",
         conn_id="warehouse",
         table="loads",
@@ -67,12 +71,21 @@ with DAG("waits", **ONE_RUN) as waits:
     upstream = {"external_dag_id": "mart.orders", "external_schedule": "0 6 * * *", "poke_interval": 1}
     ExternalIntervalSensor(task_id="run", **upstream)
     ExternalIntervalSensor(task_id="group", external_task_group_id="partition", **upstream)
+    ExternalIntervalSensor(task_id="by_asset", external_dag_id="consumer", poke_interval=1)
+    again = TriggerDagRunOperator(task_id="again", trigger_dag_id="hourly", logical_date="2025-09-14T06:30:00+00:00")
+    hour = {"partitioning": "hour", "partition": "2025-09-14T05", "poke_interval": 1}
+    table >> again >> ExternalIntervalSensor(task_id="rerun", external_dag_id="hourly", **hour)
     BashOperator(
         task_id="command",
         bash_command='"$READINESS" gc "$CONTRACT"; echo "code $?"',
         env={"CONTRACT": str(HERE / "totals.yaml")},
         append_env=True,
     )
+
+# The test fails the run for 05:00 to 06:00.
+FOUR_HOURS = {"start_date": datetime(2025, 9, 14, 4, tzinfo=UTC), "end_date": datetime(2025, 9, 14, 7, tzinfo=UTC)}
+with DAG("hourly", schedule="@hourly", catchup=True, **FOUR_HOURS) as hourly:
+    EmptyOperator(task_id="work")
 
 # The follower's first run waits for the data, so the second and the third event find its next run queued.
 with DAG("burst", **ONE_RUN) as burst:
