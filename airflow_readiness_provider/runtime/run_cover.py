@@ -178,7 +178,7 @@ class RunCover:
         if ALLOWED in standings.values():
             return ALLOWED
         if unseen:
-            return f"{unseen}. Let Airflow name its runs, or wait for the data that it writes"
+            return f"{unseen}, or wait for the data that it writes"
         if not standings and any(run.keyed and run.triggered >= span[1] for run in (*dated, *undated)):
             return _NAMES_PARTITIONS
         if not standings or PENDING in standings.values():

@@ -83,12 +83,30 @@ class RunHistory:
         if CAN_READ_A_RUN:
             runs = [self._read(run_id) for run_id in (*(run.run_id for run in timed), *own[-MAX_OWN_IDS:])]
             if len(own) > MAX_OWN_IDS:
-                return runs, f"it has more than {MAX_OWN_IDS} runs with ids of their own, and each takes a call to read"
+                return runs, (
+                    f"it has more than {MAX_OWN_IDS} runs with ids of their own, and each takes a call to read. "
+                    "Let Airflow name its runs"
+                )
             return runs, None
-        runs = [run for run in timed if run.logical_date is None]
-        if unread := own + [run.run_id for run in timed if run.logical_date]:
-            return runs, f"before Airflow 3.2, a task cannot learn when a run such as '{unread[-1]}' was triggered"
-        return runs, None
+        return self._by_ids_alone(timed, own, since)
+
+    def _by_ids_alone(
+        self, timed: list[OtherRun], own: list[str], since: datetime
+    ) -> tuple[list[OtherRun], str | None]:
+        """Airflow 3.1 gives manual runs with and without a logical date alike ids. Those dated earlier are left out."""
+        if own or any(run.logical_date for run in timed):
+            earlier = {run.run_id for run in islice(self._back_from(since), MAX_OWN_IDS + 1)}
+            timed = [run for run in timed if run.run_id not in earlier]
+            own = [run_id for run_id in own if run_id not in earlier]
+            if len(earlier) > MAX_OWN_IDS:
+                own += [run.run_id for run in timed if run.logical_date]
+                timed = [run for run in timed if run.logical_date is None]
+        if own:
+            return timed, (
+                f"before Airflow 3.2, a task cannot learn when a run such as '{own[-1]}' was triggered. "
+                "Give its runs a logical date"
+            )
+        return timed, None
 
     @cached_property
     def _ids(self) -> list[str]:

@@ -46,9 +46,9 @@ class Upstream:
             runs.append((run_id, "scheduled", dated(interval[0]), interval))
         return self._store(runs, state, **columns)
 
-    def by_hand(self, hour, interval=None, state="success", **columns):
+    def by_hand(self, hour, interval=None, state="success", run_id=None, **columns):
         interval = tuple(map(at, interval or (hour, hour)))
-        return self._store([(f"by_hand_{hour}", "manual", dated(at(hour)), interval)], state, **columns)
+        return self._store([(run_id or f"by_hand_{hour}", "manual", dated(at(hour)), interval)], state, **columns)
 
     def by_asset(self, hour, state="success", run_id=None, **columns):
         if AIRFLOW < (3,):
@@ -209,6 +209,7 @@ def test_what_cannot_be_seen_fails_and_is_never_late(airflow, waits):
     moved = Upstream(airflow, None).ticks(range(3), start_date=at(3)).by_asset(25)
     waits.add("lost_its_schedule", "success" if other_dags.KNOWS_NEXT_RUN else "failed", moved)
     waits.add("stopped", "skipped", Upstream(airflow).ticks(range(3), start_date=at(3)))
+    waits.add("plain_id", "success", Upstream(airflow, None).by_asset(25, run_id=f"manual__{at(25).isoformat()}"))
     own_id = Upstream(airflow, None).by_asset(25, run_id="nightly")
     waits.add("own_id", "success" if other_dags.CAN_READ_A_RUN else "failed", own_id)
     if AIRFLOW >= (3, 2):
@@ -220,6 +221,20 @@ def test_what_cannot_be_seen_fails_and_is_never_late(airflow, waits):
     assert "Correct external_schedule" in waits.said["wrong_schedule"]
     assert other_dags.CAN_READ_A_RUN or "'nightly' was triggered" in waits.said["own_id"]
     assert AIRFLOW < (3, 2) or "name their own partitions" in waits.said["partitioned"]
+
+
+if not other_dags.CAN_READ_A_RUN:
+
+    @pytest.mark.parametrize(("most", "undated", "dated_early"), [(200, "success", "skipped"), (2, "failed", "failed")])
+    def test_an_id_that_hides_whether_its_run_has_a_date(airflow, waits, monkeypatch, most, undated, dated_early):
+        monkeypatch.setattr(run_history, "_ANY_BEFORE", 1)
+        monkeypatch.setattr(run_history, "MAX_OWN_IDS", most)
+        first, second, run_id = Upstream(airflow, None), Upstream(airflow, None), f"manual__{at(25).isoformat()}"
+        for hour in range(1, 6):
+            first.by_hand(hour), second.by_hand(hour)
+        waits.add("undated", undated, first.by_asset(25, run_id=run_id))
+        waits.add("dated_early", dated_early, second.by_hand(0, run_id=run_id))
+        waits.run()
 
 
 def test_limits_are_refused_at_once_and_a_silent_api_is_no_late_upstream(airflow, waits, monkeypatch):
