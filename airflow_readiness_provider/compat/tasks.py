@@ -33,6 +33,11 @@ def run_facts(context: Context) -> RunFacts:
     return RunFacts("asset_triggered", run_after, [event for events in by_dataset.values() for event in events])
 
 
+def log_url(context: Context) -> str | None:
+    """The page of this try's log. Early releases of 3.0 do not tell a task."""
+    return getattr(context["ti"], "log_url", None)
+
+
 def success_callbacks(task: BaseOperator) -> list[Any]:
     given: Any = task.on_success_callback
     return [given] if callable(given) else list(given or ())

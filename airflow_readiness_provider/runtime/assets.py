@@ -6,7 +6,7 @@ from typing import Any
 from airflow_readiness_provider import errors
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.compat.sdk import Asset, Context
-from airflow_readiness_provider.compat.tasks import run_facts
+from airflow_readiness_provider.compat.tasks import log_url, run_facts
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.ledger.entries import Author
@@ -25,7 +25,7 @@ def author_of(context: Context) -> Author:
         task_id=task.task_id,
         logical_date=run.logical_date,
         run_after=facts.run_after,
-        log_url=task.log_url,
+        log_url=log_url(context),
     )
 
 

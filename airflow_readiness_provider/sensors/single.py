@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from airflow_readiness_provider.compat.sdk import DAG, Context
+from airflow_readiness_provider.compat.tasks import log_url
 from airflow_readiness_provider.contract.dependency import Dependency, OnLate
 from airflow_readiness_provider.contract.notifications import Alert, Cause
 from airflow_readiness_provider.contract.windows import check_windows
@@ -100,7 +101,7 @@ class SingleInputSensor(BaseReadinessSensor):
             reason=reason,
             owner=self.owner,
             consumers=tuple(sorted(self.downstream_task_ids)),
-            log_url=task.log_url,
+            log_url=log_url(context),
         )
         Notify(context, self.on_alert)(alert)
 
