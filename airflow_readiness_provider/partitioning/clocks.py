@@ -38,6 +38,7 @@ def instants_of(wall: datetime, zone: tzinfo) -> list[datetime]:
     return [late]
 
 
+@lru_cache(maxsize=256)
 def start_of(day: date, zone: tzinfo) -> datetime:
     return instants_of(datetime.combine(day, time()), zone)[0]
 

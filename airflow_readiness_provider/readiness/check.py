@@ -88,9 +88,10 @@ def windows_of(needs: InputRequirements, partition: Partition, sources: Sources)
     for window in needs.windows(partition):
         if seen := needs.seen.get(window.dependency.name):
             found.append(window.as_seen(seen))
-            continue
-        source = None if window.partitions else sources.source(window.dependency)
-        found.append(window.over(source.ticks()) if isinstance(source, Scheduled) else window)
+        elif not window.partitions and isinstance(source := sources.source(window.dependency), Scheduled):
+            found.append(window.over(source.ticks()))
+        else:
+            found.append(window)
     return found
 
 
