@@ -36,7 +36,8 @@ class Hub:
         # More threads would compute no faster, and would take more turns from the loop.
         self._computing = ThreadPoolExecutor(1, "readiness-compute")
         self._closing: dict[asyncio.Task[None], Probes] = {}
-        self._validated = lru_cache(256)(lambda text: InputRequirements.model_validate(json.loads(text)))
+        # What outlives a few turns of the loop grows old, and so brings the next full garbage collection nearer.
+        self._validated = lru_cache(16)(lambda text: InputRequirements.model_validate(json.loads(text)))
 
     async def __aenter__(self) -> Self:
         self.waits += 1
