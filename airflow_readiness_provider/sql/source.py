@@ -69,15 +69,14 @@ class SqlSource:
     def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> TableRows:
         wanted = [each for each, _ in pinned]
         if self._dependency.on_change == "keep":
-            self.check_still_ready(wanted, self.poll(wanted))
-            return replace(rows_in(self._database, self.selecting(wanted)), changing=True)
+            return self.present_rows(wanted, self.poll(wanted))
         for (_, snapshot), fingerprint in zip(pinned, self.fingerprints(wanted), strict=True):
             if fingerprint != snapshot.fingerprint:
                 raise InputChangedError.of(snapshot.input, snapshot.key)
         return rows_in(self._database, self.selecting(wanted))
 
-    def check_still_ready(self, wanted: Sequence[InputPartition], found: Sequence[Evidence]) -> None:
-        """Other rows will do, but not a table that has been emptied or is being loaded again."""
+    def present_rows(self, wanted: Sequence[InputPartition], found: Sequence[Evidence]) -> TableRows:
+        """The rows as they are now, unless `found` shows a table that has been emptied or is being loaded again."""
         name = self._dependency.name
         for each, evidence in zip(wanted, found, strict=True):
             for reason in judge(name, each, evidence).reasons:
@@ -85,6 +84,7 @@ class SqlSource:
                     f"Input '{name}' was ready at {each.key}, and is not now: {reason.message}. Run again once it is "
                     "loaded."
                 )
+        return replace(rows_in(self._database, self.selecting(wanted)), changing=True)
 
     def selecting(self, wanted: Sequence[InputPartition]) -> exp.Select:
         """The query for all rows of these partitions."""

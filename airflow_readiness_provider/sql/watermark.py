@@ -57,7 +57,7 @@ class WatermarkSource:
     def rows(self, pinned: Sequence[tuple[InputPartition, Snapshot]]) -> TableRows:
         if self._dependency.on_change == "keep":
             wanted = [each for each, _ in pinned]
-            self._source.check_still_ready(wanted, self.poll(wanted))
+            return self._source.present_rows(wanted, self.poll(wanted))
         return self._source.rows(pinned)
 
     def _has_rows_before(self, wanted: InputPartition) -> bool:
