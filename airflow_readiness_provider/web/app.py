@@ -19,7 +19,8 @@ from airflow_readiness_provider.compat.version import HAS_LOGIN_COOKIE
 from airflow_readiness_provider.runtime.addresses import TITLE, served_at
 from airflow_readiness_provider.web import views
 from airflow_readiness_provider.web.access import RightsDep
-from airflow_readiness_provider.web.assets import AssetDep, catalog
+from airflow_readiness_provider.web.assets import AssetDep
+from airflow_readiness_provider.web.catalog import catalog
 
 _FILES = {each.name: each for each in pathlib.Path(__file__).with_name("static").iterdir()}
 _HEADERS = {

@@ -1,44 +1,25 @@
 """The configured contracts, and reading a store without holding up the others or Airflow's API."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Path
 
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.assets.context import AssetContext
-from airflow_readiness_provider.compat.sdk import conf
-from airflow_readiness_provider.contract.catalog import Catalog
 from airflow_readiness_provider.contract.contract import Contract
-from airflow_readiness_provider.errors import ContractError, PartitionError, ReadinessError
+from airflow_readiness_provider.errors import PartitionError, ReadinessError
 from airflow_readiness_provider.web.access import RightsDep
+from airflow_readiness_provider.web.catalog import catalog
 
 T = TypeVar("T")
-RELOAD_SECONDS = 10
 PATIENCE_SECONDS = 30.0
 
 _THREADS: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(3, "readiness-api"))
-
-
-def catalog() -> Catalog:
-    folder = conf.get("readiness", "contracts_folder", fallback=None) or conf.get("core", "dags_folder")
-    try:
-        return _load(folder, time.monotonic() // RELOAD_SECONDS)
-    except ContractError:
-        raise HTTPException(
-            503, "The API server has no folder of contracts. Set [readiness] contracts_folder."
-        ) from None
-
-
-@lru_cache(maxsize=1)
-def _load(folder: str, period: float) -> Catalog:
-    return Catalog.load(folder)
 
 
 @dataclass(frozen=True)
