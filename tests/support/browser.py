@@ -1,24 +1,63 @@
-"""Headless Chromium, logged in to the demo's Airflow."""
+"""Headless Chromium, logged in to an Airflow."""
 
-from contextlib import contextmanager
+import re
+from contextlib import ExitStack, contextmanager
 
-from demo.ui import PASSWORD
+import pytest
+
+from tests.support.cluster import PASSWORD
 from tests.support.processes import program
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+MENU_ENTRY = re.compile(r"^(Data readiness|Readiness)$")
+_open = []
 
 
 @contextmanager
-def logged_in(url):
+def chromium():
+    """The browser. A nested use gets the same one, since a thread can have only one Playwright open."""
     from playwright.sync_api import sync_playwright
 
+    if _open:
+        yield _open[0]
+        return
     binary = program("chromium", package="Debian's chromium")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=binary, args=QUIET) as browser:
-        page = browser.new_page(viewport={"width": 1560, "height": 1000}, color_scheme="light", locale="en-US")
-        page.set_default_timeout(60_000)
-        page.goto(url)
-        page.locator("input[name=username]").fill("admin")
+        _open.append(browser)
+        try:
+            yield browser
+        finally:
+            _open.clear()
+
+
+def menu_entry(page):
+    return page.get_by_role("link", name=MENU_ENTRY)
+
+
+@contextmanager
+def logged_in(url, user="admin", *, width=1560, height=1000, color_scheme="light"):
+    """A page with cookies of its own, on Airflow's first screen."""
+    options = {"viewport": {"width": width, "height": height}, "color_scheme": color_scheme, "locale": "en-US"}
+    with chromium() as browser, browser.new_context(**options) as context:
+        context.set_default_timeout(60_000)
+        page = context.new_page()
+        page.goto(f"{url}/")
+        page.locator("input[name=username]").fill(user)
         page.locator("input[name=password]").fill(PASSWORD)
-        page.locator("button[type=submit]").click()
-        page.get_by_role("link", name="Data readiness").wait_for()
+        page.locator("[type=submit]").click()
+        menu_entry(page).wait_for()
         yield page
+
+
+@pytest.fixture(scope="module")
+def shared_chromium():
+    """It ends with the module, since `asyncio.run` fails in a thread that has Playwright open."""
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page_of(console, shared_chromium):
+    """Gives a user's page in the `console`, as in `page_of("ada", width=960)`."""
+    with ExitStack() as pages:
+        yield lambda user="admin", **view: pages.enter_context(logged_in(console.url, user, **view))

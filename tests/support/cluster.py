@@ -22,9 +22,9 @@ PASSWORD = "readiness-secret"
 class Cluster:
     """Its users are `admin` and `viewer`. The plugin's contracts lie in `home/contracts`."""
 
-    def __init__(self, home, settings=None):
+    def __init__(self, home, settings=None, prefix=""):
         self.home, self.port, self.processes = home, free_port(), {}
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://127.0.0.1:{self.port}{prefix}"
         for folder in ("dags", "contracts"):
             (home / folder).mkdir(parents=True, exist_ok=True)
         (home / "passwords.json").write_text(json.dumps({"admin": PASSWORD, "viewer": PASSWORD}))
@@ -51,6 +51,30 @@ class Cluster:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW_CONN_")}
         self.env |= {f"AIRFLOW__{name}": str(value) for name, value in (options | (settings or {})).items()}
         self.env["AIRFLOW_HOME"] = str(home)
+
+    @contextmanager
+    def running(self):
+        """It is entered once the API server answers. The other processes may still be starting."""
+        subprocess.run([AIRFLOW, "db", "migrate"], env=self.env, check=True, capture_output=True)
+        try:
+            for component in ("api-server", "scheduler", "dag-processor", "triggerer"):
+                self.start(component)
+            self._wait_for_api_server()
+            self.add_admin()
+            headers = {"Authorization": f"Bearer {self.token()}"}
+            with httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False) as self.client:
+                yield self
+        finally:
+            for component in list(self.processes):
+                self.kill(component)
+
+    def _wait_for_api_server(self):
+        server, log = self.processes["api-server"], self.home / "api-server.log"
+        until(lambda: server.poll() is not None or is_listening(self.port), lambda: log.read_text()[-2000:], 240)
+        assert server.poll() is None, f"The API server ended:\n{log.read_text()[-2000:]}"
+
+    def add_admin(self):
+        """The simple auth manager has its users from the settings."""
 
     def start(self, component):
         quiet = ["--skip-serve-logs"] if component in ("scheduler", "triggerer") else []
@@ -125,20 +149,8 @@ class Cluster:
         return "".join(path.read_text() for path in sorted(files))
 
 
-@contextmanager
 def airflow_cluster(home, settings=None):
-    cluster = Cluster(home, settings)
-    subprocess.run([AIRFLOW, "db", "migrate"], env=cluster.env, check=True, capture_output=True)
-    try:
-        for component in ("api-server", "scheduler", "dag-processor", "triggerer"):
-            cluster.start(component)
-        until(lambda: is_listening(cluster.port), lambda: (home / "api-server.log").read_text()[-2000:], 240)
-        headers = {"Authorization": f"Bearer {cluster.token()}"}
-        with httpx.Client(base_url=cluster.url, headers=headers, timeout=120, trust_env=False) as cluster.client:
-            yield cluster
-    finally:
-        for component in list(cluster.processes):
-            cluster.kill(component)
+    return Cluster(home, settings).running()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -150,5 +162,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("trino"))
         elif "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("cluster"))
+        elif "console" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("console"))
         elif "demo" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("demo"))
