@@ -16,6 +16,8 @@ BACKFILLS_MAPPED_TASKS = AIRFLOW >= (3,)
 """The backfill command of Airflow 2 often misses the moment to expand a mapped task, and then hangs."""
 HAS_LOGIN_COOKIE = AIRFLOW >= (3, 1, 1)
 """Whether a browser's own requests carry the login. Before, only those of a script do."""
+IGNORE_FILE_SYNTAX = "glob" if AIRFLOW >= (3,) else "regexp"
+"""That of `.airflowignore`, by default."""
 
 
 def check_native_partitions(task_id: str, wanted: bool) -> None:

@@ -119,7 +119,11 @@ class Asset(AssetRef):
         default_factory=dict, description="Kinds of day, each compared only with its own kind."
     )
     on_publish: tuple[Annotated[OnPublish, SkipValidation, WithJsonSchema({})], ...] = Field(
-        (), exclude=True, description="Functions to call after each swap, by import path, as in team.caches:refresh."
+        (),
+        exclude=True,
+        # Airflow stores a mapped task's contract as text, in which a function's address would change at each parse.
+        repr=False,
+        description="Functions to call after each swap, by import path, as in team.caches:refresh.",
     )
     _native_engine: "Engine | None" = PrivateAttr(None)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -27,17 +27,18 @@ class Catalog:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Catalog:
         """Every YAML file with the key `asset` or `quality_gates`, down to four levels of folders."""
-        if not os.path.isdir(folder):
-            raise ContractError(f"{folder} is no folder. Name the one that holds the contracts.")
+        return cls.of_files({path: load_in(folder, path) for path in texts_in(folder)})
+
+    @classmethod
+    def of_files(cls, loaded: Mapping[Path, Contract | str]) -> Catalog:
+        """From each file's contract or error. Of two files with one id, the first counts."""
         catalog = cls({})
-        for path, _ in contract_files(Path(folder).absolute(), MAX_DEPTH):
-            try:
-                with also_in(folder):
-                    contract = Contract.load(path)
-                if (first := catalog.contracts.setdefault(contract.asset.id, contract)) is not contract:
-                    raise ContractError(f"{path} and {first.file} both publish {contract.asset.id}. Rename one asset.")
-            except ContractError as error:
-                catalog.errors[str(path)] = str(error)
+        for path, contract in loaded.items():
+            if isinstance(contract, str):
+                catalog.errors[str(path)] = contract
+            elif (first := catalog.contracts.setdefault(contract.asset.id, contract)) is not contract:
+                problem = f"{path} and {first.file} both publish {contract.asset.id}. Rename one asset."
+                catalog.errors[str(path)] = problem
         return catalog
 
     @classmethod
@@ -73,6 +74,22 @@ class Catalog:
                 f"These assets read each other in a cycle: {' -> '.join(error.args[1])}. Remove one dependency."
             ) from None
         return [self.contracts[each] for each in order if each in self.contracts]
+
+
+def texts_in(folder: str | os.PathLike[str]) -> dict[Path, bytes]:
+    """The files of a folder's catalog, with their texts."""
+    if not os.path.isdir(folder):
+        raise ContractError(f"{folder} is no folder. Name the one that holds the contracts.")
+    return dict(contract_files(Path(folder).absolute(), MAX_DEPTH))
+
+
+def load_in(folder: str | os.PathLike[str], path: Path) -> Contract | str:
+    """One contract of a folder, or why it does not load."""
+    try:
+        with also_in(folder):
+            return Contract.load(path)
+    except ContractError as error:
+        return str(error)
 
 
 def contracts_of(targets: Target | Sequence[Target]) -> list[Contract]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -19,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from airflow_readiness_provider.contract.asset import Asset
+from airflow_readiness_provider.contract.asset import Asset, AssetRef
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.contract.documents import Document, calling_folder, locate
 from airflow_readiness_provider.contract.folders import also_in, given_folders
@@ -39,6 +40,19 @@ class Fallback(Spec):
 
     strategy: Literal["keep_previous_partition", "none"] = "keep_previous_partition"
     max_age: Duration | None = Field(None, description="How much older it may be. Default: one partition.")
+
+
+@dataclass
+class Peers:
+    """The contracts that are loaded together, by asset id. They take no part in comparing two contracts."""
+
+    contracts: Mapping[str, Contract] = field(default_factory=dict, compare=False)
+
+    def behind(self, asset: AssetRef | None) -> Contract | None:
+        """The contract of this asset, unless the one of its id has another store."""
+        if asset is None or (found := self.contracts.get(asset.id)) is None:
+            return None
+        return found if found.asset.store == asset.store else None
 
 
 def _anchored(settings: Asset | Dependency, info: ValidationInfo) -> Asset | Dependency:
@@ -81,6 +95,8 @@ class Contract(Spec):
     notifications: Notifications = Field(default_factory=Notifications, description="Where alerts go.")
     _file: str | None = PrivateAttr(None)
     _given_folders: tuple[Path, ...] = PrivateAttr(())
+    _peers: Peers = PrivateAttr(default_factory=Peers)
+    _is_restored: bool = PrivateAttr(False)
 
     if TYPE_CHECKING:
 
@@ -148,10 +164,19 @@ class Contract(Spec):
         if self.is_own(dependency):
             return self
         given: Contract | str | None = dependency.published_contract
-        if given is None:
+        if given is None or isinstance(given, Contract):
+            return given
+        if peer := self._peers.behind(dependency.published_asset):
+            return peer
+        # A restored contract names the files of the machine that described it.
+        if self._is_restored and not os.path.isfile(given):
             return None
         with also_in(*self._given_folders):
-            return Contract.of(given)
+            return Contract.load(given)
+
+    def join(self, peers: Peers) -> None:
+        """From now on, look for upstream contracts among these before reading their files."""
+        self._peers = peers
 
     @property
     def scope(self) -> Scope:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import inspect
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from yaml.composer import Composer
+from yaml.constructor import SafeConstructor
+from yaml.resolver import Resolver
 
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.models import Place, format_place, mistakes
@@ -20,16 +25,24 @@ MAX_VALUES = 100_000
 _TEXT_TAGS = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
-class _Loader(yaml.SafeLoader):
-    """A YAML loader that leaves numbers and dates as text for the models, since YAML reads 010 as 8 and 1:30 as 90."""
+class _Builder(Composer, SafeConstructor, Resolver):
+    """Makes values of a parser's events. It leaves numbers and dates as text, since YAML reads 010 as 8 and 1:30 as 90.
 
-    depth = 0
+    LibYAML could build the nodes too, but knows no limit on their depth, and overflows the stack.
+    """
+
+    def __init__(self, parser: Any) -> None:
+        Composer.__init__(self)
+        SafeConstructor.__init__(self)
+        Resolver.__init__(self)
+        self.check_event, self.peek_event, self.get_event = parser.check_event, parser.peek_event, parser.get_event
+        self.depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise yaml.MarkedYAMLError(
-                problem=f"it nests deeper than the limit of {MAX_DEPTH}", problem_mark=self.get_mark()
+                problem=f"it nests deeper than the limit of {MAX_DEPTH}", problem_mark=self.peek_event().start_mark
             )
         node = super().compose_node(parent, index)
         self.depth -= 1
@@ -37,7 +50,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag in _TEXT_TAGS:
-    _Loader.add_constructor(_tag, lambda loader, node: node.value)
+    _Builder.add_constructor(_tag, lambda builder, node: node.value)
 
 
 def calling_folder() -> Path:
@@ -57,7 +70,7 @@ def locate(path: Path) -> Path:
 
 @dataclass(frozen=True)
 class Document:
-    """A parsed YAML file, with the line of each value."""
+    """A parsed YAML file, with the line of each value. Readers of one text share it, so none may change `data`."""
 
     path: Path
     data: dict[str, Any]
@@ -69,12 +82,7 @@ class Document:
         try:
             if path.stat().st_size > MAX_BYTES:
                 raise ContractError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a contract.")
-            loader = _Loader(path.read_bytes())
-            root = loader.get_single_node()
-            if not isinstance(root, yaml.MappingNode):
-                raise ContractError(f"{path} is no contract: it needs the keys 'asset' and 'quality_gates'.")
-            lines = _lines(root, path)
-            return cls(path, loader.construct_document(root), lines)
+            return _parsed(path, path.read_bytes())
         except OSError as error:
             raise ContractError(f"Cannot read the contract {path}: {error.strerror}. Check the path.") from None
         except yaml.MarkedYAMLError as error:
@@ -100,6 +108,24 @@ class Document:
 
     def _line_of(self, place: Place) -> int:
         return next(self.lines[place[:size]] for size in range(len(place), -1, -1) if place[:size] in self.lines)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(path: Path, text: bytes) -> Document:
+    """A contract is read once more for each that depends on it. LibYAML is quicker, but its errors say less."""
+    if yaml.__with_libyaml__:
+        with suppress(yaml.YAMLError):
+            return _built(path, yaml.CSafeLoader(text))
+    return _built(path, yaml.SafeLoader(text))
+
+
+def _built(path: Path, parser: object) -> Document:
+    builder = _Builder(parser)
+    root = builder.get_single_node()
+    if not isinstance(root, yaml.MappingNode):
+        raise ContractError(f"{path} is no contract: it needs the keys 'asset' and 'quality_gates'.")
+    lines = _lines(root, path)
+    return Document(path, builder.construct_document(root), lines)
 
 
 def _lines(root: yaml.Node, path: Path) -> dict[Place, int]:

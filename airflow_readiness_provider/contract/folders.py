@@ -13,6 +13,7 @@ from airflow_readiness_provider.compat.settings import bundle_around, dags_folde
 from airflow_readiness_provider.contract.documents import MAX_BYTES
 
 _CONTRACT_KEY = re.compile(rb"""^(\xef\xbb\xbf)?["']?(asset|quality_gates)["']?\s*:""", re.MULTILINE)
+_NO_CONTRACTS = re.compile(r"__pycache__|node_modules|site-packages|\d{4}-?\d\d-?\d\d.*")
 _PROJECT_FILES = (".git", "pyproject.toml", ".airflowignore")
 _GIVEN: ContextVar[tuple[Path, ...]] = ContextVar("given_folders", default=())
 
@@ -20,10 +21,14 @@ _GIVEN: ContextVar[tuple[Path, ...]] = ContextVar("given_folders", default=())
 def contract_files(
     folder: Path, depth: int, enters: Callable[[Path], bool] = lambda _: True
 ) -> Iterator[tuple[Path, bytes]]:
-    """Each contract's file and its text, which is empty if it cannot be read.
+    """Each contract's file and its text, which is empty if it cannot be read."""
+    for path in files_in(folder, (".yaml", ".yml"), depth, enters):
+        if (text := _contract_text(path)) is not None:
+            yield path, text
 
-    Stores and `name=value` folders hold data, often much, so they are not entered.
-    """
+
+def files_in(folder: Path, endings: tuple[str, ...], depth: int, enters: Callable[[Path], bool]) -> Iterator[Path]:
+    """The files with these endings. Stores and `name=value` folders hold data, often much, so they are not entered."""
     try:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda each: each.name)
@@ -32,10 +37,16 @@ def contract_files(
     for entry in entries:
         if entry.name.startswith(".") or "=" in entry.name:
             continue
-        if entry.name.lower().endswith((".yaml", ".yml")) and (text := _contract_text(entry)) is not None:
-            yield folder / entry.name, text
+        if entry.name.lower().endswith(endings):
+            yield folder / entry.name
         elif depth and _is_folder(entry) and enters(below := folder / entry.name) and not _is_store(below):
-            yield from contract_files(below, depth - 1, enters)
+            yield from files_in(below, endings, depth - 1, enters)
+
+
+def may_hold_contracts(folder: Path) -> bool:
+    """False for a folder of installed packages, or one that is named for a date."""
+    is_month = folder.name.isdigit() and folder.parent.name.isdigit()
+    return not (is_month or _NO_CONTRACTS.fullmatch(folder.name))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -50,9 +61,9 @@ def _is_store(folder: Path) -> bool:
     return any(glob.iglob(f"ledger/*/{'[0-9]' * 10}.json", root_dir=folder))
 
 
-def _contract_text(entry: os.DirEntry[str]) -> bytes | None:
+def _contract_text(path: Path) -> bytes | None:
     try:
-        with open(entry, "rb") as file:
+        with open(path, "rb") as file:
             text = file.read(MAX_BYTES)
     except OSError:
         return b""

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from airflow_readiness_provider.contract.documents import Document
-from airflow_readiness_provider.contract.folders import contract_files, is_shared, search_path
+from airflow_readiness_provider.contract.folders import contract_files, is_shared, may_hold_contracts, search_path
 from airflow_readiness_provider.errors import ContractError
 
 MAX_DEPTH = 8
@@ -20,7 +20,6 @@ KEPT_FROM = 50
 KEPT_SECONDS = 5.0
 # The value is empty where only YAML can tell it: after an anchor or a tag, in a block, or with an escape.
 _ID = re.compile(r"""id(?<!\wid)["']?\s*:(?:\s|#.*)*+(?:["']?(\w[\w.-]*+)(?!\\)|[&*!|>"'])""")
-_NO_CONTRACTS = re.compile(r"__pycache__|node_modules|site-packages|\d{4}-?\d\d-?\d\d.*")
 
 
 @dataclass
@@ -50,8 +49,7 @@ class _Index:
         return self.folders > MAX_FOLDERS
 
     def _enters(self, folder: Path) -> bool:
-        is_month = folder.name.isdigit() and folder.parent.name.isdigit()
-        if self.is_too_large or is_month or _NO_CONTRACTS.fullmatch(folder.name):
+        if self.is_too_large or not may_hold_contracts(folder):
             return False
         self.folders += 1
         return not os.path.exists(folder / "pyvenv.cfg")
@@ -100,6 +98,11 @@ def find_contract(asset_id: str, start: str) -> Document:
         if document := indexes[folder].find(asset_id):
             return document
     raise ContractError(_unknown(asset_id, indexes))
+
+
+def forget_scans() -> None:
+    """Have the next search see the files as they are now."""
+    _KEPT.clear()
 
 
 def _recent_index(folder: Path) -> _Index:

@@ -1,7 +1,8 @@
 """The checks on a contract's SQL and gates that are made when it loads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from decimal import Decimal
+from functools import lru_cache, partial
 
 from sqlglot import exp
 
@@ -64,7 +65,8 @@ def _texts(
 
 
 def _check_expression(gate: Gate, asset: Asset, scope: Scope, expression: str) -> None:
-    rule = parse_rule(expression, scope)
+    tolerances = tuple((name, str(value)) for name, value in scope.tolerances.items())
+    rule = _parsed_rule(expression, scope.inputs, tolerances, scope.native)
     if cannot_fail(rule):
         raise ValueError(
             f"'{rule.text}' cannot fail, whatever the rows hold. Compare with a bound that bad data breaks."
@@ -77,6 +79,14 @@ def _check_expression(gate: Gate, asset: Asset, scope: Scope, expression: str) -
             "quarantine needs to know each bad row. Write violation_count(…) = 0, null_count(…) = 0 or "
             "orphan_count(…) = 0 over the staged rows."
         )
+
+
+@lru_cache(maxsize=512)
+def _parsed_rule(
+    expression: str, inputs: tuple[str, ...], tolerances: tuple[tuple[str, str], ...], native: Engine | None
+) -> Rule:
+    """The contracts of a project repeat a few gates, such as null_count(id) = 0."""
+    return parse_rule(expression, Scope(inputs, {name: Decimal(value) for name, value in tolerances}, native))
 
 
 def _names_bad_rows(rule: Rule) -> bool:

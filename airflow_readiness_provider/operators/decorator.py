@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from airflow_readiness_provider.compat.decorators import (
     KNOWN_CONTEXT_KEYS,
     DecoratedOperator,
     TaskDecorator,
-    task_decorator_factory,
+    task_decorator,
 )
 from airflow_readiness_provider.compat.sdk import Context
 from airflow_readiness_provider.contract.contract import Contract
@@ -93,9 +93,4 @@ def publish_task(python_callable: Callable[..., object] | None = None, **kwargs:
     :param native_partitions: also key the asset event, which then starts partitioned DAGs only
     :param kwargs: Airflow's own, such as `task_id`, `retries` and `trigger_rule`
     """
-    return task_decorator_factory(
-        python_callable=python_callable,
-        multiple_outputs=False,
-        decorated_operator_class=DecoratedPublishOperator,
-        **kwargs,
-    )
+    return cast(TaskDecorator, task_decorator(python_callable, DecoratedPublishOperator, kwargs))

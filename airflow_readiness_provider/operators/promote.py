@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from airflow_readiness_provider.compat.sdk import AirflowFailException, BaseOperator, Context
+from airflow_readiness_provider.compat.sdk import AirflowFailException, Context
 from airflow_readiness_provider.compat.version import check_native_partitions
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.recovery.promote import promote
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
 from airflow_readiness_provider.runtime.assets import airflow_asset, asset_context, emit_asset_event, suppress_outlet
+from airflow_readiness_provider.runtime.described import ContractTask
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import choose_partitions, no_futile_retries
 
 
-class PromoteOperator(BaseOperator):
+class PromoteOperator(ContractTask):
     """An operator that makes a range's shadows live, once all have passed their checks, and emits one asset event.
 
     >>> promote = PromoteOperator(task_id="promote", contract="orders.yaml", partition="2025-09-01..2025-09-30")

@@ -9,7 +9,6 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.compat.sdk import (
     AirflowFailException,
     AirflowSkipException,
-    BaseOperator,
     Context,
     XComArg,
 )
@@ -38,6 +37,7 @@ from airflow_readiness_provider.runtime.arguments import (
     staged_version,
 )
 from airflow_readiness_provider.runtime.assets import airflow_asset, asset_context, emit_asset_event, suppress_outlet
+from airflow_readiness_provider.runtime.described import ContractTask
 from airflow_readiness_provider.runtime.jobs import check_job_ended, stages_of
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.metrics import Metrics
@@ -50,7 +50,7 @@ from airflow_readiness_provider.sources.rows import RowSource, SourceLike, sourc
 OnBlocked = Literal["fail", "skip"]
 
 
-class PublishOperator(BaseOperator):
+class PublishOperator(ContractTask):
     """An operator that publishes each partition whose gates pass, and emits one asset event that names them.
 
     >>> wait = ReadinessSensor(task_id="wait", contract="orders.yaml")
@@ -73,6 +73,7 @@ class PublishOperator(BaseOperator):
 
     template_fields: Sequence[str] = ("inputs", "source", "staged", "partition", "result_data")
     operator_extra_links = PAGE_LINKS
+    builds_asset = True
 
     def __init__(
         self,

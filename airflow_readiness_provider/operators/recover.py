@@ -1,14 +1,16 @@
 """The tasks that find and rebuild stale partitions, over several contracts."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, cast
 
-from airflow_readiness_provider.compat.sdk import BaseOperator, Context
+from airflow_readiness_provider.compat.sdk import Context
 from airflow_readiness_provider.compat.tasks import success_callbacks
 from airflow_readiness_provider.contract.catalog import Catalog, Target, contracts_of
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import ReadinessError, SourceError
 from airflow_readiness_provider.partitioning.durations import duration_of
 from airflow_readiness_provider.publishing.asset_events import PendingEvents, mark_announced, pending_events
@@ -17,12 +19,13 @@ from airflow_readiness_provider.recovery.recompute import recompute
 from airflow_readiness_provider.recovery.sweep import sweep
 from airflow_readiness_provider.runtime.arguments import Templated
 from airflow_readiness_provider.runtime.assets import airflow_asset, asset_context, emit_asset_event, suppress_outlet
+from airflow_readiness_provider.runtime.described import ContractTask
 from airflow_readiness_provider.runtime.metrics import Metrics
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import no_futile_retries
 
 
-class _CatalogOperator(BaseOperator):
+class _CatalogOperator(ContractTask):
     """The base of the operators over several assets. Each is an outlet, and gets an event if it was swapped.
 
     Its swaps stay owed an event in the ledger until the task has succeeded, so a sweep makes up for one that dies.
@@ -36,6 +39,15 @@ class _CatalogOperator(BaseOperator):
         self.outlets = [*self.outlets, *(airflow_asset(each.asset) for each in catalog.upstream_first())]
         self.on_success_callback = [_mark_announced, *success_callbacks(self)]
         self.emitted: Mapping[str, PendingEvents] = {}
+
+    def _held_contracts(self) -> list[Contract]:
+        return list(self.catalog.contracts.values())
+
+    @classmethod
+    def _contracts_among(cls, arguments: Mapping[str, Any]) -> list[Contract]:
+        given = arguments.get("contracts")
+        listed = given if isinstance(given, list | tuple) else [given]
+        return contracts_of([each for each in listed if isinstance(each, Contract | str | os.PathLike)])
 
     def _opener(self, context: Context) -> Opener:
         return lambda contract: replace(asset_context(contract, context, self.on_alert), emits_events=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 
 from airflow_readiness_provider.assets.context import AssetContext
-from airflow_readiness_provider.compat.sdk import AirflowFailException, AirflowSkipException, BaseOperator, Context
+from airflow_readiness_provider.compat.sdk import AirflowFailException, AirflowSkipException, Context
 from airflow_readiness_provider.compat.tasks import run_first
 from airflow_readiness_provider.contract.contract import Contract, ContractLike
 from airflow_readiness_provider.errors import SourceError
@@ -17,13 +17,14 @@ from airflow_readiness_provider.publishing.stage import check_open
 from airflow_readiness_provider.publishing.tries import Tries, Try
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, SensorOutputs, from_xcoms, pins_for
 from airflow_readiness_provider.runtime.assets import asset_context
+from airflow_readiness_provider.runtime.described import ContractTask
 from airflow_readiness_provider.runtime.jobs import job_of, reattaches, runs_alone, takes_place
 from airflow_readiness_provider.runtime.links import PAGE_LINKS
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.runtime.tasks import check_choice, choose_partitions, no_futile_retries
 
 
-class StageOperator(BaseOperator):
+class StageOperator(ContractTask):
     """An operator that pins a partition's inputs, and makes an empty place to which your own job writes.
 
     Its output has `location` or `table`, and `version`, `partition`, `start`, `end`, `degraded` and `inputs`. They are

@@ -14,11 +14,12 @@ from airflow_readiness_provider.publishing.outcome import keep_previous
 from airflow_readiness_provider.readiness.check import InputRequirements, NotReady
 from airflow_readiness_provider.runtime.arguments import PartitionKeys, Templated
 from airflow_readiness_provider.runtime.assets import asset_context
+from airflow_readiness_provider.runtime.described import ContractTask
 from airflow_readiness_provider.runtime.notify import OnAlert
 from airflow_readiness_provider.sensors.base import BaseReadinessSensor
 
 
-class ReadinessSensor(BaseReadinessSensor):
+class ReadinessSensor(BaseReadinessSensor, ContractTask):
     """A sensor that waits until every input of a contract is proven complete, and hands on their pins.
 
     >>> wait = ReadinessSensor(task_id="wait", contract="orders.yaml", deadline="8h")
