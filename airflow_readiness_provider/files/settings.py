@@ -3,7 +3,6 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from datetime import UTC, datetime
 from string import Formatter
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -20,6 +19,7 @@ from airflow_readiness_provider.models import ACCEPTS_PATHS, mistake
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.reuse import reuse_of
 from airflow_readiness_provider.plugins import StorePlugin
 from airflow_readiness_provider.schema.formats import FileFormat
 
@@ -140,7 +140,10 @@ class FilesSettings(Dependency):
             self._check_grain(self.partitioned_by(output), by_run)
 
     def _check_grain(self, own: Partitioning, by_run: bool) -> None:
-        """Files say nothing of their partition, so a path of another grain would pass with too few or too many."""
+        """Files say nothing of their partition, so a path of another grain would pass with too few or too many.
+
+        A path that comes again is taken, since the files' times tell an earlier partition's from this one's.
+        """
         if codes := constant_codes(self.path, own):
             code, (grain, constant) = next(iter(codes.items()))
             raise ValueError(
@@ -148,9 +151,7 @@ class FilesSettings(Dependency):
                 f"not be read. Give the input its own grain, such as 'partitioning: {grain}' (for a sensor, "
                 f"input_partitioning), or write {constant} in place of {code}."
             )
-        sample = own.last_ended(datetime(2025, 1, 17, 12, tzinfo=UTC))
-        locations = {self.location_of(own.shift(sample, steps), own) for steps in (-1, 0, 1)}
-        if len(locations) < 3 and not (self.time_column or by_run):
+        if reuse_of(lambda each: self.location_of(each, own), own).shared and not (self.time_column or by_run):
             raise ValueError(
                 f"the path is the same for several partitions of grain '{own.grain}', so one's files would pass for "
                 "another. Add the rest of the time to the path, give the input its own 'partitioning', or set "

@@ -13,6 +13,7 @@ from airflow_readiness_provider.files.commits import Surroundings
 from airflow_readiness_provider.files.deliveries import quiet_at
 from airflow_readiness_provider.files.finding import row_file
 from airflow_readiness_provider.files.later import LaterPartitions
+from airflow_readiness_provider.files.leftovers import left_over
 from airflow_readiness_provider.files.ports import Files
 from airflow_readiness_provider.files.settings import FilesSettings
 from airflow_readiness_provider.files.survey import Survey, survey
@@ -87,6 +88,8 @@ class FileSource:
         try:
             if found.listing:
                 around.refuse_tables(found.listing)
+            if awaited := left_over(self._dependency, self._files, wanted, found):
+                return Evidence(awaited, Data(None))
             if found.listing and isinstance(signal, Marker):
                 signal = replace(signal, uncommitted=tuple(around.uncommitted(found.listing, any_job=signal.shared)))
             if delivery and isinstance(signal, Delivery):

@@ -1,5 +1,6 @@
 """Files without a marker: their number, a quiet time, and a later partition."""
 
+import json
 import random
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -121,6 +122,55 @@ def test_a_later_partition_that_was_filled_before_this_one_ended_shows_nothing(p
     assert outcome(look(project, stream)) == "BLOCK not_moved_on"
     drop(project, "2025-09-20/b.csv", orders(2), -120)
     assert look(project, stream).ready
+
+
+@pytest.mark.parametrize("proof", [{"file_count": 1}, {"quiet_for": "5m"}, {"marker": "_SUCCESS"}])
+@pytest.mark.parametrize(
+    ("codes", "grain", "key", "old", "own"),
+    [
+        ("%m%d", "day", DAY, "2024-09-20T00", "2025-09-01T00"),
+        ("%m", "month", "2025-09", "2024-10-02T00", "2025-09-01T00"),
+        ("%Y/%d", "day", DAY, "2025-08-14T02", "2025-09-12T00"),
+        ("%a", "day", DAY, "2025-09-07T02", "2025-09-12T00"),
+        ("%H", "hour", f"{DAY}T05", "2025-09-12T07", "2025-09-13T04"),
+    ],
+)
+def test_under_a_path_that_comes_again_an_earlier_partitions_file_blocks(project, proof, codes, grain, key, old, own):
+    """The partition's own file passes, whether it is a little early or very late."""
+    dependency = {"path": f"in/{{start:{codes}}}", **proof}
+    folder = f"in/{Partitioning(grain=grain).parse(key).start:{codes}}"
+    for written, expected in ((old, "BLOCK missing"), (own, "PASS"), ("2025-12-01T00", "PASS")):
+        for name, content in (("a.csv", orders(2)), ("_SUCCESS", "")):
+            set_time(project.write(f"{folder}/{name}", content), datetime.fromisoformat(written).replace(tzinfo=UTC))
+        assert outcome(look(project, dependency, key=key, partitioning=grain)) == expected, written
+
+
+def test_last_years_file_beside_this_years_is_named_unless_the_newest_is_picked(project):
+    set_time(project.write("in/0913/old.csv", orders(2)), NIGHT - timedelta(days=365))
+    drop(project, "0913/new.csv", orders(3))
+    drop(project, "0913/_SUCCESS", "")
+    path = {"path": "in/{start:%m%d}"}
+    assert "old.csv, of 2024-09-14 02:00 UTC, is left from" in look(project, path | {"marker": "_SUCCESS"}).describe()
+    assert look(project, path | {"file_count": 1, "pick": "newest"}).inputs[0].snapshots[0].rows == 3
+
+
+def test_an_old_manifest_under_a_path_without_the_year_passes_only_if_it_names_the_partition(project):
+    file = project.write("in/0913/a.csv", orders(2))
+    redshift = {"entries": [{"url": str(file), "meta": {"record_count": 2}}]}
+    named = {"partition": DAY, "state": "COMPLETE", "version": "1", "rows": 2}
+    for manifest, days, expected in ((redshift, 365, "BLOCK missing"), (redshift, 0, "PASS"), (named, 365, "PASS")):
+        set_time(project.write("in/0913/manifest", json.dumps(manifest)), NIGHT - timedelta(days=days))
+        assert outcome(look(project, {"path": "in/{start:%m%d}", "manifest": "manifest"})) == expected
+
+
+@pytest.mark.parametrize("grain", ["15m", "hour", "6h", "day", "week", "month"])
+def test_under_a_path_that_never_comes_again_a_file_of_any_age_passes(project, grain):
+    partition = Partitioning(grain=grain).last_ended(NIGHT)
+    for codes in ("%Y%m%d%H%M", "%Y%m%d", "%G-%V", "%Y/%j", "%y%m", "%Y"):
+        for name, content in (("a.csv", orders(2)), ("_SUCCESS", "")):
+            set_time(project.write(f"in/{partition.start:{codes}}/{name}", content), NIGHT - timedelta(days=900))
+        dependency = {"path": f"in/{{start:{codes}}}", "marker": "_SUCCESS"}
+        assert look(project, dependency, key=partition.key, partitioning=grain).ready, codes
 
 
 def test_a_file_that_is_empty_grows_or_is_cut_short_does_not_pass(project, monkeypatch):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -16,11 +15,10 @@ from airflow_readiness_provider.models import ACCEPTS_PATHS, mistake
 from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.partitioning.reuse import reuse_of
 
 _ALL_FILES = re.compile(r"/(\*|\*\.parquet)?$")
 _FOLDER = re.compile(r"[^={}]+=[^*]+")
-_ALIKE = ((2025, 1, 15, 12), (2025, 1, 15, 13), (2025, 1, 22, 12), (2025, 10, 15, 12), (2053, 1, 15, 12))
-"""Wednesdays that differ from the first only in the hour, the day, the month or the year."""
 
 
 @dataclass(frozen=True)
@@ -138,9 +136,9 @@ class LakeInputSettings(Dependency):
                     "'next_partition'."
                 )
             return
-        firsts = [own.last_ended(datetime(*each, tzinfo=own.zone)) for each in _ALIKE]
-        tried = {own.shift(first, steps) for first in firsts for steps in range(3)}
-        if len({self.location_of(each, own) for each in tried}) < len(tried):
+        # Unlike files, the rows in a folder that comes again have no times of writing by which to tell them apart.
+        reuse = reuse_of(lambda each: self.location_of(each, own), own)
+        if reuse.shared or reuse.cycle:
             raise ValueError(
                 f"the path's folders hold more than one {own.grain}, so another's commit would pass for it. Name all "
                 "of them with placeholders, from the year down, or give the input the 'partitioning' of its folders, "
