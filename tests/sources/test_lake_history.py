@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pyarrow as pa
@@ -260,6 +260,26 @@ def test_rows_that_a_vector_or_a_delete_file_masks_are_gone(producer, format):
     masked = report_on(table.keys).pins
     assert (is_changed(table.keys, pins), masked.inputs[0].snapshots[0].rows) == (True, 2)
     assert [pinned_rows(table.keys, each)["id"].to_pylist() for each in (pins, masked)] == [[1, 2, 3], [1, 3]]
+
+
+@each_format
+@pytest.mark.parametrize("by", [["dt"], []])
+def test_a_later_partitions_rows_from_before_this_one_ended_show_nothing(producer, format, by):
+    table = producer(format, by)
+    keys = table.keys | {"partition_column": "dt", "next_partition": True}
+    table.append(pa.concat_tables([events(1), events(2, day=NEXT_DAY)]))
+    table.append(pa.concat_tables([events(3, day=NEXT_DAY), events(4, day="2025-09-20")]))
+    table.age(datetime.now(UTC) - datetime(2025, 9, 13, 23, tzinfo=UTC))
+    assert outcome(report_on(keys)) == "BLOCK not_moved_on"
+    table.append(events(5))
+    table.compact()
+    assert outcome(report_on(keys)) == "BLOCK not_moved_on"
+    table.append(events(6, day=NEXT_DAY))
+    assert outcome(report_on(keys)) == "PASS"
+    both = report_on(keys | {"lookback": "1d"}, key=NEXT_DAY).inputs[0].findings
+    assert [(each.key, each.verdict) for each in both] == [(DAY, "PASS"), (NEXT_DAY, "BLOCK")]
+    table.forget()
+    assert outcome(report_on(keys)) == "PASS"
 
 
 @each_format

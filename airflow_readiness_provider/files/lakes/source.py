@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 import pyarrow as pa
@@ -16,11 +16,11 @@ from airflow_readiness_provider.contract.windows import InputPartition
 from airflow_readiness_provider.errors import AccessError, InputChangedError, InputError, SourceError
 from airflow_readiness_provider.files.deliveries import quiet_at
 from airflow_readiness_provider.files.lakes.history import Step, steps_back
+from airflow_readiness_provider.files.lakes.later import LaterRows
 from airflow_readiness_provider.files.lakes.partitions import Holding, Partitions
 from airflow_readiness_provider.files.lakes.ports import LakeTable, NoTableError, UnfitError, Version
 from airflow_readiness_provider.files.lakes.selection import Selection
 from airflow_readiness_provider.files.lakes.settings import LakeInputSettings, Layout
-from airflow_readiness_provider.files.later import MAX_AHEAD
 from airflow_readiness_provider.files.tables.errors import GoneError
 from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.partitioning.clocks import utc_now
@@ -32,8 +32,6 @@ from airflow_readiness_provider.schema.rows import TableRows
 T = TypeVar("T")
 Pinned = Sequence[tuple[InputPartition, Snapshot]]
 CHECKSUM_MEGABYTES = 256
-LOOK_AHEAD = (1, 30, MAX_AHEAD)
-"""`next_partition` looks among so many later partitions, and then among more."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +68,10 @@ class _Look:
     wanted: Sequence[InputPartition] = ()
     _earlier: dict[int, dict[InputPartition, Holding]] = field(default_factory=dict)
     _past_ids: dict[str, Mapping[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def later(self) -> LaterRows:
+        return LaterRows(self.table, self.now, self.partitions_in)
 
     def turn_to(self, wanted: Sequence[InputPartition]) -> None:
         if new := [each for each in wanted if each not in self.holdings]:
@@ -185,8 +187,11 @@ class LakeSource:
     def _evidence(self, wanted: Sequence[InputPartition], *, pinning: bool) -> list[Evidence]:
         try:
             with self._looking(wanted) as look:
-                found = [self._inspect(look, each) if look else _absent(self._dependency, each) for each in wanted]
-                if look and pinning and all(each.snapshot_id for each in found):
+                if look is None:
+                    return [_absent(self._dependency, each) for each in wanted]
+                # From the newest, whose proof by `next_partition` serves the others.
+                found = [self._inspect(look, each) for each in reversed(wanted)][::-1]
+                if pinning and all(each.snapshot_id for each in found):
                     return self._with_checksums(look, found)
                 return found
         except SourceError as error:
@@ -225,7 +230,7 @@ class LakeSource:
         now, moved_on = utc_now(), None
         quiet = written and quiet_at(self._dependency.quiet_for, wanted, written)
         if self._dependency.next_partition:
-            moved_on = _has_moved_on(look, wanted, now)
+            moved_on = look.later.moved_on(wanted, now)
         arrived = (f"version {look.now.version.id}",)
         return Delivery(
             wanted.location, arrived, written, quiet_at=quiet if quiet and quiet > now else None, moved_on=moved_on
@@ -340,24 +345,6 @@ def _last_change(look: _Look, wanted: InputPartition) -> datetime:
     """The time of the last commit to the partition that was no compaction, or of the oldest that is left."""
     *_, last = look.steps_back(wanted)
     return look.table.commit(last.version).time
-
-
-def _has_moved_on(look: _Look, wanted: InputPartition, now: datetime) -> bool:
-    """Rows with a time that is still to come prove nothing."""
-    partitioning = wanted.partitioning
-    last, seen = partitioning.parse(wanted.keys[-1]), 0
-    if any(held.rows and last.end <= each.partition.start <= now for each, held in look.holdings.items()):
-        return True
-    for reach in LOOK_AHEAD:
-        later = [partitioning.shift(last, 1)]
-        while len(later) < reach - seen:
-            later.append(partitioning.shift(later[-1], 1))
-        if not (begun := [each for each in later if each.start <= now]):
-            return False
-        if look.now.have_rows(begun):
-            return True
-        last, seen = later[-1], reach
-    return False
 
 
 def _checksum_limit() -> int:
