@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from airflow.models.dag import DagModel
+from airflow.models.dag_version import DagVersion
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.utils.session import create_session
 from sqlalchemy import func, select
+from sqlalchemy.orm import aliased
 
 _BATCH = 100
 
@@ -21,12 +23,15 @@ class StoredDag(NamedTuple):
 
 def current_dags() -> list[StoredDag]:
     """The latest state of each DAG that still exists."""
-    stored = SerializedDagModel
-    latest = select(stored.dag_id, func.max(stored.created_at).label("at")).group_by(stored.dag_id).subquery()
+    # These joins follow indexes. A search of the serialized DAGs by their age would read every version of each.
+    stored, other = SerializedDagModel, aliased(DagVersion)
+    latest = select(func.max(other.version_number)).where(other.dag_id == DagModel.dag_id).correlate(DagModel)
+    is_latest = (DagVersion.dag_id == DagModel.dag_id) & (DagVersion.version_number == latest.scalar_subquery())
     query = (
-        select(stored.dag_id, stored.id, stored.dag_hash)
-        .join(latest, (latest.c.dag_id == stored.dag_id) & (latest.c.at == stored.created_at))
-        .join(DagModel, DagModel.dag_id == stored.dag_id)
+        select(DagModel.dag_id, stored.id, stored.dag_hash)
+        .select_from(DagModel)
+        .join(DagVersion, is_latest)
+        .join(stored, stored.dag_version_id == DagVersion.id)
         .where(~DagModel.is_stale)
     )
     with create_session(scoped=False) as session:

@@ -85,6 +85,8 @@ def test_a_mapped_task_runs_with_the_field_among_its_arguments(airflow, project)
         decorated.expand(size=[1])
     assert airflow.run(dag).states == {"plain": ["success"], "decorated": ["success"]}
     assert builders("mart.daily") == [dag.dag_id]
+    airflow.register(build_dag(python("next_version"), dag_id=dag.dag_id))
+    assert (builders("mart.daily"), builders("next_version")) == ([], [dag.dag_id])
 
 
 def test_a_python_contract_is_linked_to_its_upstream_and_parsing_again_changes_nothing(airflow, project):
