@@ -112,9 +112,11 @@ def acknowledge(
         alerts = tuple(each.model_copy(update=taken) if each in chosen else each for each in state.alerts)
         return state.replace(alerts=alerts, silences=tuple(dict.fromkeys(silences)))
 
-    update(context.asset_log.state())
+    known = context.asset_log.state()
+    context.precondition(known)
+    update(known)
     partitions = sorted({each.partition for each in chosen})
-    context.record_event("ack", update, reason=reason, partitions=partitions, until=until and until.isoformat())
+    context.record_decision("ack", update, reason=reason, partitions=partitions, until=until and until.isoformat())
     return [each.model_copy(update=taken) for each in chosen]
 
 

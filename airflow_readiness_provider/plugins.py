@@ -8,6 +8,7 @@ from __future__ import annotations
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from airflow_readiness_provider.contract.asset import AssetRef
@@ -17,6 +18,7 @@ from airflow_readiness_provider.ledger.ports import Store
 from airflow_readiness_provider.readiness.ports import Source
 
 T = TypeVar("T")
+_CLIENTS: ContextVar[Wiring | None] = ContextVar("clients", default=None)
 
 
 class StorePlugin(StoreSettings):
@@ -36,9 +38,13 @@ class SourcePlugin(Dependency):
 
 
 class Wiring:
-    """Opens each source, store and client once, so that what it has counted or connected to is used again."""
+    """Opens each source, store and client once, so that what it has counted or connected to is used again.
 
-    def __init__(self) -> None:
+    :param clients: keeps what `lasting_client` makes, for a process that opens hundreds of assets one after another
+    """
+
+    def __init__(self, clients: Wiring | None = None) -> None:
+        self._clients = clients
         self._made: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
@@ -52,5 +58,15 @@ class Wiring:
         """What `make` gave for this key, whichever thread asked first."""
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._made:
-                self._made[key] = make()
+                token = _CLIENTS.set(self._clients)
+                try:
+                    self._made[key] = make()
+                finally:
+                    _CLIENTS.reset(token)
         return cast(T, self._made[key])
+
+
+def lasting_client(key: Hashable, make: Callable[[], T]) -> T:
+    """While a store or a source is opened: a client that is slow to make, and that other assets' threads may share."""
+    clients = _CLIENTS.get()
+    return clients.shared(key, make) if clients else make()

@@ -29,6 +29,12 @@ def get_provider_info() -> dict[str, Any]:
             "readiness": {
                 "description": "Settings of airflow-readiness-provider.",
                 "options": {
+                    "actions": _option(
+                        "Whether the page and the API may acknowledge, waive, hold, release, promote, roll back and "
+                        "start runs. Anything but True turns all of that off.",
+                        "False",
+                        "True",
+                    ),
                     "channels": _option(
                         "The import path of a dict from channel names to Airflow notifiers.", "team.alerts.CHANNELS"
                     ),

@@ -40,7 +40,7 @@ with tempfile.TemporaryDirectory(prefix="readiness-benchmark-") as folder:
         year = f"{url}/readiness/api/v1/assets/{ASSET}/partitions?last={LAST}&limit=366"
         times = {"the page, until the year is drawn": [], "the API, ledger alone": [], "the API, with staleness": []}
         for _ in range(8):
-            page.goto(f"{url}/readiness/?asset={ASSET}")
+            page.goto(f"{url}/readiness/?asset={ASSET}&partition={LAST}")
             found = [page.wait_for_function(DRAWN).json_value()]
             page.wait_for_load_state("networkidle")
             found += [page.evaluate(TIMED, f"{year}&stale={stale}") for stale in ("false", "true")]

@@ -32,6 +32,8 @@ class AssetContext:
 
     :param notify: says whether an alert was delivered, and never raises
     :param emits_events: the acting task emits the asset events of its swaps, so the sweep need not
+    :param runs_callbacks: false in a process that may not run users' code, which leaves them to the next sweep
+    :param precondition: raises if the asset's state is no longer that on which a person's decision was made
     """
 
     contract: Contract
@@ -40,6 +42,8 @@ class AssetContext:
     now: Callable[[], datetime] = utc_now
     notify: Callable[[Alert], bool] | None = None
     emits_events: bool = False
+    runs_callbacks: bool = True
+    precondition: Callable[[AssetState], None] = lambda state: None
     _state_at_opening: list[AssetState] = field(default_factory=list, init=False, repr=False, compare=False)
     _table_claimed: Event = field(default_factory=Event, init=False, repr=False, compare=False)
 
@@ -57,10 +61,14 @@ class AssetContext:
 
     def check_store(self) -> Identity | None:
         """Raise ContractError unless the store is this asset's, with this grain and zone. Gives what it records."""
+        return self.opening_state().identity
+
+    def opening_state(self) -> AssetState:
+        """The asset's state as this context first read it."""
         # In Python 3.11, a cached_property has one lock for all instances, so a hanging store would hold up the rest.
         if not self._state_at_opening:
             self._state_at_opening.append(self.asset_log.state())
-        return self._state_at_opening[0].identity
+        return self._state_at_opening[0]
 
     def partition(self, key: str) -> Partition:
         return self.asset.partitioning.parse(key)
@@ -82,13 +90,12 @@ class AssetContext:
         if self.check_store() != own:
             self.record_event("identity", lambda state: None if state.identity == own else state)
         if not self._table_claimed.is_set():
-            self._claim_table(self._state_at_opening[0])
+            self._claim_table(self.opening_state())
             self._table_claimed.set()
 
     def check_table(self) -> None:
         """Raise ContractError if the store keeps a Delta or an Iceberg table that this contract does not name."""
-        self.check_store()
-        unclaimed_table(self.store, self._state_at_opening[0])
+        unclaimed_table(self.store, self.opening_state())
 
     def _claim_table(self, known: AssetState) -> None:
         if own := unclaimed_table(self.store, known):
@@ -108,7 +115,7 @@ class AssetContext:
 
         if self.asset.callbacks or not self.emits_events:
             self._check_may_swap(change)
-            self._queue_callbacks(partition)
+            self.queue_callbacks(partition)
             # The event is queued before the commit, so that a crash right after it loses none.
             self.queue_asset_event(partition.key, change.version)
         return self.log(partition).append(change, self.author, self.now(), partial(self.store.commit, guard=check_swap))
@@ -129,9 +136,10 @@ class AssetContext:
         if not self.emits_events:
             self.record_event("swap", lambda state: state, partition=key, version=version)
 
-    def _queue_callbacks(self, partition: Partition) -> None:
-        """They are queued before the commit, so that a crash right after it loses no callback."""
-        queued = [OwedCallback(partition=partition.key, name=name, since=self.now()) for name in self.asset.callbacks]
+    def queue_callbacks(self, partition: Partition, error: str | None = None) -> None:
+        """They are queued before the commit, so that a crash loses none. With `error`, the next sweep runs them."""
+        names, now = self.asset.callbacks, self.now()
+        queued = [OwedCallback(partition=partition.key, name=name, since=now, error=error) for name in names]
 
         def update(state: AssetState) -> AssetState:
             others = [each for each in state.callbacks if each.partition != partition.key]
@@ -154,6 +162,17 @@ class AssetContext:
         return self.asset_log.append(
             update, kind=kind, author=self.author, at=self.now(), partition=partition, reason=reason, details=details
         )
+
+    def record_decision(
+        self, kind: EventKind, update: Callable[[AssetState], AssetState], **event: Any
+    ) -> AssetEntry | None:
+        """Record what a person decided. The precondition is checked against the very state that is then changed."""
+
+        def checked(state: AssetState) -> AssetState:
+            self.precondition(state)
+            return update(state)
+
+        return self.record_event(kind, checked, **event)
 
     def recorded_partitions(self, *, any_day: bool = False) -> list[Partition]:
         """Every partition that has a log, oldest first. The cost grows with their number.

@@ -1,7 +1,8 @@
 """Has a pinned input changed, been withdrawn, or a missing one arrived, here or further upstream?"""
 
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from airflow_readiness_provider.assets.context import AssetContext
@@ -9,6 +10,7 @@ from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.ledger.asset_log import AssetLog
 from airflow_readiness_provider.ledger.asset_state import AssetState
 from airflow_readiness_provider.ledger.entries import MAKES_LIVE, Entry
+from airflow_readiness_provider.partitioning import paths
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.readiness.pinned import PinnedInput, WholeInputs
 from airflow_readiness_provider.readiness.verdicts import judge
@@ -18,21 +20,59 @@ OWN_PAST = 400
 Version = tuple[AssetContext, Entry]
 
 
+@dataclass(frozen=True)
+class StaleInput:
+    """An input of the asset `reader` that is no longer as pinned. `upstream` is set when a later asset inherits it."""
+
+    reader: str
+    dependency: Dependency
+    what: str
+    upstream: bool = False
+
+    def describe(self, hidden: Collection[str] = ()) -> str:
+        if not self.upstream:
+            return self.what
+        if self.reader in hidden:
+            return "an input has changed further upstream"
+        return f"{self.what} upstream, in {self.reader}"
+
+
 @dataclass
 class Staleness:
     """Tells why versions are stale. It remembers its answers, so that each upstream partition is inspected once.
 
     :param whole_past: follow an asset's own past to its start, and not only for `OWN_PAST` partitions
+    :param hidden: the ids of upstream assets that no reason may speak of
     """
 
     whole_past: bool = False
-    _seen: dict[tuple[str, str | None], str | None] = field(default_factory=dict)
+    hidden: Collection[str] = ()
+    _seen: dict[tuple[str, str | None], StaleInput | None] = field(default_factory=dict)
     _contexts: dict[str, AssetContext | None] = field(default_factory=dict)
     _whole_inputs: WholeInputs = field(default_factory=dict)
     _states: dict[str, AssetState] = field(default_factory=dict)
 
     def reason(self, context: AssetContext, entry: Entry) -> str | None:
         """Why this version is stale, or None. Raises SourceError or AccessError if an input cannot be inspected."""
+        found = self.stale_input(context, entry)
+        return found.describe(self.hidden) if found else None
+
+    def out_of_sight(self, context: AssetContext, entry: Entry) -> str | None:
+        """Why an input cannot be compared with its pin. One whose whole place is absent only seems cleaned up."""
+        pinned = {pin.input for pin in entry.pins if pin.snapshots}
+        for dependency in context.contract.dependencies:
+            if dependency.name not in pinned or not dependency.restates(context.asset.partitioning):
+                continue
+            if (asset := dependency.published_asset) is not None:
+                is_unknown = self._state_of(context, dependency).identity is None
+                if is_unknown and not context.adapters.store(asset).ledger.logs():
+                    return f"The store of input '{dependency.name}' is empty here. Check that it is mounted."
+            elif (path := dependency.address.path) and not paths.is_url(path) and not os.path.exists(path):
+                return f"Input '{dependency.name}' lies in {path}, which is not here. Check that it is mounted."
+        return None
+
+    def stale_input(self, context: AssetContext, entry: Entry) -> StaleInput | None:
+        """The input, here or further upstream, that makes this version stale."""
         # A chain can be longer than Python's stack. Each version on `path` waits for the verdict on the next one.
         path: list[tuple[Entry, Iterator[Version]]] = []
         followed: Counter[str] = Counter()
@@ -42,7 +82,7 @@ class Staleness:
                 if following is None:
                     path.pop()
                 elif found := self._enter(following, path, followed):
-                    return self._mark_stale(found, following[1], path)
+                    return self._mark_stale(found, path)
                 following = next(path[-1][1], None) if path else None
         except BaseException:
             for each, _ in path:
@@ -52,7 +92,7 @@ class Staleness:
 
     def _enter(
         self, version: Version, path: list[tuple[Entry, Iterator[Version]]], followed: Counter[str]
-    ) -> str | None:
+    ) -> StaleInput | None:
         """The version's own reason. Without one, and if it is new, its upstream versions are next."""
         context, entry = version
         place = (entry.asset, entry.version)
@@ -64,12 +104,12 @@ class Staleness:
                 path.append((entry, self._upstream(context, pinned, followed[entry.asset])))
         return self._seen[place]
 
-    def _mark_stale(self, reason: str, stale: Entry, path: list[tuple[Entry, Iterator[Version]]]) -> str:
-        if path and " upstream" not in reason:
-            reason = f"{reason} upstream, in {stale.asset}"
+    def _mark_stale(self, found: StaleInput, path: list[tuple[Entry, Iterator[Version]]]) -> StaleInput:
+        if path:
+            found = replace(found, upstream=True)
         for each, _ in path:
-            self._seen[each.asset, each.version] = reason
-        return reason
+            self._seen[each.asset, each.version] = found
+        return found
 
     def _upstream(self, context: AssetContext, inputs: list[PinnedInput], followed: int) -> Iterator[Version]:
         for pinned in inputs:
@@ -90,13 +130,14 @@ class Staleness:
         withdrawn = any(each.partitions for each in state.holds)
         return not (state.restated or withdrawn or any(each.cause == "stale" for each in state.alerts))
 
-    def _withdrawn(self, context: AssetContext, inputs: list[PinnedInput]) -> str | None:
+    def _withdrawn(self, context: AssetContext, inputs: list[PinnedInput]) -> StaleInput | None:
         """The hold's author and reason are left out, since this asset's readers may have no right to them."""
         for pinned in inputs:
             state = self._state_of(context, pinned.window.dependency)
             for snapshot in pinned.pin.snapshots:
                 if state.withdrawal(snapshot.key):
-                    return f"{snapshot.input} {snapshot.key} is on hold"
+                    what = f"{snapshot.input} {snapshot.key} is on hold"
+                    return StaleInput(context.asset.id, pinned.window.dependency, what)
         return None
 
     def _context_of(self, context: AssetContext, dependency: Dependency) -> AssetContext | None:
@@ -138,13 +179,14 @@ def note_restatement(context: AssetContext, partition: Partition, entry: Entry) 
 
 def own_reason(context: AssetContext, entry: Entry) -> str | None:
     """Why building this version again would read something else, whatever is stale further upstream."""
-    return _reason_among(context, context.pinned_inputs(entry), {})
+    found = _reason_among(context, context.pinned_inputs(entry), {})
+    return found.what if found else None
 
 
-def _reason_among(context: AssetContext, inputs: list[PinnedInput], known: WholeInputs) -> str | None:
+def _reason_among(context: AssetContext, inputs: list[PinnedInput], known: WholeInputs) -> StaleInput | None:
     for pinned in inputs:
-        if reason := _changed(context, pinned, known) or _arrived(context, pinned):
-            return reason
+        if what := _changed(context, pinned, known) or _arrived(context, pinned):
+            return StaleInput(context.asset.id, pinned.window.dependency, what)
     return None
 
 

@@ -9,20 +9,22 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.staleness import Staleness, would_undo_rollback
+from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.notifications import ACTIONS, Action, Cause
 from airflow_readiness_provider.errors import AccessError, LostRowsError, ReadinessError, StoreError, UnavailableError
 from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.ledger.asset_state import AssetState, Hold, Waiver
+from airflow_readiness_provider.ledger.details import from_format_1, without_values
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
-from airflow_readiness_provider.messages import format_keys
+from airflow_readiness_provider.messages import format_keys, without_quotes
 from airflow_readiness_provider.models import Record
-from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.partitioning.partitions import ALL, Partition
 
 if TYPE_CHECKING:
     import pyarrow
@@ -34,7 +36,8 @@ _FAILURES: dict[str, tuple[Cause, str]] = {
     "failed": ("failed", "could not be built"),
     "repaired": ("lost", "was lost with part of its ledger"),
 }
-_COMMANDS: dict[Cause, str] = {
+_COMMANDS: dict[str, str] = {
+    "shadow": "promote",
     "late": "check",
     "broken": "check",
     "missed_sla": "check",
@@ -42,6 +45,8 @@ _COMMANDS: dict[Cause, str] = {
     "stale": "recompute",
     "lost": "publish",
 }
+Trouble = Cause | Literal["held", "shadow"]
+"""Why a partition needs attention: an alert's cause, a hold, or a shadow that awaits its promotion."""
 _NOT_FORMAL = "Do not use it for formal reports."
 
 
@@ -74,14 +79,17 @@ class Sla(Record):
 class Status(Record):
     """What is served for a partition, and how far to trust it.
 
-    `stale` is null when an input could not be inspected. `waivers` are those in force for the partition.
+    `stale` is null when an input could not be inspected, and `unchecked` says what could not be, rows included.
+    `cause` is why the partition needs attention. `waivers` are those in force for it.
     """
 
     asset_id: str
     partition: str
     state: State
+    cause: Trouble | None = None
     serving: Serving | None = None
     stale: bool | None = False
+    unchecked: str | None = None
     sla: Sla | None = None
     shadow: str | None = None
     backfill_in_progress: bool = False
@@ -111,10 +119,14 @@ class Served:
 
 @dataclass(frozen=True)
 class Resolved:
-    """A status, and the entry that describes the version that it names as served."""
+    """A status, and the entry that describes the version that it names as served.
+
+    :param head: the latest entry of the partition's own log
+    """
 
     status: Status
     entry: Entry | None
+    head: Entry | None
 
 
 def status(context: AssetContext, partition: Partition) -> Status:
@@ -159,38 +171,44 @@ def resolve(
     state, head = state or context.asset_log.state(), partition_log.head()
     withdrawal = state.withdrawal(partition.key)
     live = None if withdrawal else partition_log.live(head)
-    due = partition.end if asset.sla is None else asset.sla.after(partition.end, asset.partitioning.zone)
+    due = due_at(asset, partition)
     pending = not (live or withdrawal or (head and head.last_failure)) and now < due
     served = live or (None if pending else _fallback(context, partition, state))
-    lost = served is not None and staleness is not None and count_rows and _is_lost(context, served)
-    stale, why_stale = _staleness(context, None if lost else served, staleness)
+    seen = _inspect(context, served, staleness, count_rows) if served else _Inspection(stale=False)
     cause: Cause | None = None
-    if served and lost:
+    if served and seen.lost:
         standing, cause = State.UNAVAILABLE, "lost"
         message = (
             f"The stored rows of {served.partition} are lost or damaged, so nothing can be served for {partition}."
         )
         served = None
     elif live and head:
-        standing, cause, message = _describe_live(head, live, why_stale, state.freeze)
+        standing, cause, message = _describe_live(head, live, seen.why_stale, state.freeze)
         if live.kind == "rolled_back":
             message += f" {live.author.actor} rolled it back to this version: {live.reason or 'no reason was given'}."
         if cause == "stale" and would_undo_rollback(context, partition, live):
             cause = "blocked"
             message += " Its inputs are still those of the version that was rolled back."
     elif pending:
-        standing, message = State.PENDING, f"The data for {partition} is not published yet."
+        standing, message = State.PENDING, f"{_the_data(partition.key)} is not published yet."
         if asset.partitioning.partitioned:
             message += f" It is due at {due.astimezone(asset.partitioning.zone):%Y-%m-%d %H:%M %Z}."
     else:
         standing, cause, message = _describe_absent(partition_log, head, served, withdrawal)
     shadow = head.latest_kept("shadow", since_live=True) if head else None
+    trouble: Trouble | None = cause
+    if withdrawal:
+        trouble = "held"
+    elif head and shadow and shadow == head.latest_kept("shadow", "rejected"):
+        trouble = "shadow"
     status = Status(
         asset_id=asset.id,
         partition=partition.key,
         state=standing,
+        cause=trouble,
         serving=served and _serving(served),
-        stale=stale,
+        stale=seen.stale,
+        unchecked=seen.unchecked,
         sla=Sla(due=due, met=_met(now, head, due)) if asset.sla and asset.partitioning.partitioned else None,
         shadow=shadow,
         backfill_in_progress=shadow is not None,
@@ -199,15 +217,32 @@ def resolve(
         owner=asset.owner,
         message=message + (" A backfill is in progress, and these figures may change." if shadow else ""),
         action=cause and ACTIONS.get(cause),
-        next_command=command_for(context.contract, partition.key, cause) if cause or shadow else None,
+        next_command=_next_command(context.contract, partition.key, trouble, state),
     )
-    return Resolved(status, served)
+    return Resolved(status, served, head)
 
 
-def command_for(contract: Contract, key: str, cause: Cause | None) -> str:
-    """What to run next for a cause or, with none, to review a shadow."""
-    name = _COMMANDS.get(cause, "incident") if cause else "diff"
-    return shlex.join(["readiness", name, contract.file or "CONTRACT", "-p", key])
+def due_at(asset: Asset, partition: Partition) -> datetime:
+    return partition.end if asset.sla is None else asset.sla.after(partition.end, asset.partitioning.zone)
+
+
+def command_for(contract: Contract, key: str, cause: Trouble) -> str:
+    """What to run next for a cause."""
+    return shlex.join(["readiness", _COMMANDS.get(cause, "incident"), contract.file or "CONTRACT", "-p", key])
+
+
+def _next_command(contract: Contract, key: str, trouble: Trouble | None, state: AssetState) -> str | None:
+    """Nothing goes live in a frozen asset, so its release comes before a command that would be refused."""
+    release = ["readiness", "release", contract.file or "CONTRACT", "--reason", "REASON"]
+    if trouble == "held":
+        return shlex.join([*release, "-p", key])
+    if state.freeze and trouble in ("shadow", "stale", "degraded", "lost"):
+        return shlex.join(release)
+    return command_for(contract, key, trouble) if trouble else None
+
+
+def _the_data(key: str) -> str:
+    return "The data" if key == ALL.key else f"The data for {key}"
 
 
 def _serving(entry: Entry) -> Serving:
@@ -220,32 +255,39 @@ def _met(now: datetime, head: Entry | None, due: datetime) -> bool | None:
     return False if now >= due else None
 
 
-def _is_lost(context: AssetContext, entry: Entry) -> bool:
+@dataclass(frozen=True)
+class _Inspection:
+    """What a look at a version's rows and inputs found. `unchecked` says why the look was not whole."""
+
+    lost: bool = False
+    stale: bool | None = None
+    why_stale: str | None = None
+    unchecked: str | None = None
+
+
+def _inspect(context: AssetContext, entry: Entry, staleness: Staleness | None, count_rows: bool) -> _Inspection:
+    """A reader needs no access to the rows or the inputs to learn what is served, so no fault in them is an error."""
+    if staleness is None:
+        return _Inspection()
+    unchecked = None
     try:
-        context.store.check_whole(entry)
+        if count_rows:
+            context.store.check_whole(entry)
     except LostRowsError as error:
         log.warning("%s", error)
-        return True
+        return _Inspection(lost=True, stale=False)
     except (StoreError, AccessError) as error:
-        # A reader of the ledger needs no access to the rows to learn what is served.
-        log.warning("Cannot tell whether the rows of %s %s are whole: %s", entry.asset, entry.partition, error)
-    return False
-
-
-def _staleness(
-    context: AssetContext, entry: Entry | None, staleness: Staleness | None
-) -> tuple[bool | None, str | None]:
-    if entry is None:
-        return False, None
-    if staleness is None:
-        return None, None
+        unchecked = f"Cannot tell whether its rows are whole. {without_quotes(str(error))}"
+        log.warning("%s %s: %s", entry.asset, entry.partition, unchecked)
     try:
         reason = staleness.reason(context, entry)
+        hindrance = None if reason else staleness.out_of_sight(context, entry)
     except ReadinessError as error:
-        # A reader needs no access to the inputs to learn what is served.
         log.warning("Cannot tell whether %s %s is stale: %s", entry.asset, entry.partition, error)
-        return None, None
-    return reason is not None, reason
+        reason, hindrance = None, without_quotes(str(error))
+    if hindrance:
+        return _Inspection(unchecked=f"Cannot tell whether it is stale. {hindrance}")
+    return _Inspection(stale=reason is not None, why_stale=reason, unchecked=unchecked)
 
 
 def _fallback(context: AssetContext, partition: Partition, state: AssetState) -> Entry | None:
@@ -254,14 +296,23 @@ def _fallback(context: AssetContext, partition: Partition, state: AssetState) ->
 
 
 def _fallback_candidates(context: AssetContext, partition: Partition) -> Iterator[Partition]:
-    fallback, partitioning = context.contract.fallback, context.asset.partitioning
-    if fallback.strategy == "none" or not partitioning.partitioned:
+    limit, partitioning = fallback_limit(context.contract, partition), context.asset.partitioning
+    if limit is None:
         return
     earlier = partitioning.shift(partition, -1)
-    limit = fallback.max_age.before(partition.start, partitioning.zone) if fallback.max_age else earlier.start
     while earlier.start >= limit:
         yield earlier
         earlier = partitioning.shift(earlier, -1)
+
+
+def fallback_limit(contract: Contract, partition: Partition) -> datetime | None:
+    """The earliest start of a partition that may be served in this one's place. None if none may."""
+    fallback, partitioning = contract.fallback, contract.asset.partitioning
+    if fallback.strategy == "none" or not partitioning.partitioned:
+        return None
+    if fallback.max_age:
+        return fallback.max_age.before(partition.start, partitioning.zone)
+    return partitioning.shift(partition, -1).start
 
 
 def _describe_warning(result: GateResult) -> str:
@@ -276,7 +327,9 @@ def _describe_warning(result: GateResult) -> str:
 def _describe_live(
     head: Entry, live: Entry, why_stale: str | None, freeze: Hold | None
 ) -> tuple[State, Cause | None, str]:
-    doubts = [_describe_warning(each) for each in live.results if each.warns]
+    # Format 1 recorded values of rows, which not every reader of a status may see.
+    results = map(without_values, from_format_1(live)[0].results) if live.format == 1 else live.results
+    doubts = [_describe_warning(each) for each in results if each.warns]
     cause: Cause | None = "degraded" if live.degraded else "warning" if doubts else None
     if why_stale:
         cause = "stale"
@@ -286,7 +339,7 @@ def _describe_live(
         doubts.append("A later attempt failed its quality checks, so this earlier version stays.")
     if freeze:
         doubts.append(f"All of this asset is {freeze.describe()}.")
-    opening = f"The data for {live.partition} is"
+    opening = f"{_the_data(live.partition)} is"
     if live.degraded:
         loss = f"{opening} incomplete: {live.inputs.describe_loss()}. {_NOT_FORMAL}"
         return State.DEGRADED, cause, " ".join([loss, *doubts])
@@ -310,7 +363,7 @@ def _describe_absent(
         failed = [each for each in partition_log.at(head, last_failure.entry).results if each.blocks]
         what += f" ({format_keys([each.name for each in failed])})"
         impacts = "".join(f" {each.impact}" for each in failed if each.impact)
-    why = f"The data for {partition_log.name} {what}"
+    why = f"{_the_data(partition_log.name)} {what}"
     if served is None:
         return State.UNAVAILABLE, cause, f"{why}, and nothing can be served in its place.{impacts}"
     return State.DEGRADED, cause, f"{why}, so {served.partition} is served in its place.{impacts} {_NOT_FORMAL}"

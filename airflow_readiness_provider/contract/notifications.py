@@ -50,6 +50,7 @@ class Alert(Record):
     consumers: tuple[str, ...] = ()
     log_url: str | None = None
     next_command: str | None = None
+    page_url: str | None = None
 
     @property
     def action(self) -> Action | None:
@@ -70,6 +71,7 @@ class Alert(Record):
             "Owner": self.owner,
             "Readers get": self.serving,
             "Affected": ", ".join(self.consumers),
+            "Page": self.page_url,
             "Log": self.log_url,
             "Calls for": self.action and _ADVICE[self.action],
             "Next": self.next_command,

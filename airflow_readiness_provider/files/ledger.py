@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -76,8 +77,16 @@ class FileLedger:
         return True
 
     def logs(self) -> list[str]:
-        pointers = (name.removesuffix(".json") for name in self.blobs.files("current") if name.endswith(".json"))
-        return sorted({*self.blobs.folders("ledger"), *pointers})
+        return sorted({*self.blobs.folders("ledger"), *self._pointers()})
+
+    def marks(self) -> dict[str, Hashable]:
+        folder_marks = getattr(self.blobs, "folder_marks", None)
+        if folder_marks is None:
+            return dict.fromkeys(self.logs())
+        return {**dict.fromkeys(self._pointers()), **folder_marks("ledger")}
+
+    def _pointers(self) -> list[str]:
+        return [name.removesuffix(".json") for name in self.blobs.files("current") if name.endswith(".json")]
 
     def numbers(self, log: str, after: int = 0) -> list[int]:
         names = self.blobs.files(f"ledger/{log}", _name(after))

@@ -23,7 +23,7 @@ from airflow_readiness_provider.gates.measure import Meter, nothing
 from airflow_readiness_provider.gates.native import fetch_native
 from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
-from airflow_readiness_provider.gates.samples import Sample, Sampler
+from airflow_readiness_provider.gates.samples import Sample, Sampler, unique_keys
 from airflow_readiness_provider.gates.sensitive import misspelt, sensitive_columns, unknown_names
 from airflow_readiness_provider.messages import mentions, suggest, without_quotes
 from airflow_readiness_provider.partitioning.column import PartitionColumn
@@ -75,7 +75,8 @@ class GateRun:
         hidden = sensitive_columns(self.contract)
         if self._misspelt:
             hidden |= {name.lower() for columns in self._tables() for name in columns}
-        self._sampler = Sampler(self._meter, self.contract.quality_gates.samples, hidden)
+        limit = self.contract.quality_gates.samples
+        self._sampler = Sampler(self._meter, limit, hidden, lambda: unique_keys(self.contract))
         self._empty_allowed = not self.content.rows and (asset.allow_empty or self.inputs_empty)
         self._judge = Judge(self.partition, asset.partitioning.zone, self.history, self._empty_allowed)
 

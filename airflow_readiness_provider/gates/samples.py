@@ -7,7 +7,9 @@ from typing import Any
 from pydantic import JsonValue
 from sqlglot import exp
 
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import QueryError
+from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import STAGED, Term
 from airflow_readiness_provider.expressions.values import to_json
 from airflow_readiness_provider.gates import plan
@@ -20,23 +22,38 @@ Rows = list[dict[str, Any]]
 MAX_COLUMNS = 30
 
 
+def unique_keys(contract: Contract) -> list[list[str]]:
+    """The columns of each `duplicate_count` gate, which identify a row."""
+    scope = contract.scope
+    rules = [parse_rule(gate.expression, scope) for gate in contract.quality_gates.all if gate.expression]
+    terms = [term for rule in rules for term in rule.terms if term.kind == "duplicate_count" and term.table == STAGED]
+    return [[arg.name for arg in term.args] for term in terms if all(isinstance(arg, exp.Column) for arg in term.args)]
+
+
 @dataclass(frozen=True)
 class Sampler:
-    """Fetches up to `limit` offending rows, without the `hidden` columns, whose names are in lower case."""
+    """Fetches up to `limit` offending rows, without the `hidden` columns, whose names are in lower case.
+
+    :param keys: gives the sets of columns that identify a row
+    """
 
     meter: Meter
     limit: int
     hidden: frozenset[str]
+    keys: Callable[[], list[list[str]]] = list
 
     def of_terms(self, terms: Sequence[Term]) -> tuple[Sample, ...]:
-        """Rows that the first term with any counts. The columns that it names come first."""
+        """Rows that the first term with any counts. The columns that it names come first, and then the key."""
         if not self.limit:
             return ()
+        identifying = {name.lower() for key in self.keys()[:1] for name in key}
         for term in map(self.meter.bind, terms):
             columns = self.meter.engine.columns(term.table)
             hidden = hidden_among(columns, self.hidden)
             named = [each.name for arg in term.args for each in arg.find_all(exp.Column) if each.name in columns]
-            shown = [name for name in dict.fromkeys([*named, *columns]) if name.lower() not in hidden]
+            key = [name for name in columns if name.lower() in identifying]
+            first = dict.fromkeys([*named[: MAX_COLUMNS - len(key)], *key, *named])
+            shown = [name for name in dict.fromkeys([*first, *columns]) if name.lower() not in hidden]
             query = plan.offenders(term, columns, shown[:MAX_COLUMNS], self.limit) if shown else None
             if query is not None and (rows := self._fetch(query)):
                 return rows

@@ -18,7 +18,8 @@ MAX_OPEN_FEEDBACK = 100
 _RECENT = 10
 
 
-def _signed(context: AssetContext, reason: str, *other_texts: str | None) -> dict[str, Any]:
+def signed(context: AssetContext, reason: str, *other_texts: str | None) -> dict[str, Any]:
+    """The fields of a `Decision`. Raises UsageError if the reason is empty, or a text is too long."""
     if not reason.strip():
         raise UsageError("The reason is empty. Say why, for those who read the ledger later.")
     if any(len(text or "") > MAX_TEXT for text in (reason, *other_texts)):
@@ -34,27 +35,36 @@ def _keys(partitions: Sequence[Partition]) -> tuple[str, ...]:
     return tuple(each.key for each in partitions)
 
 
+def waivable_gates(context: AssetContext) -> list[str]:
+    """Those that the contract implies. Rows of another partition would be served under the wrong key, so not that."""
+    return [*(each.name for each in context.contract.quality_gates.all), "asset.not_empty", "asset.columns"]
+
+
 def waive(
-    context: AssetContext, gate: str, reason: str, until: datetime, partitions: Sequence[Partition] = ()
+    context: AssetContext,
+    gate: str,
+    reason: str,
+    until: datetime,
+    partitions: Sequence[Partition] = (),
+    version: str | None = None,
 ) -> Waiver:
     """Waive a gate. This replaces a waiver of the same gate and partitions, so an end in the past revokes that one."""
-    # Rows of another partition would be served under the wrong key, which no waiver can allow.
-    gates = [*(each.name for each in context.contract.quality_gates.all), "asset.not_empty", "asset.columns"]
+    gates = waivable_gates(context)
     if gate not in gates:
         gates += _outside_gates(context, partitions)
     if gate not in gates:
         raise UsageError(f"{context.asset.id} has no gate '{gate}' to waive. {suggest(gate, gates)}")
-    waiver = Waiver(**_signed(context, reason), gate=gate, until=until, partitions=_keys(partitions))
+    waiver = Waiver(**signed(context, reason), gate=gate, until=until, partitions=_keys(partitions), version=version)
 
     def update(state: AssetState) -> AssetState:
         others = (each for each in state.waivers if (each.gate, each.partitions) != (gate, waiver.partitions))
         return state.replace(waivers=tuple(each for each in (*others, waiver) if each.until > waiver.at))
 
-    context.record_event(
+    context.record_decision(
         "waiver",
         update,
         reason=waiver.reason,
-        **waiver.model_dump(mode="json", include={"gate", "until", "partitions"}),
+        **waiver.model_dump(mode="json", include={"gate", "until", "partitions", "version"}, exclude_none=True),
     )
     return waiver
 
@@ -70,18 +80,18 @@ def _outside_gates(context: AssetContext, partitions: Sequence[Partition]) -> li
 
 def hold(context: AssetContext, reason: str, partitions: Sequence[Partition] = ()) -> Hold:
     """Withdraw these partitions from readers or, without any, freeze the asset."""
-    placed = Hold(**_signed(context, reason), partitions=_keys(partitions))
+    placed = Hold(**signed(context, reason), partitions=_keys(partitions))
 
     def update(state: AssetState) -> AssetState:
         return state.replace(holds=(*(each for each in state.holds if each.partitions != placed.partitions), placed))
 
-    context.record_event("hold", update, reason=placed.reason, partitions=list(placed.partitions))
+    context.record_decision("hold", update, reason=placed.reason, partitions=list(placed.partitions))
     return placed
 
 
 def release(context: AssetContext, reason: str, partitions: Sequence[Partition] = ()) -> None:
     """Give these partitions back to readers or, without any, end the asset's freeze."""
-    keys, signed = _keys(partitions), _signed(context, reason)
+    keys, decision = _keys(partitions), signed(context, reason)
 
     def update(state: AssetState) -> AssetState:
         if not (any(map(state.withdrawal, keys)) if keys else state.freeze):
@@ -95,7 +105,7 @@ def release(context: AssetContext, reason: str, partitions: Sequence[Partition] 
         )
         return state.replace(holds=tuple(kept))
 
-    context.record_event("release", update, reason=signed["reason"], partitions=list(keys))
+    context.record_decision("release", update, reason=decision["reason"], partitions=list(keys))
 
 
 def give_feedback(
@@ -103,7 +113,7 @@ def give_feedback(
 ) -> Feedback:
     """Record a consumer's doubt. No gate and no status follows from it."""
     about = {"partition": partition and partition.key, "column": column, "reference": reference}
-    feedback = Feedback(**_signed(context, doubt, column, reference) | about, id=uuid.uuid4().hex[:8])
+    feedback = Feedback(**signed(context, doubt, column, reference) | about, id=uuid.uuid4().hex[:8])
 
     def update(state: AssetState) -> AssetState:
         if len(state.feedback) >= MAX_OPEN_FEEDBACK:
@@ -130,7 +140,7 @@ def rule_on(context: AssetContext, feedback_id: str, ruling: Ruling, reason: str
         settled = find(state)
         return state.replace(feedback=tuple(each for each in state.feedback if each != settled))
 
-    decision = {"ruling": ruling, "ruled": Decision(**_signed(context, reason))}
+    decision = {"ruling": ruling, "ruled": Decision(**signed(context, reason))}
     ruled = find(context.asset_log.state()).model_copy(update=decision)
     context.record_event(
         "ruling", update, partition=ruled.partition, reason=reason, feedback=ruled.model_dump(mode="json")

@@ -14,12 +14,10 @@ from airflow_readiness_provider.assets.details import redacting, with_details
 from airflow_readiness_provider.assets.status import stored_version
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import UnavailableError, UsageError
-from airflow_readiness_provider.expressions.parse import parse_rule
-from airflow_readiness_provider.expressions.terms import STAGED
 from airflow_readiness_provider.expressions.values import to_json
 from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.ports import Engine
-from airflow_readiness_provider.gates.samples import MAX_COLUMNS
+from airflow_readiness_provider.gates.samples import MAX_COLUMNS, unique_keys
 from airflow_readiness_provider.gates.sensitive import hidden_among, sensitive_columns, without_hidden
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.messages import mentions, suggest
@@ -196,15 +194,8 @@ def _key(contract: Contract, columns: Sequence[SharedColumn], given: Sequence[st
     for name in given:
         if name.lower() not in known:
             raise UsageError(f"The key '{name}' is no column of both versions. {suggest(name, known)}")
-    usable = (names for names in _unique_keys(contract) if all(name.lower() in known for name in names))
+    usable = (names for names in unique_keys(contract) if all(name.lower() in known for name in names))
     return [known[name] for name in dict.fromkeys(map(str.lower, given or next(usable, [])))]
-
-
-def _unique_keys(contract: Contract) -> list[list[str]]:
-    scope = contract.scope
-    rules = [parse_rule(gate.expression, scope) for gate in contract.quality_gates.all if gate.expression]
-    terms = [term for rule in rules for term in rule.terms if term.kind == "duplicate_count" and term.table == STAGED]
-    return [[arg.name for arg in term.args] for term in terms if all(isinstance(arg, exp.Column) for arg in term.args)]
 
 
 def shared_columns(before: Mapping[str, str], after: Mapping[str, str]) -> list[SharedColumn]:

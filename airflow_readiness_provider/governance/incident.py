@@ -17,7 +17,19 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.readiness.pins import Pin
 
 _BOOKKEEPING = ("input_types", "swap", "announced", "recomputed", "restated", "identity", "rules", "callbacks_owed")
-_ACTIONS = ("promoted", "rolled_back", "adopted", "collected", "repaired", "ack", "waiver", "hold", "release", "ruling")
+_ACTIONS = (
+    "promoted",
+    "rolled_back",
+    "adopted",
+    "collected",
+    "repaired",
+    "ack",
+    "waiver",
+    "hold",
+    "release",
+    "ruling",
+    "run",
+)
 
 
 class Event(Record):
@@ -102,7 +114,11 @@ def _of_partition(entry: Entry) -> Event:
 
 
 def _of_asset(entry: AssetEntry) -> Event:
-    facts = (f"{name} {entry.details[name]}" for name in ("cause", "gate", "until") if entry.details.get(name))
+    facts = (
+        f"{name} {entry.details[name]}"
+        for name in ("cause", "gate", "until", "dag_id", "run_id")
+        if entry.details.get(name)
+    )
     detail = ": ".join(filter(None, (", ".join(facts), entry.reason)))
     return Event(at=entry.at, kind=entry.kind, by=entry.author.actor, run_id=entry.author.run_id, detail=detail or None)
 

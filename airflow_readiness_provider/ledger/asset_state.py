@@ -18,7 +18,7 @@ ASSET_LOG = "_asset"
 
 EventKind = Literal[
     "identity", "table", "input_types", "rules", "restated", "repaired",
-    "waiver", "hold", "release", "feedback", "ruling",
+    "waiver", "hold", "release", "feedback", "ruling", "run", "run_refused",
     "alert", "alert_sent", "alert_undelivered", "alert_escalated", "alert_closed", "ack",
     "swap", "announced", "recomputed", "callbacks_owed", "callbacks_done", "callback_failed",
 ]  # fmt: skip
@@ -34,13 +34,19 @@ class Decision(Record):
 
 
 class Waiver(Decision):
-    """A decision that lets a gate's failure pass until a time. Without `partitions`, for all of them."""
+    """A decision that lets a gate's failure pass until a time. Without `partitions`, for all of them.
+
+    With `version`, it lets that version pass and no other.
+    """
 
     gate: str
     until: datetime
     partitions: tuple[str, ...] = ()
+    version: str | None = None
 
-    def covers(self, key: str) -> bool:
+    def covers(self, key: str, version: str | None = None) -> bool:
+        if version and self.version not in (None, version):
+            return False
         return not self.partitions or key in self.partitions
 
 
@@ -51,6 +57,15 @@ class Hold(Decision):
 
     def describe(self) -> str:
         return f"{'withdrawn' if self.partitions else 'frozen'} by {self.by}: {self.reason}"
+
+
+class RequestedRun(Decision):
+    """A decision to start or clear a DAG run for the partitions from `first` to `last`."""
+
+    first: str
+    last: str
+    dag_id: str
+    run_id: str
 
 
 class Feedback(Decision):
@@ -130,7 +145,7 @@ class AssetState(Record):
     `input_types` holds the column types that each text input had, so that they stay the same. Swaps that were made
     outside Airflow have their asset event up to the entry numbered `announced`. In an asset that reads its own past,
     `restated` holds the partitions that were swapped after a later one had been built. `table` is the setting of
-    the last Delta or Iceberg table that a writer named.
+    the last Delta or Iceberg table that a writer named. `runs` are the latest few that people asked for.
     """
 
     identity: Identity | None = None
@@ -145,6 +160,7 @@ class AssetState(Record):
     callbacks: tuple[OwedCallback, ...] = ()
     announced: int = 0
     restated: tuple[str, ...] = ()
+    runs: tuple[RequestedRun, ...] = ()
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -153,8 +169,9 @@ class AssetState(Record):
         """A copy of `input_types`, for a workspace to add to."""
         return {name: dict(columns) for name, columns in self.input_types.items()}
 
-    def waivers_for(self, key: str, now: datetime) -> tuple[Waiver, ...]:
-        return tuple(each for each in self.waivers if now < each.until and each.covers(key))
+    def waivers_for(self, key: str, now: datetime, version: str | None = None) -> tuple[Waiver, ...]:
+        """Those in force for one version of the partition or, without `version`, for any."""
+        return tuple(each for each in self.waivers if now < each.until and each.covers(key, version))
 
     @property
     def freeze(self) -> Hold | None:

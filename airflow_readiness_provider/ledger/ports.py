@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -65,6 +65,14 @@ class Ledger(Protocol):
 
     def highest_known(self, log: str) -> int:
         """The highest number that an entry has, or that a hint or a pointer names."""
+
+
+@runtime_checkable
+class MarksLogs(Protocol):
+    """A ledger that can tell in a few requests which of its logs have changed."""
+
+    def marks(self) -> Mapping[str, Hashable]:
+        """For each of `logs()`, a value that changes whenever the log does, or None if there is none to rely on."""
 
 
 class Details(Protocol):

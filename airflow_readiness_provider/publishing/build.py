@@ -75,7 +75,7 @@ def build(
         unlisted = reported.unlisted(context.contract.quality_gates.all)
         report = replace(report, results=(*report.results, *changes, *unlisted))
     # A waiver that was given, or that ended, while the gates ran counts as it stands now.
-    waivers = context.asset_log.state().waivers_for(partition.key, context.now()) if report.blocking else ()
+    waivers = context.asset_log.state().waivers_for(partition.key, context.now(), version) if report.blocking else ()
     report = replace(report, results=apply_waivers(report.results, waivers))
     seconds = {"stage": staged - started, "gates": time.perf_counter() - staged}
     changed = {name: columns for name, columns in types.items() if columns and columns != earlier.get(name)}

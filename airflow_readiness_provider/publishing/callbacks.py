@@ -39,8 +39,10 @@ def after_swap(context: AssetContext, partition: Partition, entry: Entry) -> Non
         context.queue_asset_event(partition.key, entry.version)
         note_restatement(context, partition, entry)
         close_alerts(context, partition.key, passed, f"version {entry.version} is live")
-        if context.asset.on_publish:
+        if context.runs_callbacks and context.asset.on_publish:
             _call(context, partition, entry, list(context.asset.callbacks))
+        elif context.asset.on_publish:
+            context.queue_callbacks(partition, error="is left to the sweep")
     except ReadinessError as error:
         log.warning("Version %s is live, but the asset's log is behind: %s", entry.version, error)
 

@@ -87,7 +87,7 @@ def keep_previous(context: AssetContext, partition: Partition, why: NotReady, *,
 def keep_after_skip(context: AssetContext, partition: Partition) -> Outcome:
     """Keep the previous version, after a sensor that gave up and left no pins. That sensor has raised the alert."""
     report = context.check_inputs(partition)
-    reason = "the sensor gave up before its inputs were ready" if report.ready else report.describe()
+    reason = "the sensor gave up before its inputs were ready" if report.ready else report.describe(remarks=False)
     return keep_previous(context, partition, NotReady(reason, broken=False), alert=False)
 
 

@@ -136,12 +136,13 @@ def apply_on_late(
     """The pins to build on: sound ones or, with `fall_back`, degraded ones where each late input allows that."""
     if report.ready:
         return report.pins
+    awaited = report.describe(remarks=False)
     if report.broken or not fall_back:
-        return NotReady(report.describe(), report.broken)
+        return NotReady(awaited, report.broken)
     partition, pins = needs.partitioning.parse(report.partition), []
     together = _previous_partition(needs, partition, report, sources, now)
     if isinstance(together, str):
-        return NotReady(f"{report.describe()}; {together}", broken=False)
+        return NotReady(f"{awaited}; {together}", broken=False)
     for each in report.inputs:
         if each.name in together:
             found: Pin | str = together[each.name]
@@ -152,7 +153,7 @@ def apply_on_late(
         else:
             found = _partial(each) if each.window.dependency.on_late == "partial" else ""
         if isinstance(found, str):
-            return NotReady("; ".join(filter(None, [report.describe(), found])), broken=False)
+            return NotReady("; ".join(filter(None, [awaited, found])), broken=False)
         pins.append(found)
     return Pins(partition=report.partition, inputs=tuple(pins))
 

@@ -17,7 +17,10 @@ class DataFile:
 
 @dataclass(frozen=True)
 class Manifest:
-    """A completion signal in which the producer says which partition, version and row count it finished."""
+    """A completion signal in which the producer says which partition, version and row count it finished.
+
+    `remark` is shown with the state and never recorded, since not every reader of the waiting asset may see it.
+    """
 
     partition: str | None
     state: str | None
@@ -26,6 +29,7 @@ class Manifest:
     files: tuple[tuple[str, int | None], ...] | None = None
     written: datetime | None = None
     degraded: bool = False
+    remark: str = ""
 
     @property
     def complete(self) -> bool:

@@ -37,11 +37,11 @@ class InputReport:
     def missing(self) -> tuple[str, ...]:
         return tuple(finding.key for finding in self.pending)
 
-    def describe(self) -> str:
+    def describe(self, *, remarks: bool = True) -> str:
         """What is still awaited, with the reasons of the first few partitions."""
         pending = self.pending
         details = [
-            f"{finding.key} ({'; '.join(f'{reason.code}: {reason.message}' for reason in finding.reasons)})"
+            f"{finding.key} ({'; '.join(f'{each.code}: {each.describe(remark=remarks)}' for each in finding.reasons)})"
             for finding in pending
         ]
         total = len(self.findings)
@@ -81,8 +81,10 @@ class Report:
         inputs = tuple(Pin(input=each.name, snapshots=each.snapshots) for each in self.inputs)
         return Pins(partition=self.partition, inputs=inputs)
 
-    def describe(self) -> str:
-        return "; ".join(each.describe() for each in self.inputs if each.pending) or "all inputs are ready"
+    def describe(self, *, remarks: bool = True) -> str:
+        """What is still awaited. A ledger or a task's log gets it without the `remarks` on other assets' holds."""
+        awaited = (each.describe(remarks=remarks) for each in self.inputs if each.pending)
+        return "; ".join(awaited) or "all inputs are ready"
 
     def to_json(self) -> dict[str, Any]:
         inputs = [
@@ -94,7 +96,7 @@ class Report:
 
 def in_full(reason: Reason) -> str:
     """The reason with what was measured, which may be a value of a row and so is never recorded."""
-    return reason.measured or reason.message
+    return reason.describe(measured=True, remark=True)
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:
@@ -109,4 +111,4 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
 def describe_pending(reports: Sequence[Report]) -> str:
     """What a wait for several output partitions still lacks."""
     pending = [report for report in reports if not report.ready]
-    return format_keys([f"for {report.partition}, {report.describe()}" for report in pending])
+    return format_keys([f"for {report.partition}, {report.describe(remarks=False)}" for report in pending])

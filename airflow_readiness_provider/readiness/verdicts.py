@@ -49,13 +49,18 @@ class Reason:
     """Why a partition is not proven complete.
 
     A `final` reason ends the wait. `message` enters the ledger, so it holds no value of a row. Words that may hold
-    one go in `measured`, which is shown but never recorded.
+    one go in `measured`, which is shown but never recorded. Nor is `remark`, which another asset's owner made.
     """
 
     code: str
     message: str
     final: bool = False
     measured: str = ""
+    remark: str = ""
+
+    def describe(self, *, measured: bool = False, remark: bool = False) -> str:
+        text = (measured and self.measured) or self.message
+        return f"{text} ({self.remark})" if remark and self.remark else text
 
     @property
     def verdict(self) -> Verdict:
@@ -145,7 +150,8 @@ def _against_manifest(wanted: InputPartition, manifest: Manifest, data: Data) ->
     elif manifest.partition not in wanted.keys:
         yield Reason("wrong_partition", f"the manifest is for {manifest.partition}, not {wanted.key}")
     if not manifest.complete:
-        yield Reason("incomplete", f"the manifest's state is {manifest.state or 'not given'}, not COMPLETE")
+        state = f"the manifest's state is {manifest.state or 'not given'}, not COMPLETE"
+        yield Reason("incomplete", state, remark=manifest.remark)
     if not (manifest.complete and manifest.partition in wanted.keys):
         # Counts and versions of an unfinished or other load say nothing more about this one.
         return

@@ -97,7 +97,7 @@ def _step(context: AssetContext, state: AssetState, partition: Partition, versio
     if not waiting:
         return _Step(partition, live, None)
     stored = log.at(head, max(each.entry for each in waiting))
-    results = apply_waivers(stored.results, state.waivers_for(partition.key, context.now()))
+    results = apply_waivers(stored.results, state.waivers_for(partition.key, context.now(), stored.version))
     return _Step(partition, live, stored.model_copy(update={"results": results}))
 
 
@@ -111,7 +111,7 @@ def _refusal(context: AssetContext, state: AssetState, step: _Step, candidate: E
             "Backfill this partition again."
         )
     # A shadow may have got past a gate by a waiver that has since ended.
-    in_force = {each.gate for each in state.waivers_for(step.partition.key, context.now())}
+    in_force = {each.gate for each in state.waivers_for(step.partition.key, context.now(), candidate.version)}
     lapsed = {each.name for each in candidate.results if each.action == "waived"} - in_force
     if blocking := [each.name for each in candidate.results if each.blocks or each.name in lapsed]:
         return f"It failed {', '.join(blocking)}, and no waiver is in force. Repair it, or use `readiness waive`."

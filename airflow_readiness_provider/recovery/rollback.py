@@ -22,9 +22,17 @@ class RolledBack(Record):
 
 
 def rollback(
-    context: AssetContext, partition: Partition, version: str | None = None, reason: str | None = None
+    context: AssetContext,
+    partition: Partition,
+    version: str | None = None,
+    reason: str | None = None,
+    *,
+    replacing: str | None = None,
 ) -> RolledBack:
-    """Restore a replaced version. Without `version`, each call goes one further back; with it, a repeat is a no-op."""
+    """Restore a replaced version. Without `version`, each call goes one further back; with it, a repeat is a no-op.
+
+    :param replacing: raises ConflictError unless this version is the live one
+    """
     context.check_table()
     log = context.log(partition)
     head = log.head()
@@ -39,7 +47,8 @@ def rollback(
     kept = head.find_kept(wanted)
     if kept is None or kept.role != "replaced":
         raise UnavailableError(_why_not(head, wanted))
-    entry = make_live(context, partition, log.at(head, kept.entry), "rolled_back", base=live.version, reason=reason)
+    base = replacing or live.version
+    entry = make_live(context, partition, log.at(head, kept.entry), "rolled_back", base=base, reason=reason)
     return result(status="rolled_back", version=kept.version, replaced=live.version, rows=entry.rows)
 
 

@@ -8,7 +8,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 from airflow_readiness_provider.compat.sdk import conf
+from airflow_readiness_provider.compat.version import HAS_API_SERVER
 from airflow_readiness_provider.contract.notifications import Alert
+from airflow_readiness_provider.runtime.addresses import page_url
 
 log = logging.getLogger("airflow.task.readiness")
 Notifier = Callable[..., object]
@@ -24,6 +26,9 @@ class Notify:
 
     def __call__(self, alert: Alert) -> bool:
         """Send one alert; False if there were notifiers and all failed. Only channels hear that it is closed."""
+        # Only a contract's alerts have an id, and only its asset is on the page.
+        if HAS_API_SERVER and alert.id and "://" in (url := page_url(asset=alert.subject, partition=alert.partition)):
+            alert = alert.model_copy(update={"page_url": url})
         log.warning("%s", alert)
         direct = () if alert.stage == "closed" else _listed(self.on_alert)
         notifiers = [*direct, *(each for channel in alert.channels for each in _of_channel(channel))]

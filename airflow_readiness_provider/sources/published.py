@@ -154,7 +154,7 @@ class PublishedSource:
 
     def _inspect(self, key: str, state: AssetState) -> Evidence:
         if hold := state.hold_on(key):
-            return Evidence(Manifest(key, f"ON HOLD ({hold.describe()})", None, None), Data(None))
+            return Evidence(Manifest(key, "ON HOLD", None, None, remark=hold.describe()), Data(None))
         log = self._log(key)
         try:
             head = log.head()

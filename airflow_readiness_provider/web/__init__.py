@@ -1,1 +1,1 @@
-"""The read-only status API, and the page in Airflow's UI."""
+"""The API, and the page in Airflow's UI."""

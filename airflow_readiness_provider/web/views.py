@@ -1,29 +1,22 @@
 """The API's answers: their schemas, and how they are made from contracts and ledger entries."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from airflow_readiness_provider.assets.context import AssetContext
-from airflow_readiness_provider.assets.details import with_details
 from airflow_readiness_provider.assets.status import Status
 from airflow_readiness_provider.contract.contract import Contract
-from airflow_readiness_provider.errors import PartitionError
 from airflow_readiness_provider.gates.results import GateResult, score
-from airflow_readiness_provider.ledger.asset_state import OpenAlert
+from airflow_readiness_provider.ledger.asset_state import Hold, OpenAlert
 from airflow_readiness_provider.ledger.entries import Author, Entry
-from airflow_readiness_provider.messages import without_quotes
-from airflow_readiness_provider.partitioning import paths
-from airflow_readiness_provider.partitioning.partitions import ALL, Partition, Partitioning
+from airflow_readiness_provider.oncall.report import BrokenContract
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 from airflow_readiness_provider.readiness.pins import Pin
+from airflow_readiness_provider.web.screen import Screen
 
-T = TypeVar("T")
-_AT_ONCE_ON_S3 = 8
 MAX_VERSIONS = 20
 MAX_ENTRIES = 50
 """Quality events are looked for among this many of a partition's latest entries."""
@@ -47,13 +40,6 @@ class AssetSummary(BaseModel):
     consumers: tuple[str, ...]
 
 
-class BrokenContract(BaseModel):
-    """A contract file that does not load."""
-
-    file: str
-    error: str
-
-
 class Assets(BaseModel):
     """One page of assets."""
 
@@ -68,6 +54,7 @@ class AssetDetail(AssetSummary):
     first_partition: str | None = Field(None, description="The earliest key that has a log.")
     last_partition: str | None = Field(None, description="The latest key that has a log.")
     open_alerts: int
+    freeze: Hold | None = None
 
 
 class Paged(BaseModel):
@@ -112,12 +99,22 @@ class StoredVersion(QualityEvent):
     inputs: tuple[Pin, ...]
 
 
+class Failure(BaseModel):
+    """A failed attempt."""
+
+    kind: str = Field(description="rejected, failed, not_ready or repaired.")
+    at: datetime
+    author: Author
+    reason: str | None
+
+
 class Versions(BaseModel):
     """A partition's stored versions."""
 
     versions: list[StoredVersion] = Field(description="The live one and the latest others, latest first.")
     total: int
     alerts: list[OpenAlert] = Field(description="The partition's open alerts.")
+    last_failure: Failure | None = Field(None, description="The most recent one after the last publish.")
 
 
 class History(BaseModel):
@@ -176,46 +173,6 @@ class Lineage(BaseModel):
     dags: list[str] = Field(description="Those that publish the asset.")
 
 
-@dataclass(frozen=True)
-class Page:
-    """One bounded page of an asset's partitions, with the keys on either side."""
-
-    partitions: list[Partition]
-    earlier: str | None = None
-    later: str | None = None
-
-    def each(self, context: AssetContext, read: Callable[[Partition], T]) -> list[T]:
-        """A ledger on S3 takes three round trips a partition, so several are read at once."""
-        if not paths.is_url(context.asset.store.ledger_address.path or ""):
-            return list(map(read, self.partitions))
-        with ThreadPoolExecutor(_AT_ONCE_ON_S3) as pool:
-            return list(pool.map(read, self.partitions))
-
-
-def page_of(context: AssetContext, first: str | None, last: str | None, limit: int) -> Page:
-    """A page forwards from `first`, or backwards. Unnamed ends are the first recorded partition and the present."""
-    partitioning = context.asset.partitioning
-    if not partitioning.partitioned:
-        return Page([ALL])
-    recorded = context.recorded_ends()
-    present = max([partitioning.shift(partitioning.last_ended(context.now()), 1), *recorded])
-    end = partitioning.parse(last) if last else present
-    oldest = min([*recorded, partitioning.last_ended(context.now())])
-    start = partitioning.parse(first) if first else min(oldest, end)
-    if first and last and start > end:
-        raise PartitionError(f"The range runs backwards. Ask for first={last} and last={first}.")
-    found = [start if first else end]
-    while len(found) < limit and (found[-1] < end if first else found[-1] > start):
-        found.append(partitioning.shift(found[-1], 1 if first else -1))
-    found.sort()
-    earlier, later = partitioning.shift(found[0], -1), partitioning.shift(found[-1], 1)
-    return Page(
-        found,
-        earlier.key if earlier >= oldest else None,
-        later.key if later <= (end if first and last else present) else None,
-    )
-
-
 def summary(contract: Contract) -> dict[str, Any]:
     asset = contract.asset
     named = {name: getattr(asset, name) for name in ("id", "owner", "description", "partitioning", "consumers")}
@@ -224,43 +181,51 @@ def summary(contract: Contract) -> dict[str, Any]:
 
 def detail(context: AssetContext) -> AssetDetail:
     ends = dict(zip(("first_partition", "last_partition"), map(str, context.recorded_ends()), strict=False))
-    return AssetDetail(**summary(context.contract) | ends, open_alerts=len(context.asset_log.state().alerts))
+    state = context.opening_state()
+    return AssetDetail(**summary(context.contract) | ends, open_alerts=len(state.alerts), freeze=state.freeze)
 
 
-def events(context: AssetContext, partition: Partition) -> list[QualityEvent]:
+def events(context: AssetContext, partition: Partition, screen: Screen) -> list[QualityEvent]:
     entries = islice(context.log(partition).backwards(), MAX_ENTRIES)
     built = [each for each in entries if each.content and not each.origin]
-    return [QualityEvent(**_event(_shown(context, each, samples=False))) for each in reversed(built)]
+    return [QualityEvent(**_event(screen.entry(context, each, samples=False))) for each in reversed(built)]
 
 
-def versions(context: AssetContext, partition: Partition, *, samples: bool) -> Versions:
+def versions(context: AssetContext, partition: Partition, screen: Screen) -> Versions:
     log = context.log(partition)
-    alerts = [each for each in context.asset_log.state().alerts if each.partition == partition.key]
+    alerts = [screen.alert(each) for each in context.asset_log.state().alerts if each.partition == partition.key]
     if (head := log.head()) is None:
         return Versions(versions=[], total=0, alerts=alerts)
     kept = sorted((each.entry, str(each.role)) for each in head.kept if each.role not in ("staged", "failed"))
     live = [(head.live.entry, "live")] if head.live else []
     places = sorted([*kept[len(live) - MAX_VERSIONS :], *live], reverse=True)
-    entries = [(_shown(context, log.at(head, number), samples=samples), role) for number, role in places]
+    entries = [(screen.entry(context, log.at(head, number)), role) for number, role in places]
     found = [StoredVersion(**_event(entry), role=role, inputs=entry.pins) for entry, role in entries]
-    return Versions(versions=found, total=len(kept) + len(live), alerts=alerts)
+    failure = None
+    if head.last_failure:
+        attempt = screen.entry(context, log.at(head, head.last_failure.entry))
+        failure = Failure(kind=attempt.kind, at=attempt.at, author=attempt.author, reason=attempt.reason)
+    return Versions(versions=found, total=len(kept) + len(live), alerts=alerts, last_failure=failure)
 
 
-def history(context: AssetContext, partition: Partition, last: int | None, limit: int, *, samples: bool) -> History:
+def readiness(context: AssetContext, partition: Partition, screen: Screen) -> Readiness:
+    report, inputs = context.check_inputs(partition), []
+    for each in report.inputs:
+        partitions = []
+        for finding in each.findings:
+            told = dict.fromkeys(screen.reason(each.name, reason) for reason in finding.reasons)
+            reasons = [Reason(code=code, message=message) for code, message in told]
+            partitions.append(InputPartition(key=finding.key, verdict=finding.verdict, reasons=reasons))
+        inputs.append(InputVerdict(name=each.name, verdict=each.verdict, partitions=partitions))
+    return Readiness(partition=report.partition, verdict=report.verdict, inputs=inputs)
+
+
+def history(context: AssetContext, partition: Partition, last: int | None, limit: int, screen: Screen) -> History:
     log = context.log(partition)
     head = log.head()
     newest = min(last or head.number, head.number) if head else 0
-    entries = [_shown(context, each, samples=samples) for each in log.between(newest, newest - limit + 1)]
+    entries = [screen.entry(context, each) for each in log.between(newest, newest - limit + 1)]
     return History(entries=entries, earlier=newest - limit if newest > limit else None)
-
-
-def _shown(context: AssetContext, entry: Entry, *, samples: bool) -> Entry:
-    """Without `samples`, the caller gets what the gates measured, and no row or error text that could quote one."""
-    whole = with_details(context, entry)
-    if samples:
-        return whole
-    results = [each.model_copy(update={"samples": (), "actual": without_quotes(each.actual)}) for each in whole.results]
-    return entry.model_copy(update={"results": tuple(results), "metrics": whole.metrics})
 
 
 def _event(entry: Entry) -> dict[str, Any]:

@@ -3,10 +3,6 @@
 import threading
 
 import pytest
-from airflow.api_fastapi import app as airflow_app
-from airflow.api_fastapi.auth.managers.simple.simple_auth_manager import SimpleAuthManager
-from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
-from fastapi.testclient import TestClient
 
 from airflow_readiness_provider import build_dag, publish
 from airflow_readiness_provider.files.ledger import FileLedger
@@ -16,34 +12,10 @@ from tests.support.project import DAY, ORDERS, cli, orders
 
 ASSET = "/api/v1/assets/mart.web_daily"
 ROUTES = [
-    path.format(asset_id="mart.web_daily", key=DAY)
+    path.format(asset_id="mart.web_daily", key=DAY) + f"?partition={DAY}"
     for path in app.openapi()["paths"]
     if path.startswith("/api/v1/assets/")
 ]
-
-
-class ByDag(SimpleAuthManager):
-    """A user is named for the one DAG that they may read, without its logs. `admin` may read all."""
-
-    def is_authorized_dag(self, *, method, user, access_entity=None, details=None):
-        own = user.username != "nobody" and access_entity is None and (details is None or details.id == user.username)
-        return user.username == "admin" or own
-
-
-@pytest.fixture
-def get(airflow, project, monkeypatch):
-    manager = ByDag()
-    monkeypatch.setattr(airflow_app._AuthManagerState, "instance", manager)
-    monkeypatch.setenv("AIRFLOW__READINESS__CONTRACTS_FOLDER", str(project.root))
-
-    def get(path, user="admin", code=200, **query):
-        token = user and manager.generate_jwt(SimpleAuthManagerUser(username=user, role="viewer"))
-        response = client.get(path, params=query, headers={"Authorization": f"Bearer {token}"} if user else {})
-        assert response.status_code == code, response.text
-        return response.json()
-
-    with TestClient(app) as client:
-        yield get
 
 
 @pytest.fixture
@@ -69,7 +41,7 @@ def test_a_status_is_the_one_that_the_command_line_gives(get, daily):
 
 
 def test_every_route_needs_a_login_and_the_right_to_a_publishing_dag(get, daily):
-    for route in (*ROUTES, "/api/v1/assets", "/api/v1/openapi.json", "/", "/static/page.js"):
+    for route in (*ROUTES, "/api/v1/overview", "/api/v1/assets", "/api/v1/openapi.json", "/", "/static/page.js"):
         get(route, None, 401)
     assert len(ROUTES) >= 8
     for route in ROUTES:
@@ -78,6 +50,7 @@ def test_every_route_needs_a_login_and_the_right_to_a_publishing_dag(get, daily)
         assert refusal == get(route.replace("web_daily", "no_such_asset"), "board", 403)
         assert "may not read" in refusal["detail"]
     get("/api/v1/assets", "nobody", 403)
+    get("/api/v1/overview", "nobody", 403)
     get("/api/v1/assets/no_such_asset", code=404)
 
 
@@ -170,8 +143,24 @@ def test_an_asset_on_s3_and_one_without_a_grain(get, project, bucket):
     assert [each["partition"] for each in get("/api/v1/assets/mart.web_all/partitions")["partitions"]] == ["all"]
 
 
-def test_the_schema_types_and_describes_every_route_and_none_can_write(get):
-    for methods in get("/api/v1/openapi.json")["paths"].values():
-        assert list(methods) == ["get"]
-        assert methods["get"]["description"]
-        assert "$ref" in methods["get"]["responses"]["200"]["content"]["application/json"]["schema"]
+def test_a_page_around_a_key_has_its_whole_day(get, project):
+    zoned = {"partitioning": {"grain": "hour", "timezone": "America/New_York"}}
+    contract = project.contract(name="web_hourly", asset=zoned)
+    publish(contract, "2025-11-01T22-0400", source={"path": project.write("a.csv", orders(1)), "whole": True})
+    for key in ("2025-11-02T01-0500", "2025-11-01T23-0400", "2025-10-30T03-0400"):
+        found = get("/api/v1/assets/mart.web_hourly/partitions", around=key, limit=48, stale=False)["partitions"]
+        keys = [each["partition"] for each in found]
+        assert key in keys and any(each.startswith(f"{key[:10]}T23") for each in keys)
+
+
+def test_a_token_that_is_not_valid_gets_words_for_a_person(send):
+    refusal = send("GET", "/api/v1/assets", None, 403, {"Authorization": "Bearer nonsense"})
+    assert "Log in again" in refusal["detail"]
+
+
+def test_the_schema_types_and_describes_every_route_and_only_actions_write(get):
+    for path, methods in get("/api/v1/openapi.json")["paths"].items():
+        assert list(methods) == (["get", "post"] if path.endswith("/actions") else ["get"])
+        for route in methods.values():
+            assert route["description"]
+            assert "$ref" in route["responses"]["200"]["content"]["application/json"]["schema"]

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from airflow_readiness_provider import publish
 from airflow_readiness_provider.web.app import app
-from tests.support.browser import logged_in
+from tests.support.browser import logged_in, menu_entry
 from tests.support.demo_run import demo_ui
 from tests.support.project import Project, cli
 
@@ -56,15 +56,18 @@ def test_anonymous_requests_get_401_on_every_route(url):
 
 
 def test_a_click_on_the_blocked_day_finds_the_wind_gate_in_light_and_dark(page):
-    page.get_by_role("link", name="Data readiness").click()
+    menu_entry(page).click()
     frame = page.frame_locator("iframe")
-    frame.get_by_role("button", name="2013-02-12: degraded").click()
+    frame.locator("article", has_text="Blocked by the gate plausible_wind").get_by_role(
+        "link", name="2013-02-12"
+    ).click()
     panel = frame.locator("aside")
     expect(panel.locator(".gates tbody tr").first).to_contain_text(
         re.compile("BLOCK.*plausible_wind.*peak_wind <= 200")
     )
     expect(panel).to_contain_text("Weather-related delay figures would be distorted.")
-    expect(panel).to_contain_text(re.compile(r"readiness incident \S+ -p 2013-02-12"))
+    expect(panel).to_contain_text("waive the gate")
+    panel.get_by_label("Gate to plot").select_option("usual_departures")
     expect(panel.locator("rect.band").first).to_be_attached()
     panel.get_by_text("offending rows").click()
     expect(panel.get_by_text("1048.36058").first).to_be_visible()
@@ -87,13 +90,18 @@ def test_a_task_links_to_its_partition(page, url, task):
     links = page.request.get(f"{runs}/{quote(run)}/taskInstances/{task}/links?map_index=0").json()
     link = links["extra_links"]["Data readiness"]
     page.goto(link if link.startswith("http") else f"{url}{link}")
-    expect(page.frame_locator("iframe").locator("aside")).to_contain_text(re.compile("^2013-02-08warning.*912.5"))
+    expect(page.frame_locator("iframe").locator("aside")).to_contain_text(re.compile("^2013-02-08.*Warning.*912.5"))
 
 
 def test_users_text_stays_text(page, url):
     page.goto(f"{url}/readiness/?asset=zoo.markup&partition={HOUR}")
     expect(page.get_by_role("button", name=f"{HOUR}: unavailable")).to_be_visible()
     expect(page.locator("aside section", has_text="Waivers")).to_contain_text(MARKUP)
-    expect(page.locator("nav")).to_contain_text("broken.yaml does not load")
-    assert page.locator("body").text_content().count(MARKUP) >= 8
+    page.get_by_role("button", name="Promote").click()
+    expect(page.locator("dialog")).to_contain_text("would be the first")
+    assert page.locator("body").text_content().count(MARKUP) >= 6
+    assert (page.locator("img").count(), page.title()) == (0, "Data readiness")
+    page.goto(f"{url}/readiness/")
+    expect(page.locator(".broken")).to_contain_text("broken.yaml does not load")
+    expect(page.locator("article", has_text="zoo.markup")).to_contain_text(f"Blocked by the gate {MARKUP}")
     assert (page.locator("img").count(), page.title()) == (0, "Data readiness")

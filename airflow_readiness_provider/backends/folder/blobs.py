@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from airflow_readiness_provider.readiness.evidence import DataFile
 from airflow_readiness_provider.schema.rows import FileRows, RowFile, StoredFile
 
 _FILES_AT_ONCE = 8
+# A file system's clock moves in steps, so a folder that has just changed can change again under the same time.
+_SETTLED_NANOSECONDS = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,14 @@ class Folder:
         with self._errors(), suppress(FileNotFoundError):
             return sorted(each.name for each in os.scandir(self.root / name) if each.is_dir())
         return []
+
+    def folder_marks(self, name: str) -> dict[str, int | None]:
+        """For each of `folders`, a value that changes when a file in it is added, replaced or removed."""
+        settled = time.time_ns() - _SETTLED_NANOSECONDS
+        with self._errors(), suppress(FileNotFoundError):
+            times = {each.name: each.stat().st_ctime_ns for each in os.scandir(self.root / name) if each.is_dir()}
+            return {folder: changed if changed < settled else None for folder, changed in times.items()}
+        return {}
 
     def files(self, name: str, after: str = "") -> list[str]:
         with self._errors(), suppress(FileNotFoundError):

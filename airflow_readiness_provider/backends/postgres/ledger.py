@@ -6,7 +6,7 @@ entry that they name.
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Protocol
 
 from airflow_readiness_provider.backends.postgres import carried, changes
@@ -69,6 +69,15 @@ class Logs:
             )
         )
         return sorted(log for (log,) in found)
+
+    def marks(self) -> dict[str, Hashable]:
+        found = self._read(
+            lambda ledger, heads, current: (
+                f"select log, count(*), sum(number) from (select log, number from {ledger} as l union all select log, "
+                f"number from {heads} as h union all select partition, entry from {current} as c) as e group by log"
+            )
+        )
+        return {log: (count, total) for log, count, total in found}
 
     def without_pointer(self) -> list[str]:
         found = self._read(

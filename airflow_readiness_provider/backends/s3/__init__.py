@@ -44,12 +44,12 @@ class S3Settings(LakeSettings):
     def blobs(self) -> Blobs:
         from airflow_readiness_provider.backends.s3.blobs import S3Prefix
 
-        return S3Prefix(self.path, Aws(self.conn_id))
+        return S3Prefix(self.path, Aws.of(self.conn_id))
 
     def blobs_and_access(self, *folders: str) -> tuple[list[Blobs], Access]:
         from airflow_readiness_provider.backends.s3.blobs import S3Prefix
 
-        aws = Aws(self.conn_id)
+        aws = Aws.of(self.conn_id)
         return [S3Prefix(each, aws) for each in folders], aws.s3_access
 
     def open(self, asset: AssetRef) -> FileStore:
@@ -58,7 +58,7 @@ class S3Settings(LakeSettings):
         from airflow_readiness_provider.backends.s3.blobs import S3Prefix
         from airflow_readiness_provider.backends.s3.glue import GlueCatalog
 
-        aws = Aws(self.conn_id)
+        aws = Aws.of(self.conn_id)
         blobs = S3Prefix(self.path, aws)
         return FileStore(asset, blobs, GlueCatalog(asset, self.glue.database, self.glue.table, blobs.url, aws))
 

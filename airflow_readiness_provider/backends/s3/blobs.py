@@ -107,6 +107,16 @@ class S3Prefix:
             found = [each for page in self._pages(name, Delimiter="/") for each in page.get("CommonPrefixes", ())]
         return sorted(each["Prefix"].split("/")[-2] for each in found)
 
+    def folder_marks(self, name: str) -> dict[str, int]:
+        """For each of `folders`, a value that changes when an object in it is added, replaced or removed."""
+        marks: dict[str, int] = {}
+        with aws_errors(self.url):
+            for each in (each for page in self._pages(name) for each in page.get("Contents", ())):
+                folder, below, _ = each["Key"].removeprefix(f"{self._prefix}{name}/").partition("/")
+                if below:
+                    marks[folder] = hash((marks.get(folder, 0), each["Key"], each["ETag"]))
+        return marks
+
     def files(self, name: str, after: str = "") -> list[str]:
         with aws_errors(self.url):
             listing = self._pages(name, Delimiter="/", StartAfter=f"{self._prefix}{name}/{after}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_readiness_provider.errors import AccessError, SourceError
 from airflow_readiness_provider.files.tables.ports import S3Access
+from airflow_readiness_provider.plugins import lasting_client
 
 CONNECTIONS = 32
 _AMAZON = re.compile(r"https://s3(\.[\w-]+)?\.amazonaws\.com")
@@ -19,6 +20,10 @@ class Aws:
     """The configuration of one connection. Every client is made from it, for inputs, stores, triggers and Glue."""
 
     conn_id: str | None
+
+    @staticmethod
+    def of(conn_id: str | None) -> "Aws":
+        return lasting_client(("aws", conn_id), lambda: Aws(conn_id))
 
     @cached_property
     def _hook(self) -> Any:

@@ -36,7 +36,7 @@ class S3Files:
     @classmethod
     def connect(cls, location: str, conn_id: str | None) -> Self:
         with aws_errors(location, SourceError):
-            return cls(Aws(conn_id).s3)
+            return cls(Aws.of(conn_id).s3)
 
     def stat(self, path: str) -> DataFile | None:
         """By a listing: HEAD rounds times to seconds, and cannot tell a missing bucket from a missing key."""

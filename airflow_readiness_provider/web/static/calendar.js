@@ -1,6 +1,7 @@
 // An asset's partitions as a calendar: days in months, and other grains in rows.
 
-import { STATES, counted, el } from "./parts.js";
+import { counted, el } from "./parts.js";
+import { KINDS, labelOf, lookOf } from "./states.js";
 
 const WEEKDAYS = ["Mo", "Tu", "We", "Th", "Fr", "Sa", "Su"];
 
@@ -9,24 +10,57 @@ export function pageSize({ grain }) {
 }
 
 export function calendar(statuses, { grain }, choose) {
-  const cell = (status, label) => button(status, label, choose);
+  const cell = (status, label) => button(status, statuses.indexOf(status), label, choose);
   if (grain === "day") {
     const months = grouped(statuses, (key) => key.slice(0, 7));
-    return el("div.months", null, months.map(([month, days]) => monthCard(month, days, cell)));
+    return el("div.months", { onkeydown: (event) => move(event, 7) }, months.map(([month, days]) => monthCard(month, days, cell)));
   }
   const [rowEnd, labelEnd] = { week: [4, 10], month: [4, 7], none: [0, 3] }[grain] ?? [10, undefined];
-  const label = (key) => key.slice(rowEnd && rowEnd + 1, labelEnd).replace(/[+-]\d{4}$/, "");
-  const row = ([title, some]) =>
-    el("section.strip", null, el("h3", null, title), el("div", null, some.map((each) => cell(each, label(each.partition)))));
-  return el("div", null, grouped(statuses, (key) => key.slice(0, rowEnd)).map(row));
+  const row = ([title, some]) => {
+    const labels = labelsOf(some.map((each) => each.partition.slice(rowEnd && rowEnd + 1, labelEnd)));
+    return el("section.strip", null, title && el("h3", null, title), el("div", null, some.map((each, index) => cell(each, labels[index]))));
+  };
+  const rows = grouped(statuses, (key) => key.slice(0, rowEnd));
+  return el("div", { onkeydown: (event) => move(event, Math.max(...rows.map(([, some]) => some.length))) }, rows.map(row));
+}
+
+// Only the hour that comes twice keeps its offset from UTC.
+function labelsOf(times) {
+  const parts = times.map((each) => each.match(/^(.*?)([+-]\d{4})?$/));
+  const isTwice = (time) => parts.filter(([, other]) => other === time).length > 1;
+  return parts.map(([, time, offset]) => (isTwice(time) ? `${time} (${offset.replace(/00$/, "")})` : time));
+}
+
+// The calendar is one stop for the Tab key. `keys` is a key, or a range FIRST..LAST.
+export function markChosen(within, keys) {
+  const [first, last = first] = keys.split("..");
+  const cells = [...within.querySelectorAll("[data-key]")];
+  const stop = cells.find((each) => each.dataset.key === last) ?? cells[0];
+  for (const each of cells) {
+    each.setAttribute("aria-current", first <= each.dataset.key && each.dataset.key <= last);
+    each.tabIndex = each === stop ? 0 : -1;
+  }
+}
+
+function move(event, perRow) {
+  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -perRow, ArrowDown: perRow }[event.key];
+  if (!step || event.altKey) return;
+  event.preventDefault();
+  const cells = [...event.currentTarget.querySelectorAll("[data-key]")].sort((one, other) => one.dataset.place - other.dataset.place);
+  const next = cells[cells.indexOf(event.target) + step];
+  if (!next) return;
+  [event.target.tabIndex, next.tabIndex] = [-1, 0];
+  next.focus();
 }
 
 export function legend(statuses) {
-  const item = ([state, mark]) => {
-    const number = statuses.filter((each) => each.state === state).length;
-    return el("li", { title: counted(number, "partition") }, el(`span.mark.${state}`, null, mark), state, el("b", null, `${number}`));
+  const looks = statuses.map(lookOf);
+  const item = (kind) => {
+    const some = looks.filter((each) => each.kind === kind);
+    const { colour, mark, word } = some.at(-1) ?? {};
+    return some.length > 0 && el("li", { title: counted(some.length, "partition") }, el(`span.mark.${colour}`, null, mark), word, el("b", null, `${some.length}`));
   };
-  return el("ul.legend", null, Object.entries(STATES).map(item));
+  return el("ul.legend", null, Object.keys(KINDS).map(item));
 }
 
 // The latest group comes first.
@@ -55,12 +89,15 @@ function monthCard(month, statuses, cell) {
   );
 }
 
-function button(status, label, choose) {
+function button(status, place, label, choose) {
+  const { colour, mark } = lookOf(status);
   const attributes = {
     "data-key": status.partition,
-    "aria-label": `${status.partition}: ${status.state}`,
-    title: `${status.state}: ${status.message}`,
+    "data-focus": status.partition,
+    "data-place": place,
+    "aria-label": labelOf(status),
+    title: `${labelOf(status)}. ${status.unchecked ?? status.message}`,
     onclick: () => choose(status.partition),
   };
-  return el(`button.cell.${status.state}`, attributes, el("span", null, label), el("i", null, STATES[status.state]));
+  return el(`button.cell.${colour}`, attributes, el("span", null, label), el("i", null, mark));
 }

@@ -1,125 +1,140 @@
-// One partition: its status, gates, inputs, versions and waivers.
+// The chosen partition or range: its status, what mends it, and its gates, inputs, versions and waivers.
 
-import { airflowLink, badge, count, counted, el, fill, get, problem, quiet, table, when } from "./parts.js";
+import { actionBar } from "./actions.js";
+import { airflowLink, link } from "./address.js";
+import { get } from "./api.js";
+import { gates } from "./gates.js";
+import { badge, count, counted, el, facts, fill, problem, quiet, redraw, section, table, when } from "./parts.js";
 import { plot } from "./plot.js";
+import { lookOf, tag } from "./states.js";
 
-const WORST_FIRST = ["BLOCK", "UNKNOWN", "WARN", "SKIPPED", "PASS"];
 const SHOWN_REASONS = 8;
-const SHOWN_SAMPLE_COLUMNS = 6;
 const PLOTTED = 45;
+const PLOTTED_AFTER = 7;
+const LONGEST_RANGE = 400;
+const WAITING = ["late", "missed_sla", "broken", "degraded"];
 
-// `plotEnd` is a key a little after this one, so that the plot shows what followed.
-export async function partitionPanel(asset, key, plotEnd) {
-  const path = [asset.id, "partitions", key];
-  const [status, stored] = await Promise.all([get(path), get([...path, "versions"])]);
-  const zone = asset.partitioning.timezone;
-  const waiting = status.serving?.partition !== key ? !stored.versions.length : status.state === "degraded";
-  const ofVersion = [el("div"), el("div")];
+// Each part is read on its own, so that one that is slow or fails takes no other with it.
+export function partitionPanel(id, { onStatus, onDone }) {
+  const node = el("aside", { "aria-label": "Partition" });
+  const actions = actionBar(id, { onDone });
+  let [shown, parts, turn] = [null, {}, 0];
 
-  function show(version) {
-    fill(ofVersion[0], section(`Gates of the ${version.role} version`, gates(version)));
-    fill(ofVersion[1], version.inputs.length > 0 && section("Built from", builtFrom(version)));
+  async function show(asset, keys, calendarKeys) {
+    const own = ++turn;
+    if (keys !== shown) {
+      shown = keys;
+      parts = Object.fromEntries(["status", "failure", "waiting", "gates", "trend", "stored"].map((name) => [name, el("div")]));
+      const { status, failure, ...rest } = parts;
+      fill(node, fill(status, el("h2", null, titleOf(keys)), quiet("Reading the ledger…")), failure, actions.node, Object.values(rest)).scrollTop = 0;
+    }
+    const read = async (place, path, query, draw) => {
+      const found = await get(["assets", id, ...path], query).catch((error) => ({ error: error.message }));
+      if (own === turn) redraw(place, found, () => (found.error ? problem({ message: found.error }) : draw(found)));
+      return own === turn && !found.error ? found : null;
+    };
+    const [first, last = first] = keys.split("..");
+    const range = { first, last, limit: LONGEST_RANGE };
+    const summary = (isWhole) => (found) => (first === last ? statusOf(found.partitions[0], asset, isWhole) : rangeOf(found.partitions, id, keys));
+    // A refresh must not flash the ledger's colour over what the inputs have shown.
+    const quick = await read(parts.status.drawnFrom ? el("div") : parts.status, ["partitions"], { ...range, stale: false }, summary(false));
+    if (!quick) return own === turn && actions.hide();
+    actions.show(keys);
+    read(parts.status, ["partitions"], range, summary(true)).then((whole) => whole?.partitions.forEach(onStatus));
+    const status = quick.partitions.at(-1);
+    const path = ["partitions", status.partition];
+    if (WAITING.includes(status.cause)) read(parts.waiting, [...path, "inputs"], {}, (found) => awaited(found, first !== last));
+    else redraw(parts.waiting, null, () => []);
+    if (first !== last) return;
+    const zone = asset.partitioning.timezone;
+    const stored = await read(parts.stored, [...path, "versions"], {}, (found) => storedOf(found, status, zone, showVersion));
+    if (!stored) return;
+    redraw(parts.failure, stored.last_failure, () => failureOf(stored.last_failure, zone));
+    showVersion(stored.versions.find((each) => each.version === parts.picked) ?? stored.versions[0]);
+    const plotEnd = calendarKeys[calendarKeys.indexOf(last) + PLOTTED_AFTER] ?? calendarKeys.at(-1);
+    read(parts.trend, ["events"], { last: plotEnd, limit: PLOTTED }, ({ events }) => events.length > 0 && section("Trend", plot(events, last)));
   }
 
-  if (stored.versions.length) show(stored.versions[0]);
-  return [
-    el("header", null, el("h2", null, key), badge(status.state), status.stale && badge("stale", "warning")),
-    el(`p.message.${status.state}`, null, status.message),
-    facts(status, zone),
-    status.next_command && section(status.action ? `Next: ${status.action}` : "Next", command(status.next_command)),
-    waiting && section("Waiting for", later(get([...path, "inputs"]), awaited)),
-    ofVersion[0],
-    section("Trend", later(get([asset.id, "events"], { last: plotEnd, limit: PLOTTED }), ({ events }) => plot(events, key))),
-    ofVersion[1],
-    stored.versions.length > 0 && section("Versions", versions(stored, zone, show)),
-    status.waivers.length > 0 && section("Waivers", waivers(status.waivers, zone)),
-    stored.alerts.length > 0 && section("Open alerts", alerts(stored.alerts, zone)),
-  ];
+  function showVersion(version, isPicked) {
+    if (isPicked) parts.picked = version.version;
+    redraw(parts.gates, version ?? null, () => version && [section(`Gates of the ${version.role} version`, gates(version)), builtFrom(version)]);
+    if (isPicked) parts.gates.scrollIntoView({ block: "start" });
+  }
+
+  return { node, show };
 }
 
-const section = (title, ...content) => el("section", null, el("h3", null, title), content);
+const titleOf = (keys) => (keys === "all" ? "The whole table" : keys.replace("..", " to "));
 
-// A slow or failing look-up takes only its own section with it.
-function later(answer, draw) {
-  const place = el("div", null, quiet("Looking…"));
-  answer.then((found) => fill(place, draw(found))).catch((error) => fill(place, problem(error)));
-  return place;
-}
-
-function facts({ serving, sla, hold }, zone) {
+function statusOf(status, asset, isWhole) {
+  const { serving, sla, hold, unchecked } = status;
+  const seen = !asset.last_partition ? { ...status, cause: "no_record" } : !isWhole && status.state === "normal" ? { cause: "checking" } : status;
+  const { kind, colour } = lookOf(seen);
   const met = sla && { true: "met", false: "missed", null: "open" }[sla.met];
-  const pairs = [
-    ["Readers get", serving ? `${serving.partition}, ${counted(serving.rows, "row")}` : "nothing"],
-    sla && ["SLA", `${met}, due ${when(sla.due, zone)}`],
-    hold && ["On hold", `by ${hold.by}: ${hold.reason}`],
+  const isState = ["unknown", "checking", status.state].includes(kind);
+  return [
+    el("header", null, el("h2", null, titleOf(status.partition)), !isState && badge(status.state), tag(seen)),
+    el(`p.message.${colour}`, null, asset.last_partition ? status.message : "Cannot tell: the store holds no record of this asset."),
+    unchecked && el("p.message.unknown", null, unchecked),
+    facts([
+      asset.last_partition && ["Readers get", serving ? [serving.partition !== "all" && `${serving.partition}, `, counted(serving.rows, "row")] : "nothing"],
+      sla && asset.last_partition && ["SLA", `${met}, due ${when(sla.due, asset.partitioning.timezone)}`],
+      hold && ["On hold", `by ${hold.by}: ${hold.reason}`],
+    ]),
   ];
-  return el("dl", null, pairs.filter(Boolean).map(([name, fact]) => el("div", null, el("dt", null, name), el("dd", null, fact))));
 }
 
-function command(text) {
-  const copy = (event) => navigator.clipboard.writeText(text).then(() => fill(event.target, "Copied"));
-  return el("div.command", null, el("code", null, text), navigator.clipboard && el("button", { onclick: copy }, "Copy"));
+function rangeOf(statuses, asset, keys) {
+  const kinds = Map.groupBy(statuses, (each) => lookOf(each).kind);
+  const open = ({ partition }) => link("a", { asset, partition }, null, partition);
+  const rows = [...kinds.values()].map((some) => [tag(some.at(-1)), count(some.length), open(some[0]), open(some.at(-1))]);
+  return [el("header", null, el("h2", null, titleOf(keys))), el("section", null, table(["State", "Partitions", "First", "Last"], rows))];
 }
 
-function awaited({ inputs }) {
+function failureOf(failure, zone) {
+  if (failure?.kind !== "failed") return [];
+  return section("Why the build failed", el("pre", null, failure.reason), el("small", null, when(failure.at, zone), " · ", byWhom(failure.author)));
+}
+
+const byWhom = ({ dag_id: dag, run_id: run, actor }) => (dag ? airflowLink("DAG run", "dags", dag, "runs", run) : actor);
+
+function awaited({ partition, inputs }, ofRange) {
   const lacking = inputs.flatMap(({ name, partitions }) =>
     partitions.flatMap(({ key, reasons }) => reasons.map(({ code, message }) => [name, key, [el("b", null, code.replaceAll("_", " ")), `: ${message}`]])),
   );
-  if (!lacking.length) return quiet("Nothing: every input is ready now.");
   const more = lacking.length - SHOWN_REASONS;
-  return [el("div.keyed", null, table(["Input", "Partition", "Why"], lacking.slice(0, SHOWN_REASONS))), more > 0 && quiet(`And ${count(more)} more.`)];
-}
-
-function gates({ checks }) {
-  const ordered = [...checks].sort((one, other) => WORST_FIRST.indexOf(one.status) - WORST_FIRST.indexOf(other.status));
-  const rows = ordered.flatMap((check) => {
-    const compared = check.compared !== null && el("small", null, `${count(check.compared)} compared`);
-    const row = [badge(check.status), [el("b", null, check.name), el("code", null, check.expected)], [check.actual, compared]];
-    const notes = check.status === "PASS" || check.status === "SKIPPED" ? [] : [check.impact, check.waiver].filter(Boolean);
-    const why = [notes.map((each) => el("p", null, each)), check.samples.length > 0 && samples(check.samples)];
-    return notes.length || check.samples.length ? [row, el("tr.why", null, el("td"), el("td", { colspan: 2 }, why))] : [row];
-  });
-  return el("div.gates", null, table(["Status", "Gate, and what it expects", "Actual"], rows));
-}
-
-function samples(rows) {
-  const columns = Object.keys(rows[0]).slice(0, SHOWN_SAMPLE_COLUMNS);
-  const cell = (value) => (value === null ? "NULL" : typeof value === "object" ? JSON.stringify(value) : `${value}`);
-  const listed = table(columns, rows.map((row) => columns.map((name) => cell(row[name]))));
-  return el("details", null, el("summary", null, `See ${counted(rows.length, "offending row")}`), listed);
+  const listing = [el("div.keyed", null, table(["Input", "Partition", "Why"], lacking.slice(0, SHOWN_REASONS))), more > 0 && quiet(`And ${count(more)} more.`)];
+  return lacking.length > 0 && section(ofRange ? `${partition} is waiting for` : "Waiting for", listing);
 }
 
 function builtFrom({ inputs }) {
-  const rows = inputs.map(({ input, snapshots, missing }) => {
+  const rows = inputs.filter((each) => each.snapshots.length).map(({ input, snapshots, missing }) => {
     const keys = snapshots.length === 1 ? snapshots[0].key : `${snapshots[0].key} to ${snapshots.at(-1).key} (${snapshots.length})`;
-    const named = [...new Set(snapshots.map((each) => each.version ?? "none; count unverified"))];
+    const named = [...new Set(snapshots.map((each) => each.version ?? (each.verified ? "not shown" : "none; count unverified")))];
     return [
       el("b", null, input),
       [keys, missing.length > 0 && el("small.lack", null, `without ${missing.slice(0, 3).join(", ")}${missing.length > 3 ? "…" : ""}`)],
       named.length > 1 ? counted(named.length, "version") : named[0],
-      count(snapshots.reduce((sum, each) => sum + (each.rows ?? 0), 0)),
+      snapshots.every((each) => each.rows !== null) && count(snapshots.reduce((sum, each) => sum + each.rows, 0)),
     ];
   });
-  return table(["Input", "Partitions", "Version", "Rows"], rows);
+  return rows.length > 0 && section("Built from", table(["Input", "Partitions", "Version", "Rows"], rows));
 }
 
-function versions(stored, zone, show) {
-  const rows = stored.versions.map((version) => {
-    const { dag_id: dag, run_id: run, actor } = version.author;
-    return [
-      badge(version.role),
-      [el("button.link", { onclick: () => show(version), title: "Show its gates and inputs" }, version.version), el("small", null, when(version.at, zone))],
-      count(version.rows),
-      dag ? airflowLink("DAG run", "dags", dag, "runs", run) : actor,
-    ];
-  });
-  const more = stored.total - rows.length;
-  return [table(["Role", "Version", "Rows", "By"], rows), more > 0 && quiet(`And ${count(more)} older.`)];
-}
-
-const waivers = (listed, zone) => table(["Gate", "Until", "By", "Why"], listed.map((each) => [each.gate, when(each.until, zone), each.by, each.reason]));
-
-function alerts(listed, zone) {
-  const state = (alert) => (alert.acknowledged_by ? `taken by ${alert.acknowledged_by}` : alert.escalated ? "escalated" : "not acknowledged");
-  return table(["Cause", "Raised", "State"], listed.map((each) => [each.cause.replace("_", " "), when(each.raised_at, zone), state(each)]));
+function storedOf(stored, { waivers }, zone, showVersion) {
+  const version = (each) => [
+    badge(each.role),
+    [el("button.link", { onclick: () => showVersion(each, true), title: "Show its gates and inputs", "data-focus": each.version }, each.version), el("small", null, when(each.at, zone))],
+    count(each.rows),
+    byWhom(each.author),
+  ];
+  const waiver = (each) => [each.gate, when(each.until, zone), each.by, each.reason];
+  const taken = (each) => (each.acknowledged_by ? `taken by ${each.acknowledged_by}` : each.escalated ? "escalated" : "not acknowledged");
+  const alert = (each) => [each.cause.replace("_", " "), when(each.raised_at, zone), taken(each)];
+  const older = stored.total - stored.versions.length;
+  return [
+    stored.total > 0 && section("Versions", table(["Role", "Version", "Rows", "By"], stored.versions.map(version)), older > 0 && quiet(`And ${count(older)} older.`)),
+    waivers.length > 0 && section("Waivers", table(["Gate", "Until", "By", "Why"], waivers.map(waiver))),
+    stored.alerts.length > 0 && section("Open alerts", table(["Cause", "Raised", "State"], stored.alerts.map(alert))),
+  ];
 }

@@ -2,14 +2,6 @@
 
 const SVG_TAGS = new Set(["svg", "g", "line", "rect", "circle", "polyline", "text", "title"]);
 
-export const STATES = {
-  normal: "✓",
-  warning: "!",
-  degraded: "◐",
-  unavailable: "✕",
-  pending: "…",
-};
-
 // `spec` is a tag with any classes, as in "span.badge.normal". Attributes named on… are listeners.
 export function el(spec, attributes, ...children) {
   const [tag, ...classes] = spec.split(".");
@@ -27,18 +19,34 @@ export function fill(node, ...children) {
   return node;
 }
 
-export async function get(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
-  const route = ["assets", ...path].map(encodeURIComponent).join("/");
-  const url = `api/v1/${route}?${new URLSearchParams(given)}`;
-  let response = await fetch(url);
-  // Airflow 3.0 sets no cookie: its UI keeps the login here.
-  const token = response.status === 401 && localStorage.getItem("token");
-  if (token) response = await fetch(url, { headers: { Authorization: `Bearer ${token}` } });
-  if (response.ok) return response.json();
-  if (response.status === 401) throw new Error("Your Airflow session has ended. Log in to Airflow, and reload this page.");
-  const { detail } = await response.json().catch(() => ({}));
-  throw new Error(typeof detail === "string" ? detail : `Airflow answered ${response.status}. See the API server's log.`);
+// As `fill`, but what the reader had opened or focused stays so. Nothing happens if `data` is as it was last time.
+export function redraw(node, data, draw) {
+  const version = JSON.stringify(data);
+  if (node.drawnFrom === version) return;
+  node.drawnFrom = version;
+  const named = () => [...node.querySelectorAll("[data-focus]")];
+  const alike = (name) => named().filter((each) => each.dataset.focus === name);
+  const focused = node.contains(document.activeElement) ? document.activeElement.dataset.focus : null;
+  const place = focused && alike(focused).indexOf(document.activeElement);
+  const opened = named().filter((each) => each.matches("details[open] > summary")).map((each) => each.dataset.focus);
+  fill(node, draw());
+  for (const summary of opened.flatMap(alike)) summary.parentNode.open = true;
+  if (focused) (alike(focused)[place] ?? alike(focused)[0])?.focus({ preventScroll: true });
+}
+
+export const disclosure = (name, label, ...content) => el("details", null, el("summary", { "data-focus": name }, label), content);
+export const section = (title, ...content) => el("section", null, el("h3", null, title), content);
+export const listed = (items) => items.filter(Boolean).map((each, index) => [index > 0 && ", ", each]);
+
+export function facts(pairs) {
+  const given = pairs.filter((pair) => pair && [pair[1]].flat().some(Boolean));
+  return el("dl", null, given.map(([name, fact]) => el("div", null, el("dt", null, name), el("dd", null, fact))));
+}
+
+// A value of a row, or a gate's.
+export function valueText(value) {
+  if (value === null || value === undefined) return el("mark", null, "NULL");
+  return typeof value === "object" ? JSON.stringify(value) : `${value}`;
 }
 
 export const badge = (word, kind = word) => el(`span.badge.${kind.toLowerCase()}`, null, word);
@@ -57,16 +65,4 @@ export function table(headings, rows) {
   const head = el("tr", null, headings.map((each) => el("th", { scope: "col" }, each)));
   const row = (cells) => (Array.isArray(cells) ? el("tr", null, cells.map((cell) => el("td", null, cell))) : cells);
   return el("table", null, el("thead", null, head), el("tbody", null, rows.map(row)));
-}
-
-export function airflowLink(text, ...path) {
-  return el("a", { href: `../${path.map(encodeURIComponent).join("/")}`, target: "_top", onclick: leaveFrame }, text);
-}
-
-// Airflow's frame may not steer the window around it, but it shares its origin and so its history.
-function leaveFrame(event) {
-  if (window.parent === window) return;
-  event.preventDefault();
-  window.parent.history.pushState(null, "", event.currentTarget.href);
-  window.parent.dispatchEvent(new PopStateEvent("popstate"));
 }

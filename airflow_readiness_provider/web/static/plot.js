@@ -11,12 +11,13 @@ export function plot(events, chosenKey) {
   const names = [...new Set(checks.map((each) => each.name))];
   if (!names.length) return quiet("No gate has measured a number in this range.");
 
-  const first = own.find((each) => each.band && each.status !== "PASS") ?? checks.find((each) => each.band) ?? checks[0];
+  const failed = own.filter((each) => valueOf(each) !== null && !["PASS", "SKIPPED"].includes(each.status));
+  const first = failed.find((each) => each.status === "BLOCK") ?? failed[0] ?? checks.find((each) => each.band) ?? checks[0];
   const figure = el("div");
   const draw = (name) => fill(figure, chart(latest, name, chosenKey));
   const options = names.map((name) => el("option", { selected: name === first.name }, name));
   draw(first.name);
-  return [el("select", { "aria-label": "Gate to plot", onchange: (event) => draw(names[event.target.selectedIndex]) }, options), figure];
+  return [el("select", { "aria-label": "Gate to plot", "data-focus": "plot", onchange: (event) => draw(names[event.target.selectedIndex]) }, options), figure];
 }
 
 // Decimals arrive as text, to keep their digits.

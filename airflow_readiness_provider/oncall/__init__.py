@@ -1,0 +1,1 @@
+"""What needs attention over all assets, and the actions that mend it."""

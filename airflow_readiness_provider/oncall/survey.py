@@ -1,0 +1,204 @@
+"""One asset's health, in two looks: a quick one at its ledger, and a slower one at its rows, inputs and past."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.assets.staleness import Staleness
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.ledger.asset_log import partition_named
+from airflow_readiness_provider.ledger.asset_state import ASSET_LOG, AssetState
+from airflow_readiness_provider.ledger.ports import MarksLogs
+from airflow_readiness_provider.oncall.findings import SOUND, Finding, Wait, find, wait_of
+from airflow_readiness_provider.oncall.report import Attention
+from airflow_readiness_provider.oncall.spans import Span, spans_of, standings
+from airflow_readiness_provider.oncall.timeline import ended_since
+from airflow_readiness_provider.partitioning.partitions import Partition
+
+RECENT = 14
+"""How many partitions the strip shows, and the first look reads."""
+DEPTH = 31
+"""How many of the latest live partitions have their rows and inputs inspected."""
+EXPIRES_AFTER = timedelta(minutes=15)
+"""An older look says nothing about the present."""
+_WAITING = ("late", "missed_sla", "broken")
+_SPANS_INSPECTED = 3
+
+_UNREAD = Finding("unknown")
+_UNINSPECTED = Finding("unknown", is_live=True)
+CHECKING = Finding("unknown", "checking", "It is still being looked at.")
+_NO_RECORD = Finding("unknown", "no_record", "Nothing is recorded. It has never run, or its store is not mounted here.")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What is known of an asset, for any reader. A span without partitions is about the whole asset."""
+
+    spans: tuple[Span, ...]
+    as_of: datetime | None = None
+    recent: tuple[Attention, ...] = ()
+    inspected_from: str | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return all(each.finding is not CHECKING for each in self.spans)
+
+
+class _Read(NamedTuple):
+    """The finding on a log, with the log's mark and the number of its latest entry at the time."""
+
+    mark: Hashable
+    number: int
+    finding: Finding
+
+
+@dataclass(frozen=True)
+class _Listing:
+    """The asset's logs at one time. `partitions` are all from the first that has a log on, oldest first."""
+
+    at: datetime
+    state: AssetState
+    marks: Mapping[str, Hashable]
+    partitions: list[Partition]
+
+
+@dataclass(frozen=True)
+class _Inspection:
+    """What the rows and inputs showed: of live partitions, with their logs' lengths, and of overdue ones."""
+
+    at: datetime
+    live: dict[str, tuple[int, Finding]] = field(default_factory=dict)
+    waits: dict[str, Wait] = field(default_factory=dict)
+
+
+class Survey:
+    """Keeps an asset's findings between looks, and reads a log again only once it has changed.
+
+    The two looks may run at the same time, so that inputs which hang do not hide what the ledger says.
+    """
+
+    def __init__(self, contract: Contract, depth: int = DEPTH) -> None:
+        self.contract, self._depth = contract, depth
+        self._read: dict[str, _Read] = {}
+        self._listing: _Listing | None = None
+        self._inspection: _Inspection | None = None
+
+    def read_ledger(self, context: AssetContext) -> None:
+        now, ledger = context.now(), context.store.ledger
+        state = context.opening_state()
+        marks = dict(ledger.marks()) if isinstance(ledger, MarksLogs) else dict.fromkeys(ledger.logs())
+        marks.pop(ASSET_LOG, None)
+        listing = _Listing(now, state, marks, self._partitions(marks, now))
+        logged = [each for each in listing.partitions if each.key in marks]
+        alerted = {each.partition for each in state.alerts}
+        for partition in logged[:-RECENT]:
+            known = self._read.get(partition.key)
+            if known.mark != marks[partition.key] if known else (self._inspection or partition.key in alerted):
+                self._update(context, partition, listing)
+        for partition in logged[-RECENT:]:
+            self._update(context, partition, listing)
+        self._listing = listing
+
+    def inspect(self, context: AssetContext) -> None:
+        """The slower look, which follows `read_ledger`."""
+        listing, inspection, staleness = self._listing, _Inspection(context.now()), Staleness()
+        assert listing is not None
+        logged = [each for each in listing.partitions if each.key in listing.marks]
+        for partition in logged[:-RECENT]:
+            self._update(context, partition, listing)
+        # Rows that are lost stay in view when their partition is no longer among the latest, and so do stale ones.
+        earlier = self._inspection.live if self._inspection else {}
+        suspects = {key for key, (_, found) in earlier.items() if found.cause in ("stale", "lost")}
+        suspects |= {each.partition for each in listing.state.alerts if each.cause in ("stale", "sweep", "degraded")}
+        suspects |= set(self._latest_live(listing))
+        for partition in logged:
+            if partition.key in suspects and self._read[partition.key].finding.is_live:
+                inspection.live[partition.key] = find(context, partition, staleness)
+        spans = spans_of(listing.partitions, self._standings(listing, inspection), listing.state)
+        waiting = [each for each in spans if each.finding.cause in _WAITING and not each.finding.is_live]
+        for span in waiting[-_SPANS_INSPECTED:] if self.contract.dependencies else ():
+            for partition in {span.partitions[0], span.partitions[-1]}:
+                inspection.waits[partition.key] = wait_of(context, partition)
+        self._inspection = inspection
+
+    def condition(self) -> Condition:
+        """What the latest looks have found."""
+        listing, inspection = self._listing, self._inspection
+        assert listing is not None
+        whole = []
+        if freeze := listing.state.freeze:
+            whole.append(Finding("warning", "frozen", f"Frozen by {freeze.by}: {freeze.reason}"))
+        if not listing.partitions:
+            return Condition(tuple(map(Span, [_NO_RECORD, *whole])), listing.at)
+        if inspection is None or listing.at - inspection.at > EXPIRES_AFTER:
+            inspection = _Inspection(listing.at)
+        findings = self._standings(listing, inspection)
+        if inspection is not self._inspection or any(each is _UNINSPECTED or each is _UNREAD for each in findings):
+            whole.append(CHECKING)
+        spans = [_with_wait(each, inspection) for each in spans_of(listing.partitions, findings, listing.state)]
+        recent = zip(listing.partitions[-RECENT:], findings[-RECENT:], strict=True)
+        return Condition(
+            spans=(*spans, *map(Span, whole)),
+            as_of=min(listing.at, inspection.at),
+            recent=tuple(Attention(partition=each.key, state=found.state, cause=found.cause) for each, found in recent),
+            inspected_from=next(iter(self._latest_live(listing)), None),
+        )
+
+    def _partitions(self, marks: Mapping[str, Hashable], now: datetime) -> list[Partition]:
+        asset = self.contract.asset
+        named = (partition_named(asset, key) for key in sorted(marks))
+        first = next((each for each in named if each and asset.partitioning.exists(each)), None)
+        if first is None:
+            return []
+        ended = ended_since(asset.partitioning, first, now)
+        # These have not ended yet, or lie beyond the timeline's limit.
+        others = (partition_named(asset, key) for key in marks.keys() - {each.key for each in ended})
+        extra = [each for each in others if each and asset.partitioning.exists(each)]
+        return sorted([*ended, *extra]) if extra else ended
+
+    def _update(self, context: AssetContext, partition: Partition, listing: _Listing) -> None:
+        known, mark = self._read.get(partition.key), listing.marks[partition.key]
+        if known is None or mark is None or known.mark != mark:
+            self._read[partition.key] = _Read(mark, *find(context, partition))
+
+    def _latest_live(self, listing: _Listing) -> list[str]:
+        keys = []
+        for partition in reversed(listing.partitions):
+            known = self._read.get(partition.key)
+            if known and known.finding.is_live and partition.key in listing.marks:
+                keys.append(partition.key)
+            if len(keys) == self._depth:
+                break
+        return keys[::-1]
+
+    def _standings(self, listing: _Listing, inspection: _Inspection) -> list[Finding]:
+        latest, found = set(self._latest_live(listing)), {}
+        for key in listing.marks:
+            known, inspected = self._read.get(key), inspection.live.get(key)
+            if known is None:
+                found[key] = _UNREAD
+            elif inspected and inspected[0] in (known.number, 0):
+                found[key] = inspected[1]
+            elif key in latest and known.finding is SOUND:
+                found[key] = _UNINSPECTED
+            elif key not in latest and known.finding.cause == "warning":
+                # A soft failure may never be fixed, so it needs attention only while it is recent.
+                found[key] = SOUND
+            else:
+                found[key] = known.finding
+        return list(standings(self.contract, listing.partitions, found, listing.state, listing.at))
+
+
+def _with_wait(span: Span, inspection: _Inspection) -> Span:
+    """An input explains a span only if both of its ends lack that input."""
+    first, last = (inspection.waits.get(each.key) for each in (span.partitions[0], span.partitions[-1]))
+    if last is None or span.finding.cause not in _WAITING:
+        return span
+    always = {each.dependency.name for each in first.lacking} if first else set()
+    culprits = [each for each in last.lacking if each.dependency.name in always]
+    # Another asset comes first, since its own problem can be mended here.
+    culprit = min(culprits, key=lambda each: each.dependency.published_asset is None, default=None)
+    span.finding = replace(span.finding, message=f"{span.finding.message} {last.describe()}", culprit=culprit)
+    return span
