@@ -1,6 +1,6 @@
 """One asset's health, in two looks: a quick one at its ledger, and a slower one at its rows, inputs and past."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -25,6 +25,7 @@ EXPIRES_AFTER = timedelta(minutes=15)
 """An older look says nothing about the present."""
 _WAITING = ("late", "missed_sla", "broken")
 _SPANS_INSPECTED = 3
+Progress = Callable[[], None]
 
 _UNREAD = Finding("unknown")
 _UNINSPECTED = Finding("unknown", is_live=True)
@@ -76,7 +77,8 @@ class _Inspection:
 class Survey:
     """Keeps an asset's findings between looks, and reads a log again only once it has changed.
 
-    The two looks may run at the same time, so that inputs which hang do not hide what the ledger says.
+    The two looks may run at the same time, so that inputs which hang do not hide what the ledger says. Each
+    calls `progress` after every partition.
     """
 
     def __init__(self, contract: Contract, depth: int = DEPTH) -> None:
@@ -85,7 +87,7 @@ class Survey:
         self._listing: _Listing | None = None
         self._inspection: _Inspection | None = None
 
-    def read_ledger(self, context: AssetContext) -> None:
+    def read_ledger(self, context: AssetContext, progress: Progress = lambda: None) -> None:
         now, ledger = context.now(), context.store.ledger
         state = context.opening_state()
         marks = dict(ledger.marks()) if isinstance(ledger, MarksLogs) else dict.fromkeys(ledger.logs())
@@ -96,18 +98,18 @@ class Survey:
         for partition in logged[:-RECENT]:
             known = self._read.get(partition.key)
             if known.mark != marks[partition.key] if known else (self._inspection or partition.key in alerted):
-                self._update(context, partition, listing)
+                self._update(context, partition, listing, progress)
         for partition in logged[-RECENT:]:
-            self._update(context, partition, listing)
+            self._update(context, partition, listing, progress)
         self._listing = listing
 
-    def inspect(self, context: AssetContext) -> None:
+    def inspect(self, context: AssetContext, progress: Progress = lambda: None) -> None:
         """The slower look, which follows `read_ledger`."""
         listing, inspection, staleness = self._listing, _Inspection(context.now()), Staleness()
         assert listing is not None
         logged = [each for each in listing.partitions if each.key in listing.marks]
         for partition in logged[:-RECENT]:
-            self._update(context, partition, listing)
+            self._update(context, partition, listing, progress)
         # Rows that are lost stay in view when their partition is no longer among the latest, and so do stale ones.
         earlier = self._inspection.live if self._inspection else {}
         suspects = {key for key, (_, found) in earlier.items() if found.cause in ("stale", "lost")}
@@ -116,11 +118,13 @@ class Survey:
         for partition in logged:
             if partition.key in suspects and self._read[partition.key].finding.is_live:
                 inspection.live[partition.key] = find(context, partition, staleness)
+                progress()
         spans = spans_of(listing.partitions, self._standings(listing, inspection), listing.state)
         waiting = [each for each in spans if each.finding.cause in _WAITING and not each.finding.is_live]
         for span in waiting[-_SPANS_INSPECTED:] if self.contract.dependencies else ():
             for partition in {span.partitions[0], span.partitions[-1]}:
                 inspection.waits[partition.key] = wait_of(context, partition)
+                progress()
         self._inspection = inspection
 
     def condition(self) -> Condition:
@@ -158,10 +162,11 @@ class Survey:
         extra = [each for each in others if each and asset.partitioning.exists(each)]
         return sorted([*ended, *extra]) if extra else ended
 
-    def _update(self, context: AssetContext, partition: Partition, listing: _Listing) -> None:
+    def _update(self, context: AssetContext, partition: Partition, listing: _Listing, progress: Progress) -> None:
         known, mark = self._read.get(partition.key), listing.marks[partition.key]
         if known is None or mark is None or known.mark != mark:
             self._read[partition.key] = _Read(mark, *find(context, partition))
+            progress()
 
     def _latest_live(self, listing: _Listing) -> list[str]:
         keys = []

@@ -1,15 +1,12 @@
 """Keeps the surveys of many assets fresh, so that no store waits for another and the process is never kept busy."""
 
 import logging
+import math
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import PurePath
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.contract.contract import Contract
@@ -17,42 +14,51 @@ from airflow_readiness_provider.contract.types import Address
 from airflow_readiness_provider.errors import ReadinessError
 from airflow_readiness_provider.messages import without_quotes
 from airflow_readiness_provider.oncall.findings import Finding
+from airflow_readiness_provider.oncall.lanes import Lanes
 from airflow_readiness_provider.oncall.spans import Span
-from airflow_readiness_provider.oncall.survey import CHECKING, DEPTH, EXPIRES_AFTER, Condition, Survey
+from airflow_readiness_provider.oncall.survey import CHECKING, DEPTH, EXPIRES_AFTER, Condition, Progress, Survey
 from airflow_readiness_provider.recovery.impact import Opener
-from airflow_readiness_provider.retries import with_timeout
 
 log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 30.0
-"""A look that has taken this long counts as one that hangs. If it ends after all, its result is used."""
+"""A look that has not moved on for this long counts as one that hangs. If it ends after all, its result is used."""
 REFRESH_WAIT_SECONDS = 0.5
 """How long a caller waits for a new look at an asset of which there is a whole earlier one."""
 CPU_SHARE = 0.1
 """The share of a core that each kind of look may take over time, since Airflow's tasks need this process too."""
+_FREE_SECONDS = 0.2
 _LONGEST_REST_SECONDS = 300
-_AT_ONCE = 4
-_TURN_SECONDS = 2.0
+_LEDGERS_FIRST_SECONDS = 5
 
 
 @dataclass
 class _Look:
-    """One kind of look at one asset. Times are those of the monotonic clock."""
+    """One kind of look at one asset. Times are those of the monotonic clock.
+
+    :param costs: the seconds of CPU of the last two looks. The lower counts, since a first look also reads the past.
+    """
 
     patience: float
     asked_at: float | None = None
-    began_at: float | None = None
-    ended_at: float = -float("inf")
-    costs: tuple[float, float] = (0.0, 0.0)
+    moved_at: float | None = None
+    ended_at: float = -math.inf
+    costs: tuple[float, float] = (0.01, 0.01)
     error: str | None = None
 
     def is_due(self, assets: int) -> bool:
-        """The lower of the last two costs counts, since a first look also pays for imports and for the past."""
-        rest = min(min(self.costs) * assets / CPU_SHARE, _LONGEST_REST_SECONDS)
+        rest = min((min(self.costs) * assets - _FREE_SECONDS) / CPU_SHARE, _LONGEST_REST_SECONDS)
         return self.asked_at is None and time.monotonic() >= self.ended_at + rest
+
+    def move(self) -> None:
+        self.moved_at = time.monotonic()
+
+    def idle(self) -> float:
+        moved_at = self.moved_at
+        return 0 if moved_at is None else time.monotonic() - moved_at
 
     @property
     def hangs(self) -> bool:
-        return self.began_at is not None and time.monotonic() - self.began_at > self.patience
+        return self.idle() > self.patience
 
     @property
     def failure(self) -> str | None:
@@ -79,32 +85,32 @@ class _Watched:
             return replace(self.condition, spans=(*spans, unchecked))
         return self.condition
 
-    def awaited_until(self, wait: float) -> float:
+    def awaited_until(self, began: float, wait: float) -> float:
         """A look that an earlier caller waited for in vain holds up no later one."""
         asked = [each for each in (self.ledger.asked_at, self.inputs.asked_at) if each is not None]
         if not asked:
             return 0
-        return max(asked) + (min(wait, REFRESH_WAIT_SECONDS) if self.known().is_complete else wait)
+        return min(max(asked), began) + (min(wait, REFRESH_WAIT_SECONDS) if self.known().is_complete else wait)
 
 
 class Watch:
-    """Looks at assets when it is asked, and answers from the latest looks. Nothing runs while nobody asks."""
+    """Looks at assets when it is asked, and answers from the latest looks. Nothing starts while nobody asks."""
 
     def __init__(self, open_asset: Opener, depth: int = DEPTH, patience: float = PATIENCE_SECONDS) -> None:
         self._open_asset, self._depth, self._patience = open_asset, depth, patience
         self._watched: dict[str, _Watched] = {}
         self._changed = threading.Condition()
-        self._lanes: dict[Hashable, ThreadPoolExecutor] = defaultdict(
-            lambda: ThreadPoolExecutor(_AT_ONCE, "readiness-overview")
-        )
+        self._lanes = Lanes()
+        self._queued_ledgers = 0
+        self._ledgers_first_until = 0.0
 
     def conditions(self, contracts: Sequence[Contract], wait: float) -> dict[str, Condition]:
         """Each asset's condition, by id. An asset that is not done after `wait` seconds is `checking`."""
-        deadline = time.monotonic() + wait
+        began = time.monotonic()
         with self._changed:
             watched = self._refresh(contracts)
             for each in watched:
-                while (left := min(each.awaited_until(wait), deadline) - time.monotonic()) > 0:
+                while (left := each.awaited_until(began, wait) - time.monotonic()) > 0:
                     self._changed.wait(left)
             return {each.survey.contract.asset.id: each.known() for each in watched}
 
@@ -130,14 +136,18 @@ class Watch:
 
     def close(self) -> None:
         with self._changed:
-            for lane in self._lanes.values():
-                lane.shutdown(wait=False, cancel_futures=True)
+            self._lanes.close()
 
     def _refresh(self, contracts: Sequence[Contract]) -> list[_Watched]:
         watched = [self._watching(each) for each in contracts]
+        if not self._queued_ledgers:
+            self._ledgers_first_until = time.monotonic() + _LEDGERS_FIRST_SECONDS
         for each in watched:
             if each.ledger.is_due(len(self._watched)):
-                self._ask(each.ledger, [each.survey.contract.asset.store.ledger_address], partial(self._read, each))
+                self._queued_ledgers += 1
+                each.ledger.asked_at = time.monotonic()
+                place = each.survey.contract.asset.store.ledger_address
+                self._lanes.submit("ledger", [place], partial(self._read, each), each.ledger.idle)
         return watched
 
     def _watching(self, contract: Contract) -> _Watched:
@@ -147,42 +157,35 @@ class Watch:
             self._watched[contract.asset.id] = known
         return known
 
-    def _ask(self, look: _Look, places: Iterable[Address], work: Callable[[], None], *, slow: bool = False) -> None:
-        """Looks at one server take turns, so it gets few connections. One that hangs gives up its turn, and runs on."""
-
-        def take_turn() -> None:
-            with suppress(TimeoutError):
-                with_timeout(work, _TURN_SECONDS)
-
-        look.asked_at = time.monotonic()
-        self._lanes[slow, frozenset(map(_server_of, places))].submit(take_turn)
-
     def _read(self, watched: _Watched) -> None:
-        contract = watched.survey.contract
+        with self._changed:
+            self._queued_ledgers -= 1
         error = self._run(watched, watched.ledger, watched.survey.read_ledger)
         with self._changed:
             self._finish(watched.ledger, error)
-            lacks_inputs = watched.condition and not watched.condition.is_complete and watched.inputs.asked_at is None
-            if error is None and (lacks_inputs or watched.inputs.is_due(len(self._watched))):
-                places = [contract.asset.store.address]
-                for each in contract.dependencies:
-                    places.append(each.published_asset.store.address if each.published_asset else each.address)
-                    places.append(Address(conn_id=each.conn_id))
-                # After `close`, no lane takes more work.
-                with suppress(RuntimeError):
-                    self._ask(watched.inputs, places, partial(self._inspect, watched), slow=True)
+            condition, inputs = watched.condition, watched.inputs
+            if error or condition is None or inputs.asked_at is not None:
+                return
+            if inputs.is_due(len(self._watched)) or not (condition.is_complete or inputs.error):
+                inputs.asked_at = time.monotonic()
+                # What explains an asset in trouble does not wait behind all the sound ones.
+                purpose = "trouble" if any(each.partitions for each in condition.spans) else "inputs"
+                places = _places_read_by(watched.survey.contract)
+                self._lanes.submit(purpose, places, partial(self._inspect, watched), inputs.idle)
 
     def _inspect(self, watched: _Watched) -> None:
+        while self._queued_ledgers and time.monotonic() < self._ledgers_first_until:
+            time.sleep(0.02)
         error = self._run(watched, watched.inputs, watched.survey.inspect)
         with self._changed:
             self._finish(watched.inputs, error)
 
-    def _run(self, watched: _Watched, look: _Look, step: Callable[[AssetContext], None]) -> str | None:
+    def _run(self, watched: _Watched, look: _Look, step: Callable[[AssetContext, Progress], None]) -> str | None:
         """Take one look. Gives its error, if it has one."""
-        look.began_at, started = time.monotonic(), time.thread_time()
-        contract = watched.survey.contract
+        contract, started = watched.survey.contract, time.thread_time()
+        look.move()
         try:
-            step(self._open_asset(contract))
+            step(self._open_asset(contract), look.move)
             with self._changed:
                 watched.condition = watched.survey.condition()
         except ReadinessError as error:
@@ -196,10 +199,13 @@ class Watch:
 
     def _finish(self, look: _Look, error: str | None) -> None:
         look.error, look.ended_at = error, time.monotonic()
-        look.asked_at = look.began_at = None
+        look.asked_at = look.moved_at = None
         self._changed.notify_all()
 
 
-def _server_of(address: Address) -> Hashable:
-    """A connection or, for a path, its first folders, which stand for its bucket or its mount."""
-    return address.conn_id or PurePath(address.path or "").parts[:3]
+def _places_read_by(contract: Contract) -> list[Address]:
+    places = [contract.asset.store.address]
+    for each in contract.dependencies:
+        published = each.published_asset
+        places.append(published.store.address if published else replace(each.address, conn_id=each.conn_id))
+    return places

@@ -3,7 +3,7 @@
 import pathlib
 from typing import Any
 
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import BackgroundTasks, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 
 from airflow_readiness_provider import __version__
@@ -12,6 +12,7 @@ from airflow_readiness_provider.compat.version import HAS_LOGIN_COOKIE
 from airflow_readiness_provider.runtime.addresses import TITLE, served_at
 from airflow_readiness_provider.web import views
 from airflow_readiness_provider.web.routes import actions, assets, overview
+from airflow_readiness_provider.web.warm_up import warm_up
 
 _FILES = {each.name: each for each in pathlib.Path(__file__).with_name("static").iterdir()}
 _HEADERS = {
@@ -66,6 +67,13 @@ def openapi() -> dict[str, Any]:
 @app.get("/", include_in_schema=False, dependencies=_LOGIN_FOR_FILES)
 def page() -> FileResponse:
     return static("index.html")
+
+
+@app.get("/static/icon.svg", include_in_schema=False, dependencies=_LOGIN_FOR_FILES)
+def icon(tasks: BackgroundTasks) -> FileResponse:
+    """Airflow's menu asks for it, which is the moment to get ready for the page."""
+    tasks.add_task(warm_up)
+    return static("icon.svg")
 
 
 @app.get("/static/{name}", include_in_schema=False, dependencies=_LOGIN_FOR_FILES)

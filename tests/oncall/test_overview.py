@@ -16,7 +16,6 @@ from airflow_readiness_provider.backends.folder import blobs
 from airflow_readiness_provider.errors import ReadinessError
 from airflow_readiness_provider.files.ledger import FileLedger
 from airflow_readiness_provider.files.source import FileSource
-from airflow_readiness_provider.oncall import watch
 from airflow_readiness_provider.oncall.survey import Survey
 from airflow_readiness_provider.oncall.timeline import ended_since
 from airflow_readiness_provider.oncall.watch import Watch
@@ -188,7 +187,6 @@ def test_a_broken_contract_is_named_and_hides_no_other(project):
 
 @pytest.mark.parametrize(("hanging", "method"), [(FileLedger, "marks"), (FileSource, "fingerprints")])
 def test_stores_and_inputs_that_hang_hold_up_no_other_asset(project, monkeypatch, hanging, method):
-    monkeypatch.setattr(watch, "_TURN_SECONDS", 0.01)
     names = [*(f"hanging_{index}" for index in range(6)), "sound"]
     contracts = [on_feed(project, name, name, [1]) for name in names]
     over, calls, real = threading.Event(), [], getattr(hanging, method)

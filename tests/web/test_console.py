@@ -1,5 +1,6 @@
 """The on-call console in Chromium: under a path prefix, with FAB's roles by DAG, on a folder, S3 and PostgreSQL."""
 
+import json
 import re
 import shutil
 import threading
@@ -23,7 +24,7 @@ from airflow_readiness_provider import Contract
 
 in_python = build_dag(
     Contract(
-        asset={{"id": "mart.in_python", "owner": "pricing", "partitioning": "day", "store": {store!r}, "sql": "select 1"}},
+        asset=dict(id="mart.in_python", owner="pricing", partitioning="day", store={store!r}, sql="select 1"),
         quality_gates={{"hard": [{{"name": "some_rows", "expression": "row_count > 0"}}]}},
     ),
     schedule=None,
@@ -263,12 +264,12 @@ def test_another_site_cannot_act_with_the_users_cookie(visit, team, console):
             self.send_header("Content-Type", "text/html")
             self.end_headers()
 
-    script = "([url, body]) => fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include', body: JSON.stringify(body)})"
+    script = "([url, body]) => fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include', body})"
     with ThreadingHTTPServer(("127.0.0.1", 0), OtherSite) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
         ada.page.goto(f"http://127.0.0.1:{site.server_port}/")
         with ada.page.expect_response(route) as refused:
-            ada.page.evaluate(script, [route, body])
+            ada.page.evaluate(script, [route, json.dumps(body)])
         site.shutdown()
     assert refused.value.status == 403 and status(team.assets["margins"], day(2)).hold is None
 

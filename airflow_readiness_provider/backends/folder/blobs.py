@@ -41,9 +41,15 @@ class Folder:
             raise StoreError(f"The store {self.root} failed: {error.strerror or error}. {fix}") from None
 
     def read(self, name: str) -> str | None:
-        with self._errors(), suppress(FileNotFoundError):
-            return (self.root / name).read_text("utf-8", "replace")
-        return None
+        # An overview reads some 100,000 files, and `Path.read_text` takes twice as long.
+        try:
+            with open(f"{self.root}/{name}", "rb", buffering=0) as file:
+                return file.readall().decode("utf-8", "replace")
+        except FileNotFoundError:
+            return None
+        except OSError:
+            with self._errors():
+                raise
 
     def create(self, name: str, text: str) -> bool:
         if reason := why_it_vanishes(str(self.root)):

@@ -31,7 +31,7 @@ def overview_command(
     state: Annotated[list[str] | None, Option(help="Only assets with this state or cause; may be repeated.")] = None,
     depth: Annotated[int, Option(min=1, help="How many live partitions have their inputs inspected.")] = DEPTH,
     limit: Annotated[int, Option(min=0, help="How many partitions --json lists for an asset.")] = LIMIT,
-    timeout: Annotated[float, Option(min=0, max=86_400, help="The seconds that one look at an asset may take.")] = 60,
+    timeout: Annotated[float, Option(min=0.1, help="The seconds after which a store or an input has hung.")] = 30,
     as_json: AsJson = False,
 ) -> Exit:
     """List what needs attention in each asset, worst and oldest first."""

@@ -6,7 +6,7 @@ import { count, counted, disclosure, el, fill, listed, quiet, redraw, section } 
 import { KINDS, kindOfCause, labelOf, lookOf, tag } from "./states.js";
 
 const WAIT_SECONDS = 0.4;
-const ASK_AGAIN_SECONDS = 1;
+const ASK_AGAIN_SECONDS = 1.5;
 const SHOWN_PROBLEMS = 3;
 const SHOWN_NAMES = 4;
 const LONGEST_RANGE = 400;
