@@ -42,7 +42,7 @@ class _Look:
     asked_at: float | None = None
     moved_at: float | None = None
     ended_at: float = -math.inf
-    costs: tuple[float, float] = (0.01, 0.01)
+    costs: tuple[float, float] = (0.04, 0.04)
     error: str | None = None
 
     def is_due(self, assets: int) -> bool:
