@@ -72,7 +72,7 @@ def _write_result(file: Path, root: str, target: Path) -> None:
     sys.argv = [str(file)]
     sys.path += [root, str(file.parent)]
     try:
-        result = FileResult(contracts=tuple(describe(_built_by(file), encode_timetable)))
+        result = FileResult(contracts=tuple(describe(_built_by(file, root), encode_timetable)))
     except BaseException as error:
         lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(file)]
         place = f" on line {lines[-1]}" if lines else ""
@@ -80,11 +80,13 @@ def _write_result(file: Path, root: str, target: Path) -> None:
     target.write_text(result.model_dump_json(), "utf-8")
 
 
-def _built_by(file: Path) -> list[Contract]:
+def _built_by(file: Path, root: str) -> list[Contract]:
     """A contract may have no name, and only a task holds it, so all objects that the file leaves are searched."""
+    # The package in its name lets a helper module make relative imports.
+    name = ".".join([*file.parent.relative_to(root).parts, f"readiness_file_{file.stem}"])
     gc.freeze()
     gc.disable()
-    namespace = runpy.run_path(str(file), run_name=f"readiness_file_{file.stem}")
+    namespace = runpy.run_path(str(file), run_name=name)
     built = [each for each in gc.get_objects() if Contract in type(each).__mro__ and each.file is None]
     del namespace
     return built

@@ -42,6 +42,23 @@ def test_each_file_gives_its_contracts_or_its_own_error(project, monkeypatch):
         assert cause in error
 
 
+def test_a_dag_file_may_get_its_contracts_from_a_helper_module(project):
+    files = {
+        "lib/base.py": HEAD,
+        "lib/__init__.py": "from .base import (\n    make,\n)",
+        "team/owners.py": "NAME = 'relative'",
+        "team/contracts.py": f"from .owners import NAME\n{HEAD}made = make(NAME)",
+        "orders.py": "# An Airflow DAG\nimport os, lib as helpers\nmade = helpers.make('orders')",
+        "script.py": "from lib import make\n1 / 0",
+        "other.py": "# An Airflow DAG\nfrom team import owners\n1 / 0",
+        ".airflowignore": "lib",
+    }
+    for name, text in files.items():
+        project.write(name, text)
+    found = contracts_in(project.root)
+    assert (list(found.contracts), found.errors) == (["orders", "relative"], {})
+
+
 def test_nothing_runs_if_no_file_builds_a_contract(project, monkeypatch):
     project.contract()
     project.write("dag.py", "from airflow_readiness_provider import Contract\nContract.load('daily.yaml')")
