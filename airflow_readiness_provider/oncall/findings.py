@@ -7,6 +7,7 @@ from airflow_readiness_provider.assets.staleness import Staleness
 from airflow_readiness_provider.assets.status import Resolved, resolve
 from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.errors import DamagedLedgerError, ReadinessError
+from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.ledger.asset_state import AssetState
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.messages import format_keys
@@ -61,7 +62,7 @@ def find(context: AssetContext, partition: Partition, staleness: Staleness | Non
         resolved = resolve(context, partition, staleness, _NO_HOLDS)
         finding = _finding(context, partition, resolved, staleness)
     except DamagedLedgerError as error:
-        return 0, Finding("unknown", "unreadable", "Its ledger is damaged.", str(error))
+        return 0, Finding("unknown", "unreadable", "Cannot read its record.", str(error))
     return resolved.head.number if resolved.head else 0, finding
 
 
@@ -88,9 +89,13 @@ def _finding(context: AssetContext, partition: Partition, resolved: Resolved, st
     if live and status.cause == "degraded":
         return _degraded(context, live, found)
     if live and status.cause == "warning":
-        gates = format_keys([each.name for each in live.results if each.warns])
+        gates = format_keys([_name_of(each) for each in live.results if each.warns])
         return replace(found, message=f"Published with a warning from {gates}.", topic=gates)
     return found
+
+
+def _name_of(result: GateResult) -> str:
+    return f"{result.name} (waived)" if result.waiver else result.name
 
 
 def _blocked(context: AssetContext, partition: Partition, head: Entry, found: Finding) -> Finding:
@@ -116,6 +121,10 @@ class Wait:
 
     lacking: tuple[Culprit, ...] = ()
     unseen: tuple[str, ...] = ()
+
+    @property
+    def is_over(self) -> bool:
+        return not (self.lacking or self.unseen)
 
     def describe(self) -> str:
         if self.lacking:

@@ -83,7 +83,10 @@ def check_states(states: Sequence[str]) -> None:
 
 
 def _state(condition: Condition) -> Health:
-    return min(("normal", *(each.state for each in condition.spans)), key=RANK.__getitem__)
+    """An asset with a problem is never normal, even if that is a shadow of a partition that is not due."""
+    if not condition.spans:
+        return "normal"
+    return min(("warning", *(each.state for each in condition.spans)), key=RANK.__getitem__)
 
 
 def _urgency(condition: Condition) -> tuple[int, datetime]:
@@ -158,6 +161,9 @@ def _root(sight: Sight, conditions: Mapping[str, Condition], contract: Contract,
         dependency, upstream = culprit.dependency, culprit.dependency.published_asset
         if upstream is None:
             return _Root(f"input:{digest(dependency.conn_id, dependency.subject)}", "input", dependency.subject)
+        if upstream.id == contract.asset.id:
+            # Assets that read each other would each stand below the other.
+            return None
         if upstream.id in followed or not sight.may_see(upstream.id):
             break
         followed.add(upstream.id)

@@ -11,7 +11,7 @@ from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.ledger.asset_state import AssetState, OpenAlert
 from airflow_readiness_provider.oncall.findings import SOUND, UNTRIED, Finding
 from airflow_readiness_provider.oncall.report import Health
-from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 
 RANK: dict[Health, int] = {state: rank for rank, state in enumerate(get_args(Health))}
 PENDING = Finding("pending")
@@ -37,6 +37,12 @@ class Span:
     def state(self) -> Health:
         return min(set(self.states), key=RANK.__getitem__, default=self.finding.state)
 
+    def goes_on_with(self, partition: Partition, finding: Finding, partitioning: Partitioning) -> bool:
+        if (self.finding.cause, self.finding.topic) != (finding.cause, finding.topic):
+            return False
+        last = self.partitions[-1]
+        return last.end == partition.start or partitioning.shift(last, 1) == partition
+
 
 def standings(
     contract: Contract, partitions: Sequence[Partition], found: Mapping[str, Finding], state: AssetState, now: datetime
@@ -53,7 +59,8 @@ def standings(
             finding = Finding("unavailable", "held", f"Withdrawn by {held[key].by}: {held[key].reason}")
             finding = replace(finding, topic=finding.message)
         elif finding.is_live:
-            stand_in = partition
+            # Readers are not led past a partition whose rows are lost.
+            stand_in = None if finding.state == "unavailable" else partition
         elif key in not_due and finding.cause in ("missed_sla", "shadow"):
             finding = PENDING if finding is UNTRIED else replace(finding, state="pending")
         if finding.state == "unavailable" and stand_in and not finding.is_live:
@@ -76,7 +83,9 @@ def _not_due(contract: Contract, partitions: Sequence[Partition], now: datetime)
     return keys
 
 
-def spans_of(partitions: Sequence[Partition], findings: Sequence[Finding], state: AssetState) -> list[Span]:
+def spans_of(
+    contract: Contract, partitions: Sequence[Partition], findings: Sequence[Finding], state: AssetState
+) -> list[Span]:
     """The spans that need attention, oldest first."""
     alerts = defaultdict(list)
     for alert in state.alerts:
@@ -87,7 +96,7 @@ def spans_of(partitions: Sequence[Partition], findings: Sequence[Finding], state
         if finding.cause is None:
             span = None
             continue
-        if span is None or (span.finding.cause, span.finding.topic) != (finding.cause, finding.topic):
+        if span is None or not span.goes_on_with(partition, finding, contract.asset.partitioning):
             span = Span(finding)
             spans.append(span)
         span.finding = finding

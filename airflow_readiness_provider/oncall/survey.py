@@ -1,5 +1,6 @@
 """One asset's health, in two looks: a quick one at its ledger, and a slower one at its rows, inputs and past."""
 
+import time
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -25,12 +26,15 @@ EXPIRES_AFTER = timedelta(minutes=15)
 """An older look says nothing about the present."""
 _WAITING = ("late", "missed_sla", "broken")
 _SPANS_INSPECTED = 3
+_VAIN_SECONDS = 5.0
+"""Once rows or inputs that cannot be read have cost an inspection this much time, it asks them no more."""
 Progress = Callable[[], None]
 
 _UNREAD = Finding("unknown")
 _UNINSPECTED = Finding("unknown", is_live=True)
 CHECKING = Finding("unknown", "checking", "It is still being looked at.")
 _NO_RECORD = Finding("unknown", "no_record", "Nothing is recorded. It has never run, or its store is not mounted here.")
+_NONE_LIVE = Finding("unknown", "no_record", "A build has begun, but nothing has been published yet.")
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,23 @@ class _Listing:
     partitions: list[Partition]
 
 
+class _Inspected(NamedTuple):
+    """The finding on a live partition. Its log may have grown from `before` to `after` entries between the looks."""
+
+    before: int
+    after: int
+    finding: Finding
+
+    def holds_for(self, known: _Read) -> bool:
+        return self.before <= known.number <= self.after or self.finding.cause == "unreadable"
+
+
 @dataclass(frozen=True)
 class _Inspection:
-    """What the rows and inputs showed: of live partitions, with their logs' lengths, and of overdue ones."""
+    """What the rows and inputs showed, of live partitions and of overdue ones."""
 
     at: datetime
-    live: dict[str, tuple[int, Finding]] = field(default_factory=dict)
+    live: dict[str, _Inspected] = field(default_factory=dict)
     waits: dict[str, Wait] = field(default_factory=dict)
 
 
@@ -92,7 +107,7 @@ class Survey:
         state = context.opening_state()
         marks = dict(ledger.marks()) if isinstance(ledger, MarksLogs) else dict.fromkeys(ledger.logs())
         marks.pop(ASSET_LOG, None)
-        listing = _Listing(now, state, marks, self._partitions(marks, now))
+        listing = _Listing(now, state, marks, self._partitions(marks, state, now))
         logged = [each for each in listing.partitions if each.key in marks]
         alerted = {each.partition for each in state.alerts}
         for partition in logged[:-RECENT]:
@@ -105,26 +120,21 @@ class Survey:
 
     def inspect(self, context: AssetContext, progress: Progress = lambda: None) -> None:
         """The slower look, which follows `read_ledger`."""
-        listing, inspection, staleness = self._listing, _Inspection(context.now()), Staleness()
+        listing, inspection = self._listing, _Inspection(context.now())
         assert listing is not None
         logged = [each for each in listing.partitions if each.key in listing.marks]
         for partition in logged[:-RECENT]:
             self._update(context, partition, listing, progress)
         # Rows that are lost stay in view when their partition is no longer among the latest, and so do stale ones.
         earlier = self._inspection.live if self._inspection else {}
-        suspects = {key for key, (_, found) in earlier.items() if found.cause in ("stale", "lost")}
+        suspects = {key for key, each in earlier.items() if each.finding.cause in ("stale", "lost")}
         suspects |= {each.partition for each in listing.state.alerts if each.cause in ("stale", "sweep", "degraded")}
         suspects |= set(self._latest_live(listing))
-        for partition in logged:
-            if partition.key in suspects and self._read[partition.key].finding.is_live:
-                inspection.live[partition.key] = find(context, partition, staleness)
-                progress()
-        spans = spans_of(listing.partitions, self._standings(listing, inspection), listing.state)
-        waiting = [each for each in spans if each.finding.cause in _WAITING and not each.finding.is_live]
-        for span in waiting[-_SPANS_INSPECTED:] if self.contract.dependencies else ():
-            for partition in {span.partitions[0], span.partitions[-1]}:
-                inspection.waits[partition.key] = wait_of(context, partition)
-                progress()
+        live = [each for each in logged if each.key in suspects and self._read[each.key].finding.is_live]
+        inspection.live.update(self._inspect_live(context, live, progress))
+        if self.contract.dependencies:
+            spans = spans_of(self.contract, listing.partitions, self._standings(listing, inspection), listing.state)
+            inspection.waits.update(_inspect_waits(context, spans, progress))
         self._inspection = inspection
 
     def condition(self) -> Condition:
@@ -141,24 +151,27 @@ class Survey:
         findings = self._standings(listing, inspection)
         if inspection is not self._inspection or any(each is _UNINSPECTED or each is _UNREAD for each in findings):
             whole.append(CHECKING)
-        spans = [_with_wait(each, inspection) for each in spans_of(listing.partitions, findings, listing.state)]
+        spans = spans_of(self.contract, listing.partitions, findings, listing.state)
+        if not spans and all(each.state == "pending" for each in findings):
+            whole.append(_NONE_LIVE)
         recent = zip(listing.partitions[-RECENT:], findings[-RECENT:], strict=True)
         return Condition(
-            spans=(*spans, *map(Span, whole)),
+            spans=(*(_with_wait(each, inspection) for each in spans), *map(Span, whole)),
             as_of=min(listing.at, inspection.at),
-            recent=tuple(Attention(partition=each.key, state=found.state, cause=found.cause) for each, found in recent),
+            recent=tuple(_attention(each, found, listing.state) for each, found in recent),
             inspected_from=next(iter(self._latest_live(listing)), None),
         )
 
-    def _partitions(self, marks: Mapping[str, Hashable], now: datetime) -> list[Partition]:
+    def _partitions(self, marks: Mapping[str, Hashable], state: AssetState, now: datetime) -> list[Partition]:
         asset = self.contract.asset
         named = (partition_named(asset, key) for key in sorted(marks))
         first = next((each for each in named if each and asset.partitioning.exists(each)), None)
         if first is None:
             return []
         ended = ended_since(asset.partitioning, first, now)
-        # These have not ended yet, or lie beyond the timeline's limit.
-        others = (partition_named(asset, key) for key in marks.keys() - {each.key for each in ended})
+        keys = marks.keys() | {key for hold in state.holds for key in hold.partitions}
+        # These have not ended yet, or lie before the timeline.
+        others = (partition_named(asset, key) for key in keys - {each.key for each in ended})
         extra = [each for each in others if each and asset.partitioning.exists(each)]
         return sorted([*ended, *extra]) if extra else ended
 
@@ -167,6 +180,25 @@ class Survey:
         if known is None or mark is None or known.mark != mark:
             self._read[partition.key] = _Read(mark, *find(context, partition))
             progress()
+
+    def _inspect_live(
+        self, context: AssetContext, partitions: list[Partition], progress: Progress
+    ) -> dict[str, _Inspected]:
+        found, staleness, in_vain = {}, Staleness(), 0.0
+        unchecked = None
+        for partition in partitions:
+            known, began = self._read[partition.key], time.monotonic()
+            if unchecked and in_vain > _VAIN_SECONDS:
+                if known.finding.cause in (None, "warning"):
+                    found[partition.key] = _Inspected(known.number, known.number, unchecked)
+                continue
+            number, finding = find(context, partition, staleness)
+            found[partition.key] = _Inspected(min(known.number, number), number, finding)
+            if finding.cause == "unchecked":
+                unchecked = finding
+                in_vain += time.monotonic() - began
+            progress()
+        return found
 
     def _latest_live(self, listing: _Listing) -> list[str]:
         keys = []
@@ -184,8 +216,8 @@ class Survey:
             known, inspected = self._read.get(key), inspection.live.get(key)
             if known is None:
                 found[key] = _UNREAD
-            elif inspected and inspected[0] in (known.number, 0):
-                found[key] = inspected[1]
+            elif inspected and inspected.holds_for(known):
+                found[key] = inspected.finding
             elif key in latest and known.finding is SOUND:
                 found[key] = _UNINSPECTED
             elif key not in latest and known.finding.cause == "warning":
@@ -194,6 +226,28 @@ class Survey:
             else:
                 found[key] = known.finding
         return list(standings(self.contract, listing.partitions, found, listing.state, listing.at))
+
+
+def _attention(partition: Partition, finding: Finding, state: AssetState) -> Attention:
+    """As in a status, a freeze is no partition's cause, but it puts a warning on each that is live."""
+    health = "warning" if state.freeze and finding.state == "normal" else finding.state
+    return Attention(partition=partition.key, state=health, cause=finding.cause)
+
+
+def _inspect_waits(context: AssetContext, spans: list[Span], progress: Progress) -> dict[str, Wait]:
+    """What both ends of the latest overdue spans wait for."""
+    waiting = [each for each in spans if each.finding.cause in _WAITING and not each.finding.is_live]
+    ends = {end for each in waiting[-_SPANS_INSPECTED:] for end in (each.partitions[0], each.partitions[-1])}
+    waits, in_vain = {}, 0.0
+    for partition in sorted(ends, reverse=True):
+        began = time.monotonic()
+        waits[partition.key] = wait = wait_of(context, partition)
+        progress()
+        if wait.unseen:
+            in_vain += time.monotonic() - began
+        if in_vain > _VAIN_SECONDS:
+            break
+    return waits
 
 
 def _with_wait(span: Span, inspection: _Inspection) -> Span:
@@ -205,5 +259,8 @@ def _with_wait(span: Span, inspection: _Inspection) -> Span:
     culprits = [each for each in last.lacking if each.dependency.name in always]
     # Another asset comes first, since its own problem can be mended here.
     culprit = min(culprits, key=lambda each: each.dependency.published_asset is None, default=None)
-    span.finding = replace(span.finding, message=f"{span.finding.message} {last.describe()}", culprit=culprit)
+    message = f"{span.finding.message} {last.describe()}"
+    if first and first.is_over and not last.is_over:
+        message += f" The inputs of {span.partitions[0].key} are ready now."
+    span.finding = replace(span.finding, message=message, culprit=culprit)
     return span

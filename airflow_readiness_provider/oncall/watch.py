@@ -29,6 +29,8 @@ CPU_SHARE = 0.1
 _FREE_SECONDS = 0.2
 _LONGEST_REST_SECONDS = 300
 _LEDGERS_FIRST_SECONDS = 5
+_GIVE_UP_SECONDS = 300.0
+"""A dead connection may never answer, so a look that hangs for this long is left behind, and a new one starts."""
 
 
 @dataclass
@@ -62,22 +64,37 @@ class _Look:
 
     @property
     def failure(self) -> str | None:
-        return f"There has been no answer for more than {self.patience:g} s." if self.hangs else self.error
+        if self.hangs:
+            return f"There has been no answer for more than {self.patience:g} s."
+        return None if self.has_expired else self.error
+
+    @property
+    def has_expired(self) -> bool:
+        return time.monotonic() - self.ended_at > EXPIRES_AFTER.total_seconds()
 
 
 @dataclass
 class _Watched:
-    """An asset's survey, its two looks, and what they last gave."""
+    """An asset's survey, its two looks, and what they last gave.
+
+    :param left_behind: how many looks in a row have hung. Each still holds a thread, so the next gets twice the time.
+    """
 
     survey: Survey
     ledger: _Look
     inputs: _Look
     condition: Condition | None = None
+    left_behind: int = 0
+
+    @property
+    def is_stuck(self) -> bool:
+        looks = (self.ledger, self.inputs)
+        return any(each.hangs and each.idle() > _GIVE_UP_SECONDS * 2**self.left_behind for each in looks)
 
     def known(self) -> Condition:
         if failure := self.ledger.failure:
             return Condition((Span(Finding("unknown", "unreadable", "Cannot read its store.", failure)),))
-        if self.condition is None or time.monotonic() - self.ledger.ended_at > EXPIRES_AFTER.total_seconds():
+        if self.condition is None or self.ledger.has_expired:
             return Condition((Span(CHECKING),))
         if failure := self.inputs.failure:
             unchecked = Span(Finding("unknown", "unchecked", "Cannot read its inputs, rows or past.", failure))
@@ -153,9 +170,18 @@ class Watch:
     def _watching(self, contract: Contract) -> _Watched:
         known = self._watched.get(contract.asset.id)
         if known is None or (known.survey.contract is not contract and known.survey.contract != contract):
-            known = _Watched(Survey(contract, self._depth), _Look(self._patience), _Look(self._patience))
-            self._watched[contract.asset.id] = known
+            return self._start_over(contract, left_behind=0)
+        if known.is_stuck:
+            return self._start_over(contract, known.left_behind + 1)
+        # An equal contract may lead to upstream contracts that have changed.
+        known.survey.contract = contract
         return known
+
+    def _start_over(self, contract: Contract, left_behind: int) -> _Watched:
+        ledger, inputs = _Look(self._patience), _Look(self._patience)
+        watched = _Watched(Survey(contract, self._depth), ledger, inputs, left_behind=left_behind)
+        self._watched[contract.asset.id] = watched
+        return watched
 
     def _read(self, watched: _Watched) -> None:
         with self._changed:
@@ -166,7 +192,7 @@ class Watch:
             condition, inputs = watched.condition, watched.inputs
             if error or condition is None or inputs.asked_at is not None:
                 return
-            if inputs.is_due(len(self._watched)) or not (condition.is_complete or inputs.error):
+            if inputs.is_due(len(self._watched)) or not (condition.is_complete or inputs.failure):
                 inputs.asked_at = time.monotonic()
                 # What explains an asset in trouble does not wait behind all the sound ones.
                 purpose = "trouble" if any(each.partitions for each in condition.spans) else "inputs"
@@ -179,6 +205,7 @@ class Watch:
         error = self._run(watched, watched.inputs, watched.survey.inspect)
         with self._changed:
             self._finish(watched.inputs, error)
+            watched.left_behind = 0
 
     def _run(self, watched: _Watched, look: _Look, step: Callable[[AssetContext, Progress], None]) -> str | None:
         """Take one look. Gives its error, if it has one."""

@@ -6,6 +6,7 @@ import threading
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from unittest.mock import ANY
 
 import pyarrow as pa
 import pytest
@@ -13,7 +14,7 @@ import pytest
 from airflow_readiness_provider import publish, status
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.backends.folder import blobs
-from airflow_readiness_provider.errors import ReadinessError
+from airflow_readiness_provider.errors import ReadinessError, SourceError
 from airflow_readiness_provider.files.ledger import FileLedger
 from airflow_readiness_provider.files.source import FileSource
 from airflow_readiness_provider.oncall.survey import Survey
@@ -66,6 +67,8 @@ def test_each_kind_of_trouble_is_told_apart_and_traced_to_its_cause(project):
     assert list(overview(project, "--owner", "pricing")) == ["margins", "prices"]
     assert list(overview(project, "--state", "stale", "--state", "degraded")) == ["orders", "sessions"]
     assert "Did you mean 'stale'" in cli("overview", project.root, "--state", "stalee").err
+    assert "Did you mean 'pricing'" in cli("overview", project.root, "--owner", "prising").err
+    assert overview(project, "--owner", "finance")["board"] == found["board"] | {"as_of": ANY}
     codes = [cli("overview", project.root / name).code for name in ("customers.yaml", "stock.yaml", "forecast.yaml")]
     assert codes == [0, 1, 3]
     assert "mart.orders explains mart.board, mart.revenue" in cli("overview", project.root).out
@@ -173,9 +176,94 @@ def test_a_freeze_a_later_failure_and_an_asset_without_a_grain(project):
     publish(whole, frame=pa.table({"id": [1]}))
     found = overview(project)
     assert (found["frozen"]["state"], found["frozen"]["counts"]) == ("warning", {"frozen": 1})
+    assert {each["state"] for each in found["frozen"]["recent"]} == {status(frozen, day(1)).state}
     assert found["failing"]["state"] == "warning"
     assert attention(found["whole"]) == [("all", "unavailable", "blocked")]
     assert status(whole).message.startswith("The data failed")
+
+
+def test_an_asset_that_serves_nothing_yet_is_not_normal(project):
+    staged = project.contract(name="staged", asset={"partitioning": "none"})
+    cli("stage", staged.file)
+    shadowed = project.contract(name="shadowed", asset={"partitioning": "none"})
+    publish(shadowed, frame=pa.table({"id": [1]}), shadow=True)
+    assert {name: (each["state"], *each["counts"]) for name, each in overview(project).items()} == {
+        "staged": ("unknown", "no_record"),
+        "shadowed": ("warning", "shadow"),
+    }
+
+
+def test_holds_count_before_the_first_partition_and_after_the_last(project):
+    contract = on_feed(project, "daily", "orders", [1])
+    cli("hold", contract.file, "-p", day(9), "-p", day(1), "-p", day(0), "-p", day(-5), "--reason", "audit")
+    spans = [(each["first"], each["last"]) for each in overview(project)["daily"]["problems"]]
+    assert spans == [(day(-5), day(-5)), (day(1), day(0)), (day(9), day(9))]
+
+
+def test_a_fallback_whose_rows_are_lost_serves_nothing(project):
+    contract = on_feed(project, "daily", "orders", (3, 2), fallback={"max_age": "2d"})
+    shutil.rmtree(project.root / f"warehouse/daily/data/{day(2)}")
+    assert overview(project)["daily"]["recent"][-1]["state"] == status(contract, day(1)).state == "unavailable"
+
+
+def test_a_span_says_when_only_its_end_still_waits(project):
+    on_feed(project, "daily", "orders", [3])
+    land(project, "orders", day(2))
+    [problem] = overview(project)["daily"]["problems"]
+    assert problem["message"].endswith(f"It waits for orders. The inputs of {day(2)} are ready now.")
+
+
+def test_assets_that_read_each_other_do_not_explain_each_other(project):
+    for name, dependency in [("x", None), ("y", {"contract": "x.yaml"}), ("x", {"contract": "y.yaml", "offset": -1})]:
+        contract = project.contract(name=name, dependencies=[{"name": "other"} | dependency] if dependency else [])
+        if name == "y" or dependency:
+            publish(contract, day(2))
+    found = overview(project)
+    assert {each["explained_by"] for each in found["y"]["problems"]} == {None}
+
+
+def test_a_publish_between_the_two_looks_leaves_nothing_to_check(project):
+    survey = Survey(on_feed(project, "daily", "orders", [1]))
+    survey.read_ledger(open_asset(survey.contract))
+    publish(survey.contract, day(1))
+    survey.inspect(open_asset(survey.contract))
+    assert survey.condition().spans == ()
+
+
+def test_an_input_that_fails_slowly_is_not_asked_for_every_partition(project, monkeypatch):
+    survey, calls = Survey(on_feed(project, "daily", "orders", (6, 5, 4, 3))), []
+
+    def fails(*arguments):
+        calls.append(1)
+        raise SourceError("It timed out.")
+
+    monkeypatch.setattr("airflow_readiness_provider.oncall.survey._VAIN_SECONDS", 0)
+    monkeypatch.setattr(FileSource, "fingerprints", fails)
+    monkeypatch.setattr(FileSource, "inspect", fails)
+    spans = [(each.finding.cause, len(each.partitions)) for each in look(survey).spans]
+    assert (spans, len(calls)) == ([("unchecked", 4), ("missed_sla", 2)], 2)
+
+
+def test_a_look_that_never_ends_is_left_behind(project, monkeypatch):
+    contract = on_feed(project, "daily", "orders", [1])
+    over, calls, real = threading.Event(), [], FileLedger.marks
+
+    def hangs_once(ledger):
+        calls.append(1)
+        if len(calls) == 1:
+            over.wait(60)
+        return real(ledger)
+
+    def causes(after):
+        monkeypatch.setattr("airflow_readiness_provider.oncall.watch._GIVE_UP_SECONDS", after)
+        return [each.finding.cause for each in watching.whole_conditions([contract])["mart.daily"].spans]
+
+    monkeypatch.setattr(FileLedger, "marks", hangs_once)
+    with closing(Watch(open_asset, patience=1)) as watching:
+        try:
+            assert [causes(300), causes(300), causes(0.5)] == [["unreadable"], ["unreadable"], []]
+        finally:
+            over.set()
 
 
 def test_a_broken_contract_is_named_and_hides_no_other(project):

@@ -15,6 +15,9 @@ from airflow_readiness_provider.cli.output import Output
 from airflow_readiness_provider.cli.python_contracts import contracts_in
 from airflow_readiness_provider.cli.shell import Exit, command
 from airflow_readiness_provider.contract.catalog import Catalog, contracts_of
+from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.messages import suggest
 from airflow_readiness_provider.oncall.overview import LIMIT, check_states, overview
 from airflow_readiness_provider.oncall.report import AssetHealth, Overview
 from airflow_readiness_provider.oncall.sight import Sight
@@ -36,13 +39,12 @@ def overview_command(
 ) -> Exit:
     """List what needs attention in each asset, worst and oldest first."""
     check_states(state or ())
-    catalog = contracts_in(target) if target.is_dir() else Catalog.of(contracts_of(target))
-    if not (catalog.contracts or catalog.errors):
-        catalog.whole()
+    catalog = _catalog_of(target)
+    needed = _needed_by(owner, catalog) if owner else list(catalog.contracts.values())
     clients = Wiring()
     watch = Watch(lambda each: replace(open_asset(each), adapters=Wiring(clients)), depth, timeout)
     with closing(watch):
-        conditions = watch.whole_conditions(list(catalog.contracts.values()))
+        conditions = watch.whole_conditions(needed)
     found = overview(Sight(catalog), conditions, utc_now(), owners=owner or (), states=state or (), limit=limit)
     with Output(as_json, "Asset", "Owner", "State", "Cause", "Partitions", "Why") as output:
         for asset in found.assets:
@@ -54,6 +56,28 @@ def overview_command(
     if found.broken or any(each.state == "unknown" for asset in found.assets for each in asset.problems):
         return Exit.UNKNOWN
     return Exit.HELD if any(each.problems for each in found.assets) else Exit.OK
+
+
+def _catalog_of(target: Path) -> Catalog:
+    if not target.is_dir():
+        if target.suffix == ".py":
+            raise UsageError(f"{target} is a Python file. Name its folder, to see the contracts that it builds.")
+        return Catalog.of(contracts_of(target))
+    catalog = contracts_in(target)
+    return catalog if catalog.errors else catalog.whole()
+
+
+def _needed_by(owners: list[str], catalog: Catalog) -> list[Contract]:
+    """These owners' contracts, and those upstream, which may explain their problems."""
+    known = sorted({each.asset.owner for each in catalog.contracts.values()})
+    for owner in owners:
+        # A misspelt owner would look healthy. One whose contract is broken is told so anyway.
+        if owner not in known and not catalog.errors:
+            raise UsageError(f"No asset here has the owner '{owner:.80}'. {suggest(owner[:80], known)}")
+    ids = [asset_id for asset_id, each in catalog.contracts.items() if each.asset.owner in owners]
+    for asset_id in ids:
+        ids += [each for each in catalog.upstream(asset_id) if each in catalog.contracts and each not in ids]
+    return [catalog.contracts[each] for each in ids]
 
 
 def _rows(asset: AssetHealth) -> Iterator[tuple[object, ...]]:
