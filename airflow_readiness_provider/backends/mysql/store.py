@@ -49,7 +49,11 @@ class MySqlStore(DownloadingStore):
         self._database = Database(asset.store.conn_id or "", connect)
         self._texts = TableTexts(self.name.beside("ledger"), self._database)
         self.ledger, self.details = FileLedger(self._texts), FileDetails(self._texts)
-        self.places: MySqlPlaces = MySqlPlaces(asset, self.name, self._texts, self, self._database)
+
+    @property
+    def places(self) -> MySqlPlaces:  # type: ignore[override]
+        """Not kept, since they refer to the store: in a cycle, its connection would stay open after its last use."""
+        return MySqlPlaces(self.asset, self.name, self._texts, self, self._database)
 
     def shown(self, key: str) -> int:
         return self.ledger.pointed(key)
