@@ -1,10 +1,9 @@
 """`AssetContext`: an open asset, through which every use case reads and writes its ledger."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, partial
-from itertools import islice
 from threading import Event
 from typing import Any
 
@@ -13,7 +12,7 @@ from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.notifications import Alert
 from airflow_readiness_provider.errors import FrozenError
-from airflow_readiness_provider.ledger.asset_log import AssetLog, identity_of, partition_named, recorded_keys
+from airflow_readiness_provider.ledger.asset_log import AssetLog, identity_of, outermost, partition_named, recorded_keys
 from airflow_readiness_provider.ledger.asset_state import AssetEntry, AssetState, EventKind, Identity, OwedCallback
 from airflow_readiness_provider.ledger.entries import MAKES_LIVE, Author, Change, Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
@@ -179,19 +178,14 @@ class AssetContext:
 
         :param any_day: also those on days that `days` has since ruled out
         """
-        return sorted(self._partitions_of(self._keys(), any_day))
+        named = (partition_named(self.asset, key) for key in self._keys())
+        return sorted(each for each in named if each and (any_day or self.asset.partitioning.exists(each)))
 
     def recorded_ends(self) -> list[Partition]:
-        """The first and the last partition that have a log, or neither. Keys sort as their partitions do."""
-        keys = sorted(self._keys())
-        return [*islice(self._partitions_of(keys), 1), *islice(self._partitions_of(reversed(keys)), 1)]
+        """The first and the last partition that have a log, or neither."""
+        keys = self._keys()
+        return [each for each in (outermost(self.asset, keys), outermost(self.asset, keys, latest=True)) if each]
 
     def _keys(self) -> list[str]:
         self.check_store()
         return recorded_keys(self.store.ledger)
-
-    def _partitions_of(self, keys: Iterable[str], any_day: bool = False) -> Iterator[Partition]:
-        for key in keys:
-            partition = partition_named(self.asset, key)
-            if partition and (any_day or self.asset.partitioning.exists(partition)):
-                yield partition

@@ -77,7 +77,7 @@ def _calls_contract(path: Path) -> bool:
 
 def _local_imports(path: Path, root: Path) -> set[Path]:
     """The files that this one imports from the root, or from beside itself. It is not parsed, as it may be broken."""
-    found = set()
+    found: set[Path] = set()
     for dots, package, names in _IMPORT.findall(_text_of(path).decode("utf-8", "replace")):
         starts = path.parents[len(dots) - 1 : len(dots)] if dots else (root, path.parent)
         for name in ("", *re.findall(r"[\w.]+", names)):

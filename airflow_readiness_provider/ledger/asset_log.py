@@ -1,8 +1,9 @@
 """Reads and appends the asset's own log, and checks that a store is this asset's, with this grain and zone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from itertools import groupby
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -110,6 +111,18 @@ def partition_named(asset: AssetRef, key: str) -> Partition | None:
         return asset.partitioning.every_day.parse(key)
     except PartitionError:
         return None
+
+
+def outermost(asset: AssetRef, keys: Iterable[str], *, latest: bool = False) -> Partition | None:
+    """The first partition that exists among these keys, or the latest.
+
+    Keys sort as their dates do, but not always within one: `T02+0200` comes before `T02+0100`.
+    """
+    for _, of_one_date in groupby(sorted(keys, reverse=latest), lambda key: key[:10]):
+        named = (partition_named(asset, key) for key in of_one_date)
+        if found := [each for each in named if each and asset.partitioning.exists(each)]:
+            return max(found) if latest else min(found)
+    return None
 
 
 def check_identity(ledger: Ledger, asset: AssetRef, stored: Identity) -> None:

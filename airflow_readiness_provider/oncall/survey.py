@@ -9,7 +9,7 @@ from typing import NamedTuple
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.staleness import Staleness
 from airflow_readiness_provider.contract.contract import Contract
-from airflow_readiness_provider.ledger.asset_log import partition_named
+from airflow_readiness_provider.ledger.asset_log import outermost, partition_named
 from airflow_readiness_provider.ledger.asset_state import ASSET_LOG, AssetState
 from airflow_readiness_provider.ledger.ports import MarksLogs
 from airflow_readiness_provider.oncall.findings import SOUND, Finding, Wait, find, wait_of
@@ -164,8 +164,7 @@ class Survey:
 
     def _partitions(self, marks: Mapping[str, Hashable], state: AssetState, now: datetime) -> list[Partition]:
         asset = self.contract.asset
-        named = (partition_named(asset, key) for key in sorted(marks))
-        first = next((each for each in named if each and asset.partitioning.exists(each)), None)
+        first = outermost(asset, marks)
         if first is None:
             return []
         ended = ended_since(asset.partitioning, first, now)

@@ -1,8 +1,10 @@
 """The overview: it agrees with each partition's status, and calls nothing healthy that it has not seen."""
 
+import gc
 import random
 import shutil
 import threading
+import weakref
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -124,6 +126,31 @@ def test_a_kept_survey_notices_a_change_in_an_old_partition_on_every_store(store
     assert look(survey).spans == ()
     asset.publish(orders(3), day(2))
     assert [(each.partitions[0].key, each.finding.cause) for each in look(survey).spans] == [(day(2), "blocked")]
+
+
+def test_a_look_leaves_no_store_and_its_connection_to_the_collector(stored_asset):
+    asset = stored_asset()
+    asset.publish(orders(2), day(1))
+    survey, context = Survey(asset.contract), open_asset(asset.contract)
+    gc.disable()
+    try:
+        survey.read_ledger(context)
+        survey.inspect(context)
+        store = weakref.ref(context.store)
+        del context
+        assert store() is None
+    finally:
+        gc.enable()
+
+
+def test_the_first_partition_may_lie_in_an_hour_that_comes_twice(project):
+    partitioning = {"grain": "30m", "timezone": "Europe/Berlin"}
+    contract = project.contract(asset={"partitioning": partitioning, "sla": "1h"})
+    keys = ["2025-10-26T0200+0200", "2025-10-26T0200+0100"]
+    for key in keys:
+        publish(contract, key, frame=pa.table({"id": [1]}))
+    assert [each.key for each in open_asset(contract).recorded_ends()] == keys
+    assert look(Survey(contract)).spans[0].partitions[0].key == "2025-10-26T0230+0200"
 
 
 def test_logs_that_have_not_changed_are_not_read_again(project, monkeypatch):
