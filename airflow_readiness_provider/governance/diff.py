@@ -118,7 +118,7 @@ def diff(
     old = stored_version(context, partition, before) if before else None
     new = stored_version(context, partition, after)
     hidden = sensitive_columns(context.contract)
-    values = [_gate_values(each and with_details(context, each), hidden) for each in (old, new)]
+    values = [_gate_values(context, each, hidden) for each in (old, new)]
     schemas = _paired(_content(old).columns, _content(new).columns)
     return Difference(
         **dict(_compare_rows(context, partition, old, new, key)),
@@ -152,14 +152,15 @@ def _paired(before: Mapping[str, JsonValue], after: Mapping[str, JsonValue]) -> 
     return {name: Pair(before=before.get(name), after=after.get(name)) for name in {**before, **after}}
 
 
-def _gate_values(entry: Entry | None, hidden: frozenset[str]) -> dict[str, JsonValue]:
+def _gate_values(context: AssetContext, entry: Entry | None, hidden: frozenset[str]) -> dict[str, JsonValue]:
     """A gate such as max(salary) measures a value of its column, so those on sensitive columns are left out."""
     if entry is None:
         return {}
     values: dict[str, JsonValue] = {}
-    for result in entry.results:
+    metrics = with_details(context, entry, frozenset()).metrics if hidden else {}
+    for result in with_details(context, entry, hidden).results:
         # A band's result does not name its term, but the metric that holds the same value does.
-        terms = [name for name, value in entry.metrics.items() if value == result.value]
+        terms = [name for name, value in metrics.items() if value == result.value]
         if result.value is not None and not mentions(f"{result.expected} {' '.join(terms)}", hidden):
             values[result.name] = result.value
     return values

@@ -7,17 +7,23 @@ from functools import cache
 from airflow_readiness_provider.contract.asset import AssetRef
 from airflow_readiness_provider.contract.catalog import Catalog
 from airflow_readiness_provider.contract.contract import Contract
+from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.errors import ContractError
 from airflow_readiness_provider.messages import mentions
 
-WITHHELD = "The rest concerns an upstream asset that you may not see."
+WITHHELD = "The rest concerns an upstream asset or DAG that you may not see."
 
 
 class Sight:
-    """The assets that one reader may see. Nothing is followed through an asset that is hidden from them."""
+    """The assets and DAGs that one reader may see. Nothing is followed through an asset that is hidden from them."""
 
-    def __init__(self, catalog: Catalog, may_see: Callable[[str], bool] = lambda asset_id: True) -> None:
-        self.catalog, self.may_see = catalog, cache(may_see)
+    def __init__(
+        self,
+        catalog: Catalog,
+        may_see: Callable[[str], bool] = lambda asset_id: True,
+        may_see_dag: Callable[[str], bool] = lambda dag_id: True,
+    ) -> None:
+        self.catalog, self.may_see, self.may_see_dag = catalog, cache(may_see), cache(may_see_dag)
         self._readers: dict[str, list[str]] | None = None
         self._hidden: dict[str, dict[str, AssetRef]] = {}
 
@@ -44,16 +50,19 @@ class Sight:
         return self._hidden[contract.asset.id]
 
     def hidden_inputs(self, contract: Contract) -> set[str]:
-        """The names of the contract's inputs that are hidden assets."""
-        published = ((each.name, each.published_asset) for each in contract.dependencies)
-        return {name for name, asset in published if asset and not self.may_see(asset.id)}
+        """The names of the contract's inputs that are hidden assets, or the runs of hidden DAGs."""
+        return {each.name for each in contract.dependencies if self.hides(each)}
+
+    def hides(self, dependency: Dependency) -> bool:
+        if dependency.published_asset:
+            return not self.may_see(dependency.published_asset.id)
+        return dependency.is_runs and not self.may_see_dag(dependency.subject)
 
     def screen(self, contract: Contract, text: str) -> str:
         """An error or a reason that this package wrote for the asset, unless it speaks of what is hidden."""
-        hidden = self.hidden_upstream(contract)
-        if not hidden:
-            return text
-        words = {*self.hidden_inputs(contract), *(word for each in hidden.values() for word in _words_for(each))}
+        words = {word for each in self.hidden_upstream(contract).values() for word in _words_for(each)}
+        for dependency in filter(self.hides, contract.dependencies):
+            words.update((dependency.name, dependency.subject))
         return WITHHELD if mentions(text, [each.lower() for each in words]) else text
 
     def _upstream(self, contract: Contract, follows: Callable[[str], bool]) -> dict[str, AssetRef]:

@@ -1,5 +1,6 @@
 """Who may see an asset, and who may act on it. Both follow from the rights to its DAGs."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends
@@ -13,7 +14,8 @@ from airflow_readiness_provider.compat.api_server import (
     readable_dags,
 )
 from airflow_readiness_provider.compat.settings import setting
-from airflow_readiness_provider.web.catalog import builders
+from airflow_readiness_provider.oncall.sight import Sight
+from airflow_readiness_provider.web.catalog import builders, catalog
 
 
 class Rights:
@@ -55,6 +57,9 @@ class Rights:
     def to_values(self, asset_id: str) -> bool:
         """Whether the caller may read the publish task's logs, which hold values of rows too."""
         return any(self.to_dag("read_logs", each) for each in self._publishing(asset_id) or [asset_id])
+
+    def sight(self) -> Sight:
+        return Sight(catalog(), self.to_asset, partial(self.to_dag, "read"))
 
     def to_any_dag(self) -> bool:
         return may_read_any_dag(self._user)

@@ -22,10 +22,8 @@ from airflow_readiness_provider.errors import (
     UsageError,
 )
 from airflow_readiness_provider.ledger.entries import Author
-from airflow_readiness_provider.oncall.sight import Sight
 from airflow_readiness_provider.plugins import Wiring
 from airflow_readiness_provider.web.access import Rights, RightsDep
-from airflow_readiness_provider.web.catalog import catalog
 from airflow_readiness_provider.web.screen import Screen
 
 T = TypeVar("T")
@@ -85,7 +83,7 @@ def _permitted(asset_id: Annotated[str, Path(max_length=200)], rights: RightsDep
     # The right comes first, so that a caller without it does not learn which assets exist.
     if not rights.to_asset(asset_id):
         raise HTTPException(403, "You may not read a DAG that publishes this asset. Ask an Airflow admin for access.")
-    sight = Sight(catalog(), rights.to_asset)
+    sight = rights.sight()
     if (contract := sight.catalog.contracts.get(asset_id)) is None:
         raise HTTPException(404, "No contract loads with this id. The overview names the broken ones.")
     return Permitted(contract, rights, Screen.of(contract, sight, rights.to_values(asset_id)))

@@ -160,7 +160,7 @@ class LineageInput(BaseModel):
 
     name: str
     kind: str = Field(description="files, table, runs or published.")
-    source: str | None = Field(description="Its path, table, DAG or asset. Null for an asset the caller may not see.")
+    source: str | None = Field(description="Its path, table, DAG or asset. Null if the caller may not see that.")
 
 
 class Lineage(BaseModel):
@@ -193,7 +193,7 @@ def events(context: AssetContext, partition: Partition, screen: Screen) -> list[
 
 def versions(context: AssetContext, partition: Partition, screen: Screen) -> Versions:
     log = context.log(partition)
-    alerts = [screen.alert(each) for each in context.asset_log.state().alerts if each.partition == partition.key]
+    alerts = screen.alerts(context, partition)
     if (head := log.head()) is None:
         return Versions(versions=[], total=0, alerts=alerts)
     kept = sorted((each.entry, str(each.role)) for each in head.kept if each.role not in ("staged", "failed"))

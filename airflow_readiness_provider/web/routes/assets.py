@@ -48,13 +48,12 @@ def get_lineage(asset: AssetDep, rights: RightsDep) -> views.Lineage:
     """What the asset is built from, and who reads it."""
     own, inputs = asset.contract.asset, []
     for each in asset.contract.dependencies:
-        hidden = each.published_asset and not rights.to_asset(each.published_asset.id)
-        source = None if hidden else each.subject
+        source = None if each.name in asset.screen.hidden_inputs else each.subject
         inputs.append(views.LineageInput(name=each.name, kind=each.kind, source=source))
     return views.Lineage(
         inputs=inputs,
         upstream_assets=[each.source for each in inputs if each.kind == "published" and each.source],
-        downstream_assets=list(filter(rights.to_asset, catalog().downstream(own.id))),
+        downstream_assets=asset.screen.sight.downstream(own.id),
         consumers=own.consumers,
         dags=rights.dags(own.id),
     )

@@ -7,13 +7,11 @@ from fastapi import APIRouter, HTTPException, Query
 from airflow_readiness_provider.errors import UsageError
 from airflow_readiness_provider.oncall.overview import LIMIT, check_states, overview
 from airflow_readiness_provider.oncall.report import Overview
-from airflow_readiness_provider.oncall.sight import Sight
 from airflow_readiness_provider.oncall.watch import Watch
 from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.partitioning.partitions import MAX_PARTITIONS
 from airflow_readiness_provider.web.access import RightsDep
 from airflow_readiness_provider.web.assets import open_in_server
-from airflow_readiness_provider.web.catalog import catalog
 
 router = APIRouter()
 WATCH = Watch(open_in_server)
@@ -35,7 +33,7 @@ def get_overview(
     except UsageError as error:
         raise HTTPException(400, str(error)) from None
     rights.expect_many()
-    sight = Sight(catalog(), rights.to_asset)
+    sight = rights.sight()
     WATCH.keep_only(sight.catalog.contracts)
     seen = [contract for asset_id, contract in sight.catalog.contracts.items() if sight.may_see(asset_id)]
     conditions = WATCH.conditions(seen, wait)
