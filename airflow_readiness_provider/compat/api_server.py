@@ -9,14 +9,15 @@ from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from airflow.models.asset import AssetModel, TaskOutletAssetReference
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
+from airflow.models.serialized_dag import SerializedDagModel
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from airflow_readiness_provider.compat.version import AIRFLOW
 
 __all__ = [
-    "GetUserDep", "clear_run_body", "get_user", "is_paused", "may", "may_read_any_dag", "publishers", "readable_dags",
-    "run_state",
+    "GetUserDep", "clear_run_body", "get_user", "is_paused", "may", "may_read_any_dag", "partition_arguments",
+    "publishers", "readable_dags", "run_state",
 ]  # fmt: skip
 
 Right = Literal["read", "read_logs", "edit", "start_run", "clear_run"]
@@ -58,6 +59,21 @@ def may(user: Any, right: Right, dag_id: str) -> bool:
 def is_paused(dag_id: str) -> bool:
     with create_session() as session:
         return bool(session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == dag_id)))
+
+
+def partition_arguments(dag_id: str) -> list[str]:
+    """What the DAG gives this package's tasks as `partition=`."""
+    with create_session() as session:
+        stored = SerializedDagModel.get(dag_id, session=session)
+        data = (stored and stored.data) or {}
+    found = []
+    for wrapped in data.get("dag", {}).get("tasks", ()):
+        task = wrapped.get("__var", wrapped)
+        arguments = task.get("partial_kwargs", {}) | task
+        is_ours = "readiness_contracts" in arguments or task.get("_task_module", "").startswith("airflow_readiness_")
+        if is_ours and arguments.get("partition"):
+            found.append(str(arguments["partition"]))
+    return found
 
 
 def run_state(dag_id: str, run_id: str) -> str | None:

@@ -13,7 +13,7 @@ from airflow_readiness_provider.errors import ConflictError, ReadinessError, Usa
 from airflow_readiness_provider.governance.decisions import MAX_TEXT, hold, release, signed, waive
 from airflow_readiness_provider.ledger.asset_state import AssetState, RequestedRun
 from airflow_readiness_provider.models import Record, Spec
-from airflow_readiness_provider.oncall.offers import Offer, offers
+from airflow_readiness_provider.oncall.offers import UNDONE_BY, Offer, offers
 from airflow_readiness_provider.oncall.ports import Runs
 from airflow_readiness_provider.oncall.situation import ActionName, Situation
 from airflow_readiness_provider.partitioning.durations import parse_end
@@ -21,6 +21,7 @@ from airflow_readiness_provider.recovery.promote import promote
 from airflow_readiness_provider.recovery.rollback import rollback
 
 _RUNS_KEPT = 20
+_EVENTS_READ = 1000
 _CHANGED = "This has changed since you saw it, or the action was already taken. Nothing was done. Look again."
 
 
@@ -50,9 +51,12 @@ def act(context: AssetContext, request: ActionRequest, runs: Runs) -> Done:
     """Raises ConflictError if what the request has `seen` is no longer so, and UsageError if it is malformed."""
     reason, until = signed(context, request.reason)["reason"], _until(context, request)
     situation = Situation.read(context, request.partition)
-    wanted = (request.action, situation.name, request.seen)
-    offer = next((each for each in offers(situation, runs) if (each.action, each.partition, each.seen) == wanted), None)
-    if offer is None:
+    token, _, last_seen = request.seen.partition(".")
+    offered = (
+        each for each in offers(situation, runs) if (each.action, each.partition) == (request.action, situation.name)
+    )
+    offer = next((each for each in offered if each.seen.partition(".")[0] == token), None)
+    if offer is None or _was_undone(situation, offer.action, last_seen):
         raise ConflictError(_CHANGED)
     if offer.refusal:
         raise ConflictError(offer.refusal)
@@ -69,6 +73,19 @@ def act(context: AssetContext, request: ActionRequest, runs: Runs) -> Done:
         return done.model_copy(update={"message": message, "dag_id": offer.dag_id, "run_id": run_id})
     message = _swap(context, offer, reason) if offer.swaps else _decide(deciding, situation, offer, reason, until)
     return done.model_copy(update={"message": message})
+
+
+def _was_undone(situation: Situation, action: ActionName, last_seen: str) -> bool:
+    """Whether the state is only back to what was seen, as after a hold and its release."""
+    if action not in UNDONE_BY:
+        return False
+    if not last_seen.isdecimal() or not 0 <= situation.last_event - int(last_seen) <= _EVENTS_READ:
+        return True
+    since = situation.context.asset_log.between(situation.last_event, int(last_seen) + 1)
+    undoing = [each for each in since if each.kind == UNDONE_BY[action]]
+    if not situation.partitions:
+        return any(not each.details.get("partitions") for each in undoing)
+    return any(each.concerns(key) for each in undoing for key in situation.keys)
 
 
 def _until(context: AssetContext, request: ActionRequest) -> datetime | None:

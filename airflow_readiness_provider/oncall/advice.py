@@ -1,10 +1,13 @@
 """What mends a partition, in words and as the action to take."""
 
+from collections.abc import Callable
+
 from pydantic import Field
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.staleness import Staleness, own_reason
 from airflow_readiness_provider.assets.status import Status, resolve
+from airflow_readiness_provider.contract.dependency import Dependency
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.oncall.findings import wait_of
@@ -14,6 +17,11 @@ from airflow_readiness_provider.oncall.situation import ActionName, Situation
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.recovery.impact import builds_itself
 
+_FROZEN = "The asset is frozen, so no new version can go live. Release it first."
+_OF_ALERTS = {
+    "callback": "A callback failed after the swap. Mend what it calls, and the next sweep tries again.",
+    "sweep": "The sweep cannot inspect it. Mend what its log names, and the next sweep tries again.",
+}
 _WITHOUT_RECORD = (
     "Cannot tell: this asset's store holds no record at all. If it has been published before, the store is not mounted "
     "on the API server. If not, start its first run."
@@ -27,35 +35,51 @@ class Advice(Record):
     action: ActionName | None = Field(None, description="Null if no action helps yet, or a person has to choose.")
 
 
-def advise(situation: Situation, runs: Runs) -> Advice:
-    """The advice for a range is that for its last partition."""
+def advise(situation: Situation, runs: Runs, may_see: Callable[[str], bool] = lambda asset_id: True) -> Advice:
+    """The advice for a range is that for its last partition. It names only the assets that the caller `may_see`."""
     context, partition = situation.context, situation.partitions[-1]
     status = resolve(context, partition, Staleness(), situation.state).status
     offered = offers(situation, runs)
     possible = {each.action for each in offered if each.refusal is None}
     if status.cause == "held":
         return Advice(text="It stays withdrawn until it is released. Mend it first, if it is wrong.", action="release")
-    if status.cause in (None, "warning"):
-        return Advice(text=_of_published(status))
+    if status.cause in (None, "warning") and (text := _of_published(situation, status)):
+        return Advice(text=text)
     if situation.state.freeze:
-        return Advice(text="The asset is frozen, so no new version can go live. Release it first.", action="release")
+        return Advice(text=_FROZEN, action="release")
+    if status.cause is None:
+        return Advice(text=None)
     if "promote" in possible:
         return Advice(text="Review how the new version differs, and promote it.", action="promote")
     if busy := next((each for each in situation.runs if runs.state(each.dag_id, each.run_id) in ACTIVE), None):
+        if any(each.is_paused and each.dag_id == busy.dag_id for each in runs.dags()):
+            return Advice(text=f"The run that {busy.by} asked for waits until {busy.dag_id} is unpaused. Unpause it.")
         return Advice(text=f"Wait for the run that {busy.by} asked for.")
     if not any(situation.heads) and not context.recorded_ends():
         return Advice(text=_WITHOUT_RECORD)
-    advice = _of_failure(context, partition, status, offered)
+    advice = _of_failure(context, partition, status, offered, may_see)
+    if not runs.dags() and status.cause != "shadow":
+        return Advice(text=f"{advice.text} No DAG that you may see builds this asset, so none can be run from here.")
     if advice.action != "start_run":
         return advice
-    if not runs.dags():
-        return Advice(text=f"{advice.text} No DAG that you may see builds this asset, so none can be run from here.")
+    return _of_run(context, advice.text or "", offered, runs)
+
+
+def _of_run(context: AssetContext, text: str, offered: list[Offer], runs: Runs) -> Advice:
     # A job of the user's own may go by the run's dates, which a cleared run keeps.
-    clear = "clear_run" in possible and not builds_itself(context.contract)
-    return Advice(text=advice.text, action="clear_run" if clear else "start_run")
+    order = ("start_run", "clear_run") if builds_itself(context.contract) else ("clear_run", "start_run")
+    choices = [each for action in order for each in offered if each.action == action]
+    chosen = next((each for each in choices if each.refusal is None), None)
+    if chosen is None:
+        return Advice(text=f"{text} {choices[0].refusal}")
+    if any(each.is_paused and each.dag_id == chosen.dag_id for each in runs.dags()):
+        text += f" Also unpause {chosen.dag_id}, or the run will wait."
+    return Advice(text=text, action=chosen.action)
 
 
-def _of_published(status: Status) -> str | None:
+def _of_published(situation: Situation, status: Status) -> str | None:
+    if alert := next((each for each in situation.alerts if each.cause in _OF_ALERTS), None):
+        return _OF_ALERTS[alert.cause]
     if status.unchecked:
         return "Give the API server access to what it could not read. Until then, nothing here says that it is sound."
     if status.cause == "warning":
@@ -63,7 +87,9 @@ def _of_published(status: Status) -> str | None:
     return None
 
 
-def _of_failure(context: AssetContext, partition: Partition, status: Status, offered: list[Offer]) -> Advice:
+def _of_failure(
+    context: AssetContext, partition: Partition, status: Status, offered: list[Offer], may_see: Callable[[str], bool]
+) -> Advice:
     log = context.log(partition)
     head = log.head()
     if status.cause == "shadow":
@@ -76,18 +102,39 @@ def _of_failure(context: AssetContext, partition: Partition, status: Status, off
         if attempt is None:
             return Advice(text="A run would build the undone version again. Have the input corrected first.")
         if status.unchecked or not own_reason(context, attempt):
-            return Advice(
-                text="If the data is wrong, have the input corrected, and run it again. If it is right, waive the gate "
-                "and promote this version."
-            )
+            return Advice(text=_of_blocked(offered))
     wait = wait_of(context, partition)
     if wait.lacking:
-        names = format_keys([each.dependency.name for each in wait.lacking])
-        mend = "Mend that asset" if wait.lacking[0].dependency.published_asset else "Ask its producer"
-        return Advice(text=f"A run would not help yet, since {names} is not ready. {mend} first, then run it again.")
+        return Advice(text=_of_lacking([each.dependency for each in wait.lacking], may_see))
+    # Only a task can see another DAG's runs, so that is no sign of a fault.
+    if unread := [each.name for each in context.contract.dependencies if each.name in wait.unseen and not each.is_runs]:
+        return Advice(
+            text=f"The API server cannot inspect {format_keys(unread)}. Unless it only lacks access, a run would fail "
+            "too: mend what the inputs' verdict names, then run it again."
+        )
     live = log.live(head)
     if live and status.cause in ("stale", "degraded") and not own_reason(context, live):
-        return Advice(text="Its own inputs are as they were. Rebuild the asset upstream first, then this one.")
+        return Advice(text="Its own inputs are as they were. Mend the asset upstream first, then this one.")
     changed = status.cause in ("blocked", "stale", "degraded")
     ready = "Its inputs have changed since it was built." if changed else wait.describe()
     return Advice(text=f"{ready if context.contract.dependencies else ''} Build it now.".strip(), action="start_run")
+
+
+def _of_blocked(offered: list[Offer]) -> str:
+    if refusal := next((each.refusal for each in offered if each.action == "waive" and each.refusal), None):
+        return refusal
+    return (
+        "If the data is wrong, have the input corrected, and run it again. If it is right, waive the gate and promote "
+        "this version."
+    )
+
+
+def _of_lacking(inputs: list[Dependency], may_see: Callable[[str], bool]) -> str:
+    names, asset = format_keys([each.name for each in inputs]), inputs[0].published_asset
+    if len(inputs) > 1:
+        what = "are not ready. Have them mended or delivered"
+    elif asset:
+        what = f"is not ready. Mend {asset.id if may_see(asset.id) else 'that asset'}"
+    else:
+        what = "is not ready. Ask its producer"
+    return f"A run would not help yet, since {names} {what} first, then run it again."

@@ -1,12 +1,15 @@
 """The actions that apply to some partitions as they are now."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from pydantic import Field
 
+from airflow_readiness_provider.errors import ReadinessError
 from airflow_readiness_provider.governance.decisions import waivable_gates
 from airflow_readiness_provider.ledger.entries import Author
+from airflow_readiness_provider.messages import without_quotes
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.oncall.ports import ACTIVE, Dag, Runs
 from airflow_readiness_provider.oncall.situation import ActionName, Situation
@@ -14,6 +17,8 @@ from airflow_readiness_provider.recovery.promote import promote
 
 _ROLLBACKS = 5
 _ATTEMPTS_READ = 20
+UNDONE_BY = {"hold": "release", "waive": "waiver"}
+"""The actions that an event can undo without a trace in the state. Their `seen` also has the last event's number."""
 
 
 class Swap(Record):
@@ -49,6 +54,8 @@ def _offer(
     situation: Situation, action: ActionName, effect: str, refusal: str | None = None, **choice: object
 ) -> Offer:
     seen = situation.token(action, choice)
+    if action in UNDONE_BY:
+        seen += f".{situation.last_event}"
     fields = {"action": action, "partition": situation.name, "seen": seen, "effect": effect, "refusal": refusal}
     return Offer.model_validate(fields | choice)
 
@@ -82,13 +89,19 @@ def _promote(situation: Situation) -> Iterator[Offer]:
     ]
     if not waiting:
         return
-    steps = [each for each in promote(situation.context, waiting, dry_run=True) if each.status != "unchanged"]
+    effect = "Readers get the new rows at once."
+    try:
+        steps = [each for each in promote(situation.context, waiting, dry_run=True) if each.status != "unchanged"]
+    except ReadinessError as error:
+        # A table that does not take the version must not stop the other actions.
+        yield _offer(situation, "promote", effect, without_quotes(str(error)))
+        return
     swaps = [Swap(partition=each.partition, before=each.replaced, after=each.version) for each in steps if each.version]
     refusal = next((f"{each.partition}: {each.message}" for each in steps if each.status == "refused"), None)
     if refusal:
         refusal = refusal.replace("Repair it, or use `readiness waive`.", "Waive it first, or correct the rows.")
     if swaps:
-        yield _offer(situation, "promote", "Readers get the new rows at once.", refusal, swaps=swaps)
+        yield _offer(situation, "promote", effect, refusal, swaps=swaps)
 
 
 def _rollback(situation: Situation) -> Iterator[Offer]:
@@ -107,7 +120,7 @@ def _release(situation: Situation) -> Iterator[Offer]:
     if any(map(situation.state.withdrawal, situation.keys)):
         yield _offer(situation, "release", "Readers get it again, and downstream sensors go on.")
     if situation.state.freeze:
-        whole = Situation(situation.context, [], [], situation.state)
+        whole = replace(situation, partitions=[], heads=[])
         yield _offer(whole, "release", "New versions of this asset may go live again, and downstream sensors go on.")
 
 
@@ -129,7 +142,7 @@ def _run(situation: Situation, runs: Runs) -> Iterator[Offer]:
     if situation.state.freeze:
         refusal = "The asset is frozen, so nothing that a run builds could go live. Release it first."
     offer = partial(_run_offer, situation, refusal)
-    for dag in dags.values():
+    for dag in sorted(dags.values(), key=lambda each: each.is_paused):
         yield offer("start_run", dag, f"A new run of {dag.dag_id} builds {situation.name}, and publishes what passes.")
     last = _last_run(situation, dags)
     if last and last.dag_id and (state := runs.state(last.dag_id, last.run_id)):
@@ -142,6 +155,11 @@ def _run(situation: Situation, runs: Runs) -> Iterator[Offer]:
 def _run_offer(
     situation: Situation, refusal: str | None, action: ActionName, dag: Dag, effect: str, run_id: str | None = None
 ) -> Offer:
+    if dag.own_partition and not run_id:
+        refusal = (
+            f"A task of {dag.dag_id} has partition={dag.own_partition!r}, so a new run would not build this one. "
+            "Clear its run, or trigger the DAG in Airflow with the date or the params that it needs."
+        )
     if not (dag.may_clear if run_id else dag.may_start):
         refusal = f"You may not {'clear' if run_id else 'start'} runs of {dag.dag_id}. Ask an Airflow admin."
     if dag.is_paused:

@@ -8,12 +8,16 @@ ACTIVE = ("queued", "running")
 
 @dataclass(frozen=True)
 class Dag:
-    """A DAG that builds the asset, with what the acting user may do to its runs."""
+    """A DAG that builds the asset, with what the acting user may do to its runs.
+
+    :param own_partition: the template by which a task chooses its partition, whatever a run is asked to build
+    """
 
     dag_id: str
     is_paused: bool
     may_start: bool
     may_clear: bool
+    own_partition: str | None = None
 
 
 class Runs(Protocol):

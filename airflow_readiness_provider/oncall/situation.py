@@ -1,10 +1,12 @@
 """What a person sees of some partitions when they decide, and the token by which their action is bound to that."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.errors import PartitionError
+from airflow_readiness_provider.ledger.asset_log import partition_named
 from airflow_readiness_provider.ledger.asset_state import AssetState, OpenAlert, RequestedRun
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.models import digest
@@ -16,12 +18,16 @@ MAX_RANGE = 400
 
 @dataclass(frozen=True)
 class Situation:
-    """The asset's state and the latest entries of the chosen partitions. With none, it is about the whole asset."""
+    """The asset's state and the latest entries of the chosen partitions. With none, it is about the whole asset.
+
+    :param last_event: the number of the latest entry in the asset's log
+    """
 
     context: AssetContext
     partitions: list[Partition]
     heads: list[Entry | None]
     state: AssetState
+    last_event: int
 
     @classmethod
     def read(cls, context: AssetContext, keys: str | None, state: AssetState | None = None) -> Self:
@@ -30,7 +36,8 @@ class Situation:
         if len(partitions) > MAX_RANGE:
             raise PartitionError(f"That is more than the limit of {MAX_RANGE} partitions. Name a shorter range.")
         heads = [context.log(each).head() for each in partitions]
-        return cls(context, partitions, heads, state or context.asset_log.state())
+        latest = context.asset_log.head()
+        return cls(context, partitions, heads, state or context.asset_log.state(), latest.number if latest else 0)
 
     @property
     def keys(self) -> list[str]:
@@ -52,11 +59,17 @@ class Situation:
         keys = set(self.keys)
         return [each for each in self.state.alerts if not keys or each.partition in keys]
 
-    @property
+    @cached_property
     def runs(self) -> list[RequestedRun]:
         """Those that people asked for, and that cover any of the partitions."""
-        keys = self.keys
-        return [each for each in self.state.runs if any(each.first <= key <= each.last for key in keys)]
+        return list(filter(self._overlaps, self.state.runs)) if self.partitions else []
+
+    def _overlaps(self, run: RequestedRun) -> bool:
+        """By time, since the keys of an hour that comes twice may sort the other way."""
+        first, last = (partition_named(self.context.asset, key) for key in (run.first, run.last))
+        if first is None or last is None:
+            return False
+        return first.start <= self.partitions[-1].start and self.partitions[0].start <= last.start
 
     def token(self, action: ActionName, *choice: object) -> str:
         """It changes with any of the versions, and once the action has been done."""

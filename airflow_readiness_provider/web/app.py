@@ -1,9 +1,11 @@
 """The web application: the API and the page. All data in it needs Airflow's login."""
 
+import json
 import pathlib
 from typing import Any
 
 from fastapi import BackgroundTasks, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 
 from airflow_readiness_provider import __version__
@@ -57,6 +59,13 @@ def _explain(request: Request, error: HTTPException) -> JSONResponse:
     if detail in ("Invalid JWT token", "Token Expired"):
         detail = "Your Airflow login has ended, or its token is not valid. Log in again."
     return JSONResponse({"detail": detail}, error.status_code, {**_HEADERS, **(error.headers or {})})
+
+
+@app.exception_handler(RequestValidationError)
+def _explain_malformed(request: Request, error: RequestValidationError) -> Response:
+    """FastAPI's own answer repeats the input, and fails on one that UTF-8 cannot hold."""
+    detail = [{name: each[name] for name in ("type", "loc", "msg")} for each in error.errors()]
+    return Response(json.dumps({"detail": detail}), 422, _HEADERS, "application/json")
 
 
 @app.get("/api/v1/openapi.json", include_in_schema=False, dependencies=_LOGIN)

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 
 from airflow_readiness_provider import Contract, publish, status
@@ -31,9 +32,10 @@ class Scheduler:
 
     def __init__(self):
         self.asked, self.states, self.refusal = [], {"earlier": "failed"}, None
+        self.dag = Dag("own", is_paused=False, may_start=True, may_clear=True)
 
     def dags(self):
-        return [Dag("own", is_paused=False, may_start=True, may_clear=True)]
+        return [self.dag]
 
     def state(self, dag_id, run_id):
         return self.states.get(run_id)
@@ -139,6 +141,50 @@ def test_an_action_is_refused_once_another_version_is_live(project, oncall, monk
     assert cli("history", oncall.contract.file, "-p", KEY, "--json").json["entries"][-1]["content"]["rows"] == 7
 
 
+@pytest.mark.parametrize("keys", [KEY, None])
+def test_a_hold_that_is_repeated_after_its_release_does_nothing(project, oncall, keys):
+    rebuild(project, oncall.contract, 2)
+    offer, elsewhere = oncall.offer("hold", keys), oncall.offer("hold", day(2))
+    oncall.take(offer)
+    oncall.do("release", keys)
+    for seen in (offer.seen, offer.seen.partition(".")[0]):
+        with pytest.raises(ConflictError, match="already taken"):
+            oncall.take(offer.model_copy(update={"seen": seen}))
+    assert status(oncall.contract, KEY).hold is None
+    if keys:
+        oncall.take(elsewhere)
+    oncall.do("hold", keys)
+
+
+def test_a_waiver_that_is_repeated_after_it_was_revoked_does_nothing(project, oncall):
+    offer = ready_for("waive", project, oncall)
+    oncall.take(offer)
+    cli("waive", oncall.contract.file, "-p", KEY, "--gate", offer.gate, "--until", "2020-01-01", "--reason", "no")
+    with pytest.raises(ConflictError, match="already taken"):
+        oncall.take(offer)
+    oncall.do("waive")
+
+
+def test_a_run_for_the_hour_that_comes_twice_is_started_once(project):
+    oncall = OnCall(project.contract(asset={"partitioning": {"grain": "hour", "timezone": "Europe/Berlin"}}))
+    offer = oncall.offer("start_run", "2025-10-26T02+0200..2025-10-26T02+0100")
+    oncall.take(offer)
+    with pytest.raises(ConflictError, match="already taken"):
+        oncall.take(offer)
+    assert "has not ended" in oncall.offer("start_run", "2025-10-26T02+0100").refusal
+    assert oncall.offer("start_run", "2025-10-26T03+0100").refusal is None
+
+
+def test_a_version_that_the_table_does_not_take_stops_no_other_action(project, postgres, monkeypatch):
+    database = postgres.new_database()
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", database.connection())
+    store = {"conn_id": "warehouse", "table": "public.daily", "mode": "table"}
+    oncall = OnCall(on_feed(project, "daily", "orders", [1], asset={"store": store}))
+    publish(oncall.contract, KEY, frame=pa.table({"id": [1], "amount": ["much"]}), shadow=True)
+    assert "amount" in oncall.offer("promote").refusal and "amount" in oncall.advice().text
+    oncall.do("hold")
+
+
 def test_a_waiver_lets_only_the_version_that_was_seen_pass(project, oncall):
     rebuild(project, oncall.contract, 8)
     assert "Waive it first" in oncall.offer("promote").refusal
@@ -222,3 +268,39 @@ def test_a_degraded_day_is_run_again_only_once_its_input_has_come(project):
     assert oncall.advice().action is None and "Ask its producer" in oncall.advice().text
     land(project, "orders", KEY)
     assert oncall.advice().action == "start_run"
+
+
+def test_the_advice_names_what_would_keep_a_run_from_mending_it(project, oncall):
+    land(project, "orders", KEY)
+    oncall.runs.dag = replace(oncall.runs.dag, own_partition="{{ ds }}")
+    assert oncall.advice().action is None and "{{ ds }}" in oncall.advice().text
+    rebuild(project, oncall.contract, 2)
+    folder = project.root / f"landing/orders/dt={KEY}"
+    land(project, "orders", KEY, orders(3), version="restated")
+    assert oncall.advice().action == "clear_run"
+
+    oncall.runs.dag = replace(oncall.runs.dag, own_partition=None, is_paused=True)
+    assert "unpause own" in oncall.advice().text
+    oncall.do("start_run")
+    assert "until own is unpaused" in oncall.advice().text
+
+    oncall.runs.states.clear()
+    land(project, "orders", day(3))
+    (folder.with_name(f"dt={day(3)}") / "_manifest.json").write_text("{")
+    assert oncall.advice(day(3)).action is None and "cannot inspect orders" in oncall.advice(day(3)).text
+
+
+def test_a_sound_partition_has_advice_if_its_callback_failed_or_its_asset_is_frozen(project, oncall):
+    oncall.do("hold", None)
+    assert oncall.advice(day(2)).action == "release"
+    contract = on_feed(project, "called", "orders", [2], asset={"on_publish": ["math:sqrt"]})
+    assert "callback failed" in OnCall(contract).advice(day(2)).text
+
+
+def test_the_advice_names_the_upstream_asset_and_the_dag_that_can_run(project, oncall):
+    report = OnCall(on_asset(project, "report", "daily", [2]))
+    assert "Mend mart.daily first" in report.advice().text
+    report.runs.dags = list
+    assert "No DAG that you may see" in report.advice().text
+    report.runs.dags = lambda: [replace(report.runs.dag, dag_id="backfills", is_paused=True), report.runs.dag]
+    assert report.offer("start_run").dag_id == "own"

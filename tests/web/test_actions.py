@@ -1,9 +1,12 @@
 """Who may act, and from where. What the actions do is in tests/oncall."""
 
+import json
+
 import pytest
 
 from airflow_readiness_provider import build_dag, status
-from airflow_readiness_provider.operators import SweepOperator
+from airflow_readiness_provider.operators import PublishOperator, SweepOperator
+from airflow_readiness_provider.sensors import ReadinessSensor
 from tests.support.shop_team import day, on_feed
 
 ACTIONS = "/api/v1/assets/mart.acted_on/actions"
@@ -74,4 +77,19 @@ def test_a_malformed_request_changes_nothing(send, contract, hold):
         ({"by": "someone else"}, 422),
     ):
         send("POST", ACTIONS, code=code, json=hold | change)
+    half_a_character = json.dumps(hold | {"reason": "\ud800"})
+    send("POST", ACTIONS, code=422, headers={"Content-Type": "application/json"}, content=half_a_character)
     assert status(contract, day(1)).hold is None
+
+
+def test_no_run_is_started_for_a_dag_that_chooses_its_own_partition(airflow, project, get):
+    contract, dags = on_feed(project, "migrated", "orders", [1]), {}
+    for template in (None, "{{ ds }}", "{{ dag_run.conf.get('partition', ds) }}"):
+        with airflow.dag() as dags[template]:
+            wait = ReadinessSensor(task_id="wait", contract=contract, partition=template)
+            PublishOperator(task_id="publish", contract=contract, inputs=wait.output)
+        airflow.register(dags[template])
+    offers = get("/api/v1/assets/mart.migrated/actions", partition=day(1))["offers"]
+    refusals = {each["dag_id"]: each["refusal"] for each in offers if each["action"] == "start_run"}
+    assert "partition='{{ ds }}'" in refusals.pop(dags["{{ ds }}"].dag_id)
+    assert list(refusals.values()) == [None, None]

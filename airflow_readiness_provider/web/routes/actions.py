@@ -92,7 +92,8 @@ async def get_advice(
     asset: AssetDep, runs: RunsDep, partition: Annotated[str, Query(max_length=100, description="KEY or FIRST..LAST.")]
 ) -> Advice:
     """What mends a partition or a range, judged by its inputs as they are now."""
-    return await asset.run(lambda context: advise(Situation.read(context, partition), runs), "inputs")
+    may_see = asset.screen.sight.may_see
+    return await asset.run(lambda context: advise(Situation.read(context, partition), runs, may_see), "inputs")
 
 
 @router.get("/partitions/{key}/diff")
