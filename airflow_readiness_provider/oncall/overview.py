@@ -159,12 +159,14 @@ def _root(sight: Sight, conditions: Mapping[str, Condition], contract: Contract,
     root, culprit, followed = None, span.finding.culprit, {contract.asset.id}
     while culprit and culprit.reader not in sight.hidden_upstream(contract):
         dependency, upstream = culprit.dependency, culprit.dependency.published_asset
+        if sight.hides(dependency):
+            break
         if upstream is None:
             return _Root(f"input:{digest(dependency.conn_id, dependency.subject)}", "input", dependency.subject)
         if upstream.id == contract.asset.id:
             # Assets that read each other would each stand below the other.
             return None
-        if upstream.id in followed or not sight.may_see(upstream.id):
+        if upstream.id in followed:
             break
         followed.add(upstream.id)
         root = _Root(f"asset:{upstream.id}", "asset", upstream.id)

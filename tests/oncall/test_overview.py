@@ -16,10 +16,15 @@ import pytest
 from airflow_readiness_provider import publish, status
 from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.backends.folder import blobs
+from airflow_readiness_provider.contract.catalog import Catalog
 from airflow_readiness_provider.errors import ReadinessError, SourceError
 from airflow_readiness_provider.files.ledger import FileLedger
 from airflow_readiness_provider.files.source import FileSource
-from airflow_readiness_provider.oncall.survey import Survey
+from airflow_readiness_provider.oncall.findings import Culprit, Finding
+from airflow_readiness_provider.oncall.overview import overview as overview_of
+from airflow_readiness_provider.oncall.sight import Sight
+from airflow_readiness_provider.oncall.spans import Span
+from airflow_readiness_provider.oncall.survey import Condition, Survey
 from airflow_readiness_provider.oncall.timeline import ended_since
 from airflow_readiness_provider.oncall.watch import Watch
 from airflow_readiness_provider.partitioning.partitions import Partitioning
@@ -247,6 +252,18 @@ def test_assets_that_read_each_other_do_not_explain_each_other(project):
             publish(contract, day(2))
     found = overview(project)
     assert {each["explained_by"] for each in found["y"]["problems"]} == {None}
+
+
+def test_a_hidden_dag_is_named_as_no_cause(project):
+    contract = project.contract(dependencies=[{"name": "load", "external_dag_id": "payroll"}], asset={"sql": None})
+    finding = Finding("degraded", "degraded", culprit=Culprit(contract.asset.id, contract.dependencies[0]))
+    conditions = {contract.asset.id: Condition((Span(finding),))}
+
+    def sources(may_see_dag):
+        sight = Sight(Catalog.of([contract]), may_see_dag=lambda dag_id: may_see_dag)
+        return [each.source for each in overview_of(sight, conditions, datetime.now(UTC)).causes]
+
+    assert (sources(True), sources(False)) == (["payroll"], [])
 
 
 def test_a_publish_between_the_two_looks_leaves_nothing_to_check(project):
