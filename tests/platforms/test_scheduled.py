@@ -21,6 +21,12 @@ from tests.support.waiting import Lake
 pytestmark = pytest.mark.xdist_group("platform")
 README = (Path(__file__).parents[2] / "README.md").read_text()
 READINESS = str(Path(sys.executable).with_name("readiness"))
+ON_REQUEST = """
+from airflow_readiness_provider.operators import PublishOperator
+
+with DAG("on_request", schedule=None):
+    PublishOperator(task_id="publish", contract="on_request.yaml")
+"""
 
 
 def write_dags(project, bucket):
@@ -44,7 +50,8 @@ def write_dags(project, bucket):
         assert old in dag
         dag = dag.replace(old, new)
     built = f'built = build_dag("orders.yaml", {one_run}, poke_interval=1)'
-    project.write("orders.py", f"from datetime import datetime\n{dag}{built}")
+    project.contract(name="on_request", dependencies=[{"name": "orders", "contract": "orders.yaml"}])
+    project.write("orders.py", f"from datetime import datetime\n{dag}{built}{ON_REQUEST}")
     project.contract(
         name="totals",
         soft=["row_count > 5"],
@@ -208,3 +215,32 @@ def test_the_api_answers_where_airflow_can_host_it(landed):
     assert httpx.get(url, trust_env=False, timeout=60).status_code == 401
     found = httpx.get(url, headers={"Authorization": f"Bearer {landed.token()}"}, trust_env=False, timeout=60)
     assert found.json()["serving"]["rows"] == 80
+
+
+if HAS_API_SERVER:
+
+    def test_the_console_starts_a_run_holds_its_partition_and_clears_the_run(landed):
+        """It comes last, since an earlier test counts the publishes."""
+        landed.reached("mart.orders", "publish", "success")
+        login = {"Authorization": f"Bearer {landed.token()}"}
+        with httpx.Client(base_url=f"{landed.url}/readiness/api/v1", headers=login, trust_env=False, timeout=60) as api:
+
+            def take(action):
+                route = "/assets/mart.on_request/actions"
+                offers = api.get(route, params={"partition": DAY}).raise_for_status().json()["offers"]
+                seen = next(each["seen"] for each in offers if each["action"] == action)
+                done = api.post(route, json={"action": action, "partition": DAY, "seen": seen, "reason": "a test"})
+                assert done.is_success, done.text
+                return done.json()
+
+            def wait_for_try(number):
+                assert landed.reached("on_request", "publish", "success")["try_number"] == number
+                until(lambda: [run["state"] for run in landed.runs("on_request")] == ["success"], "the run to end")
+
+            run_id = take("start_run")["run_id"]
+            wait_for_try(1)
+            assert take("hold")["by"] == "admin"
+            assets = api.get("/overview", params={"state": "held", "wait": 60}).json()["assets"]
+            assert [each["asset_id"] for each in assets] == ["mart.on_request"]
+            assert take("clear_run")["run_id"] == run_id
+            wait_for_try(2)
