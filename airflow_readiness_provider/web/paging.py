@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TypeVar
 
 from airflow_readiness_provider.assets.context import AssetContext
@@ -32,7 +34,7 @@ class Page:
 
 def page_around(context: AssetContext, key: str, limit: int) -> Page:
     """The present page if it holds this partition, or else one that runs on to the end of its day, month or year."""
-    partitioning, chosen = context.asset.partitioning, context.partition(key)
+    partitioning, chosen = context.asset.partitioning, _named_by(context, key)
     present = page_of(context, None, None, limit)
     if chosen in present.partitions:
         return present
@@ -40,14 +42,24 @@ def page_around(context: AssetContext, key: str, limit: int) -> Page:
     last = chosen
     for _ in range(limit // 2):
         following = partitioning.shift(last, 1)
-        if following.key[:same] != key[:same]:
+        if following.key[:same] != chosen.key[:same]:
             break
         last = following
     page = page_of(context, None, last.key, limit)
     if chosen in page.partitions:
         return page
     # It lies before the first partition that has a log.
-    return page_of(context, key, None, limit)
+    return page_of(context, chosen.key, None, limit)
+
+
+def _named_by(context: AssetContext, key: str) -> Partition:
+    """The partition with this key. Where keys are not days, a date stands for the one in which that day begins."""
+    partitioning = context.asset.partitioning
+    if partitioning.partitioned and partitioning.grain != "day":
+        with suppress(ValueError, OverflowError):
+            midnight = datetime.strptime(key, "%Y-%m-%d").replace(tzinfo=partitioning.zone)
+            key = partitioning.containing(midnight).key
+    return context.partition(key)
 
 
 def page_of(context: AssetContext, first: str | None, last: str | None, limit: int) -> Page:
@@ -61,7 +73,7 @@ def page_of(context: AssetContext, first: str | None, last: str | None, limit: i
     oldest = min([*recorded, partitioning.last_ended(context.now())])
     start = partitioning.parse(first) if first else min(oldest, end)
     if first and last and start > end:
-        raise PartitionError(f"The range runs backwards. Ask for first={last} and last={first}.")
+        raise PartitionError(f"The range runs backwards. Let it begin with {last}, and end with {first}.")
     found = [start if first else end]
     while len(found) < limit and (found[-1] < end if first else found[-1] > start):
         found.append(partitioning.shift(found[-1], 1 if first else -1))

@@ -68,6 +68,15 @@ class Console:
     def __init__(self, page, url):
         self.page, self.url, self.frame = page, url, page.frame_locator("iframe")
         self.panel, self.dialog = self.frame.locator("aside"), self.frame.locator("dialog")
+        self.stalled = []
+
+    def stall(self, pattern="**/readiness/api/**"):
+        """Requests that match get no answer, and gather in `stalled`."""
+        self.page.route(pattern, lambda route: self.stalled.append(route))
+
+    def drop_stalled(self):
+        while self.stalled:
+            self.stalled.pop().abort()
 
     def open(self, **choice):
         query = "&".join(f"{name}={value}" for name, value in choice.items())
@@ -134,7 +143,11 @@ def test_the_first_screen_tells_trouble_apart_groups_it_and_filters_it(visit, te
     expect(ada.panel).to_contain_text("A run would not help yet, since orders is not ready")
     ada.page.go_back()
     expect(ada.frame.locator("h4")).to_have_text(["mart.board", "mart.revenue"])
+    expect(ada.row("revenue").locator("h4 a")).to_be_focused()
     expect(ada.page).to_have_url(re.compile("owner=finance&state=late$"))
+    ada.row("revenue").locator("h4 a").click()
+    ada.panel.locator("section", has_text="Waiting for").get_by_role("link", name="mart.orders").click()
+    expect(ada.panel.locator("header")).to_have_text(re.compile(f"{day(1)}.*Blocked"))
 
 
 def test_the_page_refreshes_itself_and_says_when_it_cannot(visit, team):
@@ -158,6 +171,55 @@ def test_the_page_refreshes_itself_and_says_when_it_cannot(visit, team):
     ada.page.unroute("**/readiness/api/**")
     tick_until(ada.row("customers"), "Healthy")
     expect(ada.frame.locator("#notice")).to_be_empty()
+    ada.stall()
+    tick_until(ada.frame.locator("#notice"), "Airflow gave no answer")
+    ada.drop_stalled()
+
+
+def test_a_cell_agrees_with_its_panel_and_is_not_green_before_its_inputs_are_read(visit, team):
+    contract, ada = team.assets["sessions"], visit()
+    ada.stall(re.compile("/partitions.*stale=true"))
+    ada.open(asset="mart.sessions", partition=day(1))
+    expect(ada.panel.locator("header")).to_contain_text("Checking")
+    expect(ada.cell(day(2))).to_have_accessible_name(f"{day(2)}: checking")
+    expect(ada.frame.locator(".cell.normal")).to_have_count(0)
+
+    # The answers that wait are from before the hold, and arrive after it.
+    expect(ada.panel.get_by_role("button", name="Hold")).to_be_visible()
+    answers = [(route, route.fetch()) for route in ada.stalled[:]]
+    del ada.stalled[: len(answers)]
+    cli("hold", contract.file, "-p", day(3), "--reason", "wrong")
+    ada.cell(day(3)).click()
+    expect(ada.panel.locator("header")).to_contain_text("Held")
+    for route, response in answers:
+        route.fulfill(response=response)
+    expect(ada.cell(day(1))).to_have_accessible_name(f"{day(1)}: normal")
+    expect(ada.cell(day(2))).to_have_accessible_name(re.compile("stale"))
+    expect(ada.cell(day(3))).to_have_accessible_name(f"{day(3)}: unavailable, held")
+    cli("release", contract.file, "-p", day(3), "--reason", "right")
+
+    ada.stall()
+    ada.cell(day(1)).click()
+    expect(ada.panel).to_have_text(f"{day(1)}Reading the ledger…")
+    ada.drop_stalled()
+
+
+def test_an_action_that_fails_after_its_dialog_was_closed_is_reported(visit, team):
+    ada = visit().open(asset="mart.on_folder", partition=day(2))
+    expect(ada.frame.get_by_role("button", name="Freeze the asset")).to_be_visible()
+    ada.stall(re.compile(r"/actions\?$"))
+    ada.begin("Hold")
+    ada.dialog.get_by_label("Reason").fill("wrong")
+    ada.page.keyboard.press("Enter")
+    expect(ada.dialog).to_contain_text("Waiting for Airflow")
+    ada.page.keyboard.press("Escape")
+    expect(ada.dialog).to_have_count(0)
+    ada.drop_stalled()
+    expect(ada.frame.locator("#notice")).to_contain_text(
+        re.compile(f"Hold, mart.on_folder {day(2)}.*may have been done")
+    )
+    expect(ada.frame.get_by_role("button", name="Freeze the asset")).to_be_disabled()
+    ada.drop_stalled()
 
 
 @pytest.mark.parametrize("store", STORES)
@@ -304,3 +366,17 @@ def test_the_calendar_reaches_the_present_and_tells_the_hour_that_comes_twice_ap
     expect(hours).to_have_count(25)
     expect(hours).to_contain_text(["00", "01 (-04)", "01 (-05)", "02"])
     expect(admin.cell("2025-11-02T01-0500")).to_be_in_viewport()
+
+    admin.cell("2025-11-02T03-0500").click(modifiers=["Shift"])
+    expect(admin.panel.locator("h2")).to_have_text("2025-11-02T01-0500 to 2025-11-02T03-0500")
+    expect(admin.frame.locator("[aria-current=true] span")).to_have_text(["01 (-05)", "02", "03"])
+    admin.frame.get_by_label("Go to a partition").fill("2025-11-20")
+    admin.page.keyboard.press("Enter")
+    expect(admin.panel.locator("h2")).to_have_text("2025-11-20T00-0500")
+
+    admin.page.set_viewport_size({"width": 600, "height": 700})
+    admin.open(asset="mart.hourly", partition="2025-11-03T00-0500..2025-12-01T00-0500")
+    expect(admin.frame.locator(".cell").first).to_be_attached()
+    expect(admin.panel.get_by_text("at most 400")).to_be_in_viewport()
+    admin.panel.get_by_role("link", name="the rest").click()
+    expect(admin.panel.locator("h2")).to_have_text("2025-11-19T16-0500 to 2025-12-01T00-0500")

@@ -22,12 +22,12 @@ const labelOf = ({ action, partition }) => (partition ? LABELS : ASSET_LABELS)[a
 
 // `show` takes a key, a range, or null for the whole asset.
 export function actionBar(asset, { onDone }) {
-  const node = el("div.actions", { tabindex: -1 });
+  const node = el("div.actions", { tabindex: -1, role: "group", "aria-label": "Actions" });
   let [shown, found, advice, turn] = [undefined, null, null, 0];
 
-  async function finished(...message) {
+  async function finished(outcome) {
     node.focus({ preventScroll: true });
-    await onDone(...message);
+    await onDone(outcome);
   }
 
   function draw() {
@@ -72,7 +72,14 @@ export function actionBar(asset, { onDone }) {
     redraw(node, null, () => []);
   }
 
-  return { node, show, hide };
+  // After an action, the offers are out of date until they are shown again.
+  function expire() {
+    [advice, node.drawnFrom] = [null, null];
+    turn++;
+    for (const button of node.querySelectorAll("button")) button.disabled = true;
+  }
+
+  return { node, show, hide, expire };
 }
 
 // `offers` are of one action, and differ in their gate, version or DAG.
@@ -90,8 +97,9 @@ function confirm(asset, offers, finished) {
   async function pick(next) {
     offer = next;
     submit.disabled = true;
+    fields.hidden = submit.hidden = offer.refusal !== null;
     const compared = el("div");
-    fill(about, offer.refusal ? problem({ message: offer.refusal }) : el("p", null, offer.effect), compared);
+    fill(about, offer.refusal ? el("p.problem", { id: "effect" }, offer.refusal) : el("p", { id: "effect" }, offer.effect), compared);
     await differences(asset, offer.swaps, compared, () => offer === next && dialog.open);
     if (offer === next) submit.disabled = offer.refusal !== null;
   }
@@ -99,27 +107,35 @@ function confirm(asset, offers, finished) {
   async function onsubmit(event) {
     event.preventDefault();
     if (submit.disabled) return;
-    submit.disabled = true;
+    submit.disabled = choice.disabled = true;
+    fill(trouble, quiet("Waiting for Airflow…"));
     try {
       const done = await post(["assets", asset, "actions"], { action, partition, seen: offer.seen, reason: reason.value, until: until?.value || null });
-      outcome = [done.message, done.run_id && [" ", airflowLink("Open the run", "dags", done.dag_id, "runs", done.run_id)]];
-      if (dialog.open) dialog.close();
-      else finished(...outcome);
+      outcome = el("p.message.pending", null, done.message, done.run_id && [" ", airflowLink("Open the run", "dags", done.dag_id, "runs", done.run_id)]);
     } catch (error) {
-      fill(trouble, problem(error));
-      // After a conflict, the page behind the dialog is out of date.
-      if (error.status === 409) outcome = [];
-      else submit.disabled = false;
-      reason.focus();
+      // Only a refusal proves that nothing was done.
+      const message = error.status < 500 ? error.message : `${error.message} It may have been done all the same: look before you try again.`;
+      outcome = problem({ message: `${labelOf(offer)}, ${subject}: ${message}` });
+      if (dialog.open) return refused(message, error.status === 409);
     }
+    if (dialog.open) dialog.close();
+    else finished(outcome);
+  }
+
+  // After a conflict, the offer is out of date.
+  function refused(message, isConflict) {
+    fill(trouble, problem({ message }));
+    submit.disabled = choice.disabled = isConflict;
+    reason.focus();
   }
 
   function onclose() {
     dialog.remove();
-    if (outcome) finished(...outcome);
+    if (outcome) finished(outcome);
   }
 
   const field = (label, input) => el("label", null, label, input);
+  const fields = el("div", null, field("Reason, for the ledger", reason), until && field(UNTIL[action][0], until));
   const subject = partition && partition !== "all" ? `${asset} ${partition.replace("..", " to ")}` : asset;
   const form = el(
     "form",
@@ -127,13 +143,12 @@ function confirm(asset, offers, finished) {
     el("h2", { id: "confirming" }, labelOf(offers[0]), el("small", null, subject)),
     offers.length > 1 && field({ waive: "Gate", rollback: "To version" }[action] ?? "DAG", choice),
     about,
-    field("Reason, for the ledger", reason),
-    until && field(UNTIL[action][0], until),
+    fields,
     trouble,
     el("div.buttons", null, submit, el("button", { type: "button", onclick: () => dialog.close() }, "Cancel")),
   );
-  const dialog = el("dialog", { "aria-labelledby": "confirming", onclose }, form);
+  const dialog = el("dialog", { "aria-labelledby": "confirming", "aria-describedby": "effect", onclose }, form);
   document.body.append(dialog);
-  dialog.showModal();
   pick(offers[0]);
+  dialog.showModal();
 }

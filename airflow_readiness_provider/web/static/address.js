@@ -43,7 +43,7 @@ export function link(spec, choice, attributes, ...children) {
 export const assetLink = (asset) => link("a", { asset }, null, asset);
 
 export function airflowLink(text, ...path) {
-  return el("a", { href: `../${path.map(encodeURIComponent).join("/")}`, target: "_top", onclick: leaveFrame }, text);
+  return el("a", { href: `../${path.map(encodeURIComponent).join("/")}`, target: "_top", "data-focus": path.join("/"), onclick: leaveFrame }, text);
 }
 
 // Airflow's frame may not steer the window around it, but it shares its origin and so its history.

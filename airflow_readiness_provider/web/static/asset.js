@@ -5,91 +5,98 @@ import { airflowLink, assetLink, go, link } from "./address.js";
 import { get } from "./api.js";
 import { calendar, legend, markChosen, pageSize } from "./calendar.js";
 import { partitionPanel } from "./partition.js";
-import { el, facts, fill, listed, problem, quiet, redraw } from "./parts.js";
+import { clock, el, facts, fill, listed, problem, quiet, redraw } from "./parts.js";
+import { statusStore } from "./statuses.js";
 
-// The look at a whole calendar's inputs is costly, so a refresh repeats it less often.
-const INPUTS_AGAIN_SECONDS = 300;
+// Reading a whole calendar's inputs may be costly. Refreshes give it a twentieth of the time, and repeat it within five minutes.
+const REST_FACTOR = 20;
+const LONGEST_REST_MS = 300_000;
 const NO_RECORD = "Cannot tell: nothing is recorded for this asset. It has never run, or its store is not mounted on the API server.";
 
 export function assetView(id, frame) {
   const [heading, notes, grid] = [el("div", null, quiet("Reading the ledger…")), el("div"), el("div")];
+  const statuses = statusStore(id, draw);
   const actions = actionBar(id, { onDone: acted });
-  const panel = partitionPanel(id, { onStatus: learn, onDone: acted });
+  const panel = partitionPanel(id, statuses, { onDone: acted });
   const jump = el("input", { "aria-label": "Go to a partition or a range", required: true, spellcheck: "false" });
   const form = el("form.jump", { onsubmit, hidden: true }, jump, el("button", null, "Go"));
-  let [asset, key, range, page, turn, inputsReadAt] = [null, null, {}, null, 0, 0];
-  // By key, the statuses for which the inputs were looked at too.
-  const inspected = new Map();
+  let [asset, key, opening, range, page, turn, inputsDueAt] = [null, null, null, {}, null, 0, 0];
+  const chosenKeys = () => key ?? opening;
 
-  function onsubmit(event) {
+  async function onsubmit(event) {
     event.preventDefault();
-    go({ asset: id, partition: jump.value.trim() });
+    const typed = jump.value.replaceAll(" ", "");
+    const isDate = asset.partitioning.grain !== "day" && /^\d{4}-\d\d-\d\d$/.test(typed);
+    // The panel explains a bad key.
+    const partition = isDate ? await keyOfDate(typed).catch(() => typed) : typed;
+    if (frame.isShown()) pick(partition);
   }
 
-  function acted(...message) {
-    if (message.length) frame.done(message);
+  async function keyOfDate(date) {
+    const { keys } = await statuses.readLedger({ around: date, limit: pageSize(asset.partitioning) });
+    return keys.find((each) => each.startsWith(date)) ?? keys.findLast((each) => each < date) ?? date;
+  }
+
+  // With `extend`, it picks the range from what is chosen to this partition.
+  function pick(partition, extend) {
+    const places = [...chosenKeys()?.split("..") ?? [], partition].map((each) => page?.keys.indexOf(each));
+    const [first, last] = [Math.min(...places), Math.max(...places)];
+    const isRange = extend && first >= 0 && first < last;
+    go({ asset: id, partition: isRange ? `${page.keys[first]}..${page.keys[last]}` : partition });
+    if (isStacked()) panel.node.scrollIntoView();
+  }
+
+  // In a narrow window, the panel stands above the calendar.
+  const isStacked = () => panel.node.offsetLeft === main.offsetLeft;
+
+  function acted(outcome) {
+    frame.tell(outcome);
+    actions.expire();
+    panel.actions.expire();
     return refresh(true);
   }
 
-  function learn(status) {
-    inspected.set(status.partition, status);
-    if (page) draw();
-  }
-
-  // What the inputs showed holds for as long as the ledger says the same.
-  function best(quick) {
-    if (!asset.last_partition) return { ...quick, cause: "no_record" };
-    const known = inspected.get(quick.partition);
-    const ledgerOf = ({ shadow, hold, serving }) => JSON.stringify([shadow, hold, known.cause === "lost" || serving]);
-    return known && quick.cause !== "blocked" && ledgerOf(known) === ledgerOf(quick) && quick.serving ? known : quick;
-  }
-
   function draw() {
-    const statuses = page.partitions.map(best);
+    panel.drawStatus();
+    if (!page) return;
+    const shown = page.keys.map(statuses.of).map((each) => (asset.last_partition ? each : { ...each, cause: "no_record" }));
     const turnTo = (label, to, next) => to && el("button", { "data-focus": label, onclick: () => readCalendar((range = next), true) }, label);
     const pager = el("div.pager", null, turnTo("‹ Earlier", page.earlier, { last: page.earlier }), turnTo("Later ›", page.later, { first: page.later }));
-    const drawn = statuses.map(({ partition, state, cause, unchecked, message }) => [partition, state, cause, unchecked, message]);
-    redraw(grid, drawn, () => [el("div.bar", null, legend(statuses), pager), calendar(statuses, asset.partitioning, (partition) => go({ asset: id, partition }))]);
-    markChosen(grid, key ?? latestKey());
+    const drawn = shown.map(({ partition, state, cause, unchecked, message }) => [partition, state, cause, unchecked, message]);
+    redraw(grid, [drawn, page.earlier, page.later], () => [el("div.bar", null, legend(shown), pager), calendar(shown, asset.partitioning, pick)]);
+    markChosen(grid, chosenKeys() ?? "");
   }
 
-  const latestKey = () => (page.partitions.findLast((each) => each.state !== "pending") ?? page.partitions.at(-1)).partition;
-
-  // The ledger alone is quick, so it is drawn first. A look at the inputs then adds what is stale or cannot be told.
-  async function readCalendar(wanted, withInputs) {
+  async function readCalendar(wanted, thorough) {
     const [own, began] = [++turn, new Date()];
-    const read = (stale) => get(["assets", id, "partitions"], { ...wanted, limit: pageSize(asset.partitioning), stale });
     try {
-      const quick = await read(false);
+      const found = await statuses.readLedger({ ...wanted, limit: pageSize(asset.partitioning) });
       if (own !== turn) return;
-      page = quick;
-      draw();
-      frame.read(began);
+      page = found;
     } catch (error) {
+      if (own !== turn) return;
       // The panel explains a bad key.
-      return error.status === 400 && wanted.around ? readCalendar((range = {}), withInputs) : frame.failed(error);
+      return [400, 422].includes(error.status) && wanted.around ? readCalendar((range = {}), thorough) : frame.failed(error);
     }
-    if (withInputs && asset.last_partition) readInputs(read);
+    if (!key) opening ??= openingKey(page.partitions);
+    jump.placeholder = `${page.keys.at(-1)}, or FIRST..LAST`;
+    jump.size = jump.placeholder.length;
+    draw();
+    frame.read(began);
+    if (asset.last_partition && (thorough || Date.now() >= inputsDueAt || !page.keys.every(statuses.isInspected))) readInputs();
   }
 
-  async function readInputs(read) {
-    const asked = page.partitions;
-    inputsReadAt = Date.now();
-    fill(notes, quiet("Checking the inputs. Until then, the colours are those of the ledger alone."));
-    try {
-      for (const each of (await read(true)).partitions) inspected.set(each.partition, each);
-      fill(notes);
-    } catch (error) {
-      for (const each of asked) inspected.set(each.partition, { ...each, unchecked: error.message });
-      fill(notes, problem({ message: `Cannot tell which partitions are stale. ${error.message}` }));
-    }
-    draw();
+  async function readInputs() {
+    const began = Date.now();
+    const error = await statuses.readInputs(page.keys);
+    inputsDueAt = began + Math.min((Date.now() - began) * REST_FACTOR, LONGEST_REST_MS);
+    fill(notes, error ? problem({ message: `Cannot tell which partitions are stale. ${error.message}` }) : quiet(`Inputs as of ${clock(began)}`));
   }
 
   async function readAsset() {
     const [found, lineage] = await Promise.all([get(["assets", id]), get(["assets", id, "lineage"])]);
-    asset = found;
-    redraw(heading, [asset, lineage], () => headingOf(asset, lineage));
+    asset = { ...found, inputs: lineage.inputs };
+    redraw(heading, [found, lineage], () => headingOf(found, lineage));
     form.hidden = asset.partitioning.grain === "none";
   }
 
@@ -101,31 +108,36 @@ export function assetView(id, frame) {
       return frame.failed(error);
     }
     actions.show(null);
-    await readCalendar(range, thorough || Date.now() - inputsReadAt > INPUTS_AGAIN_SECONDS * 1000);
+    await readCalendar(range, thorough);
     showPanel();
   }
 
   function showPanel() {
-    if (!page) return;
-    jump.placeholder = `${latestKey()}, or FIRST..LAST`;
-    panel.show(asset, key ?? latestKey(), page.partitions.map((each) => each.partition));
+    if (page && chosenKeys()) panel.show(asset, chosenKeys(), page.keys);
   }
 
   async function choose({ partition }) {
-    key = partition ?? null;
-    const last = key?.split("..").at(-1);
-    const isShown = page && (!last || page.partitions.some((each) => each.partition === last));
+    key = partition || null;
+    const last = chosenKeys()?.split("..").at(-1);
+    const isShown = page?.keys.includes(last);
     if (!isShown) range = { around: last };
     if (!asset) await refresh(true);
     else {
-      await (isShown ? draw() : readCalendar(range, true));
+      // The panel leaves the former partition at once, however long the calendar takes.
       showPanel();
+      await (isShown ? draw() : readCalendar(range, true).then(showPanel));
     }
-    grid.querySelector("[tabindex='0']")?.scrollIntoView({ block: "nearest" });
+    if (!isStacked()) grid.querySelector("[tabindex='0']")?.scrollIntoView({ block: "nearest" });
   }
 
   const main = el("main", null, heading, el("div.tools", null, form, actions.node), grid, notes);
   return { node: el("div.asset", null, main, panel.node), choose, refresh };
+}
+
+// The latest partition with more than a warning, or else the latest that is due. It stays open through refreshes.
+function openingKey(statuses) {
+  const due = statuses.filter((each) => each.state !== "pending");
+  return (due.findLast(({ cause }) => cause && cause !== "warning") ?? due.at(-1) ?? statuses.at(-1)).partition;
 }
 
 function headingOf(asset, lineage) {

@@ -3,10 +3,18 @@
 import { badge, count, counted, disclosure, el, table, valueText } from "./parts.js";
 
 const WORST_FIRST = ["BLOCK", "UNKNOWN", "WARN", "SKIPPED", "PASS"];
+const SHOWN_PASSES = 8;
 
 export function gates({ checks }) {
   const ordered = [...checks].sort((one, other) => WORST_FIRST.indexOf(one.status) - WORST_FIRST.indexOf(other.status));
-  const rows = ordered.flatMap((check) => {
+  const passed = ordered.filter((each) => each.status === "PASS" && !each.samples.length);
+  if (passed.length <= SHOWN_PASSES) return tableOf(ordered);
+  const others = ordered.filter((each) => !passed.includes(each));
+  return [others.length > 0 && tableOf(others), disclosure("passed", `See ${counted(passed.length, "gate")} that passed`, tableOf(passed))];
+}
+
+function tableOf(checks) {
+  const rows = checks.flatMap((check) => {
     const compared = check.compared !== null && el("small", null, `${count(check.compared)} compared`);
     const row = [badge(check.status), [el("b", null, check.name), el("code", null, check.expected)], [check.actual, compared]];
     const notes = check.status === "PASS" || check.status === "SKIPPED" ? [] : [check.impact, check.waiver].filter(Boolean);

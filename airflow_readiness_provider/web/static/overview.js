@@ -9,9 +9,9 @@ const WAIT_SECONDS = 0.4;
 const ASK_AGAIN_SECONDS = 1.5;
 const SHOWN_PROBLEMS = 3;
 const SHOWN_NAMES = 4;
-const LONGEST_RANGE = 400;
 
-export function overviewView(frame) {
+// `cameFrom` is the asset that the reader has just left.
+export function overviewView(frame, cameFrom) {
   let [found, choice, isReading] = [null, {}, false];
   const filter = (change) => go({ ...choice, ...change }, { replace: true });
   const search = el("input", { type: "search", placeholder: "Find an asset", "aria-label": "Find an asset", oninput: () => filter({ q: search.value }) });
@@ -35,8 +35,10 @@ export function overviewView(frame) {
     if (isReading) return;
     isReading = true;
     try {
+      const isFirst = !found;
       found = await get(["overview"], { wait: WAIT_SECONDS, limit: 0 });
       draw();
+      if (isFirst) returnToRow();
       frame.read(found.as_of);
       if (!found.complete) setTimeout(() => frame.isShown() && !document.hidden && refresh(), ASK_AGAIN_SECONDS * 1000);
     } catch (error) {
@@ -45,6 +47,13 @@ export function overviewView(frame) {
     } finally {
       isReading = false;
     }
+  }
+
+  function returnToRow() {
+    const left = [...list.querySelectorAll("article")].find((each) => each.dataset.asset === cameFrom);
+    if (!left || document.activeElement === search) return;
+    left.querySelector("a").focus({ preventScroll: true });
+    left.scrollIntoView({ block: "center" });
   }
 
   function choose(next) {
@@ -140,7 +149,7 @@ function row(asset, kind) {
 
 function line(asset, problem) {
   const { first, last, count: number, message, unacknowledged, acknowledged_by: takers } = problem;
-  const partition = number > 1 && number <= LONGEST_RANGE ? `${first}..${last}` : last;
+  const partition = number > 1 ? `${first}..${last}` : last;
   const keys = number > 1 ? `${first} to ${last} (${count(number)})` : last === "all" ? "Open" : last;
   const taken = takers.length > 0 && !unacknowledged && el("span.taken", null, `Taken by ${takers.join(", ")}`);
   return el("div.line", null, tag(problem), el("p", null, last && [link("a", { asset, partition }, null, keys), " "], message, " ", taken));

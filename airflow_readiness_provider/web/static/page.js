@@ -3,7 +3,7 @@
 import { follow, link } from "./address.js";
 import { assetView } from "./asset.js";
 import { overviewView } from "./overview.js";
-import { el, fill, problem } from "./parts.js";
+import { clock, el, fill } from "./parts.js";
 
 const REFRESH_SECONDS = 30;
 const [title, asOf, notice, place] = ["title", "as-of", "notice", "view"].map((id) => document.getElementById(id));
@@ -16,30 +16,35 @@ function frameFor(isShown) {
     isShown,
     read(instant) {
       if (!isShown()) return;
-      const time = new Date(instant).toLocaleTimeString("en-GB", { timeStyle: "long" });
-      fill(asOf, `As of ${time}`);
+      fill(asOf, `As of ${clock(instant)}`);
       place.classList.remove("outdated");
-      notice.querySelector(".problem")?.remove();
+      notice.querySelector(".unread")?.remove();
     },
     failed(error) {
       if (!isShown()) return;
       place.classList.add("outdated");
-      fill(notice, problem({ message: `${error.message}${asOf.textContent ? " What is shown may be out of date." : ""}` }));
+      notice.querySelector(".unread")?.remove();
+      notice.append(el("p.problem.unread", { role: "alert" }, error.message, asOf.textContent && " What is shown may be out of date."));
     },
-    done: (...message) => fill(notice, el("p.message.normal", null, message)),
+    tell(outcome) {
+      notice.querySelector(".outcome")?.remove();
+      notice.prepend(el("div.outcome", null, outcome));
+    },
   };
 }
 
 function show(choice) {
+  document.querySelector("dialog")?.close();
+  notice.querySelector(".outcome")?.remove();
   if (!view || view.asset !== choice.asset) {
-    const [isFirst, frame] = [!view, frameFor(() => view === next)];
-    const next = (view = { asset: choice.asset, ...(choice.asset ? assetView(choice.asset, frame) : overviewView(frame)) });
+    const [former, frame] = [view, frameFor(() => view === next)];
+    const next = (view = { asset: choice.asset, ...(choice.asset ? assetView(choice.asset, frame) : overviewView(frame, former?.asset)) });
     fill(title, choice.asset ? [link("a", {}, null, "Data readiness"), el("span.quiet", null, " / "), choice.asset] : "Data readiness");
     fill(asOf);
+    fill(notice);
     fill(place, view.node).classList.remove("outdated");
-    if (!isFirst) title.focus();
+    if (former) title.focus();
   }
-  notice.querySelector(".message")?.remove();
   view.choose(choice);
 }
 

@@ -15,35 +15,51 @@ const LONGEST_RANGE = 400;
 const WAITING = ["late", "missed_sla", "broken", "degraded"];
 
 // Each part is read on its own, so that one that is slow or fails takes no other with it.
-export function partitionPanel(id, { onStatus, onDone }) {
-  const node = el("aside", { "aria-label": "Partition" });
+export function partitionPanel(id, statuses, { onDone }) {
+  const node = el("aside", { "aria-label": "Partition", tabindex: -1 });
   const actions = actionBar(id, { onDone });
-  let [shown, parts, turn] = [null, {}, 0];
+  let [asset, shown, page, parts, turn] = [null, null, null, {}, 0];
 
-  async function show(asset, keys, calendarKeys) {
+  function begin(keys) {
+    [shown, page] = [keys, null];
+    const hadFocus = node.contains(document.activeElement);
+    actions.hide();
+    parts = Object.fromEntries(["status", "failure", "waiting", "gates", "trend", "stored"].map((name) => [name, el("div")]));
+    const { status, failure, ...rest } = parts;
+    fill(node, fill(status, headerOf(keys), quiet("Reading the ledger…")), failure, actions.node, Object.values(rest)).scrollTop = 0;
+    if (hadFocus) node.focus();
+  }
+
+  function drawStatus() {
+    if (!page) return;
+    const found = page.keys.map(statuses.of);
+    redraw(parts.status, [found, asset.last_partition], () => (isRange(shown) ? rangeOf(found, id, shown, page.later) : statusOf(found[0], asset)));
+  }
+
+  async function show(current, keys, calendarKeys) {
     const own = ++turn;
-    if (keys !== shown) {
-      shown = keys;
-      parts = Object.fromEntries(["status", "failure", "waiting", "gates", "trend", "stored"].map((name) => [name, el("div")]));
-      const { status, failure, ...rest } = parts;
-      fill(node, fill(status, el("h2", null, titleOf(keys)), quiet("Reading the ledger…")), failure, actions.node, Object.values(rest)).scrollTop = 0;
-    }
+    asset = current;
+    if (keys !== shown) begin(keys);
     const read = async (place, path, query, draw) => {
       const found = await get(["assets", id, ...path], query).catch((error) => ({ error: error.message }));
       if (own === turn) redraw(place, found, () => (found.error ? problem({ message: found.error }) : draw(found)));
       return own === turn && !found.error ? found : null;
     };
     const [first, last = first] = keys.split("..");
-    const range = { first, last, limit: LONGEST_RANGE };
-    const summary = (isWhole) => (found) => (first === last ? statusOf(found.partitions[0], asset, isWhole) : rangeOf(found.partitions, id, keys));
-    // A refresh must not flash the ledger's colour over what the inputs have shown.
-    const quick = await read(parts.status.drawnFrom ? el("div") : parts.status, ["partitions"], { ...range, stale: false }, summary(false));
-    if (!quick) return own === turn && actions.hide();
+    const found = await statuses.readLedger({ first, last, limit: LONGEST_RANGE }).catch((error) => ({ error }));
+    if (own !== turn) return;
+    if (found.error) {
+      begin(keys);
+      return fill(parts.status, headerOf(keys), problem(found.error));
+    }
+    page = found;
+    drawStatus();
+    statuses.readInputs(page.keys);
+    if (isRange(keys) && page.later) return;
     actions.show(keys);
-    read(parts.status, ["partitions"], range, summary(true)).then((whole) => whole?.partitions.forEach(onStatus));
-    const status = quick.partitions.at(-1);
+    const status = page.partitions.at(-1);
     const path = ["partitions", status.partition];
-    if (WAITING.includes(status.cause)) read(parts.waiting, [...path, "inputs"], {}, (found) => awaited(found, first !== last));
+    if (WAITING.includes(status.cause)) read(parts.waiting, [...path, "inputs"], {}, (found) => awaited(found, asset, first !== last));
     else redraw(parts.waiting, null, () => []);
     if (first !== last) return;
     const zone = asset.partitioning.timezone;
@@ -57,23 +73,24 @@ export function partitionPanel(id, { onStatus, onDone }) {
 
   function showVersion(version, isPicked) {
     if (isPicked) parts.picked = version.version;
-    redraw(parts.gates, version ?? null, () => version && [section(`Gates of the ${version.role} version`, gates(version)), builtFrom(version)]);
+    redraw(parts.gates, version ?? null, () => version && [section(`Gates of the ${version.role} version`, gates(version)), builtFrom(version, asset)]);
     if (isPicked) parts.gates.scrollIntoView({ block: "start" });
   }
 
-  return { node, show };
+  return { node, show, drawStatus, actions };
 }
 
-const titleOf = (keys) => (keys === "all" ? "The whole table" : keys.replace("..", " to "));
+const isRange = (keys) => new Set(keys.split("..")).size > 1;
+const headerOf = (keys, ...badges) => el("header", null, el("h2", null, keys === "all" ? "The whole table" : keys.replace("..", " to ")), badges);
 
-function statusOf(status, asset, isWhole) {
+function statusOf(status, asset) {
   const { serving, sla, hold, unchecked } = status;
-  const seen = !asset.last_partition ? { ...status, cause: "no_record" } : !isWhole && status.state === "normal" ? { cause: "checking" } : status;
+  const seen = asset.last_partition ? status : { ...status, cause: "no_record" };
   const { kind, colour } = lookOf(seen);
   const met = sla && { true: "met", false: "missed", null: "open" }[sla.met];
   const isState = ["unknown", "checking", status.state].includes(kind);
   return [
-    el("header", null, el("h2", null, titleOf(status.partition)), !isState && badge(status.state), tag(seen)),
+    headerOf(status.partition, !isState && badge(status.state), tag(seen)),
     el(`p.message.${colour}`, null, asset.last_partition ? status.message : "Cannot tell: the store holds no record of this asset."),
     unchecked && el("p.message.unknown", null, unchecked),
     facts([
@@ -84,11 +101,15 @@ function statusOf(status, asset, isWhole) {
   ];
 }
 
-function rangeOf(statuses, asset, keys) {
+// A range that is too long to act on at once has a `rest`, which is the first key beyond the limit.
+function rangeOf(statuses, asset, keys, rest) {
   const kinds = Map.groupBy(statuses, (each) => lookOf(each).kind);
   const open = ({ partition }) => link("a", { asset, partition }, null, partition);
   const rows = [...kinds.values()].map((some) => [tag(some.at(-1)), count(some.length), open(some[0]), open(some.at(-1))]);
-  return [el("header", null, el("h2", null, titleOf(keys))), el("section", null, table(["State", "Partitions", "First", "Last"], rows))];
+  if (!rest) return [headerOf(keys), el("section", null, table(["State", "Partitions", "First", "Last"], rows))];
+  const part = (first, last, text) => link("a", { asset, partition: `${first}..${last}` }, null, text);
+  const [start, others] = [part(statuses[0].partition, statuses.at(-1).partition, `the first ${LONGEST_RANGE}`), part(rest, keys.split("..")[1], "the rest")];
+  return [headerOf(keys), el("p.message.pending", null, `An action takes at most ${LONGEST_RANGE} partitions. Open `, start, ", or ", others, ".")];
 }
 
 function failureOf(failure, zone) {
@@ -98,21 +119,27 @@ function failureOf(failure, zone) {
 
 const byWhom = ({ dag_id: dag, run_id: run, actor }) => (dag ? airflowLink("DAG run", "dags", dag, "runs", run) : actor);
 
-function awaited({ partition, inputs }, ofRange) {
+// An input that is another asset links to its partition.
+function inputOf(asset, name, partition) {
+  const { kind, source } = asset.inputs.find((each) => each.name === name) ?? {};
+  return kind === "published" && source ? link("a", { asset: source, partition }, { title: `The input ${name}` }, source) : name;
+}
+
+function awaited({ partition, inputs }, asset, ofRange) {
   const lacking = inputs.flatMap(({ name, partitions }) =>
-    partitions.flatMap(({ key, reasons }) => reasons.map(({ code, message }) => [name, key, [el("b", null, code.replaceAll("_", " ")), `: ${message}`]])),
+    partitions.flatMap(({ key, reasons }) => reasons.map(({ code, message }) => [inputOf(asset, name, key), key, [el("b", null, code.replaceAll("_", " ")), `: ${message}`]])),
   );
   const more = lacking.length - SHOWN_REASONS;
   const listing = [el("div.keyed", null, table(["Input", "Partition", "Why"], lacking.slice(0, SHOWN_REASONS))), more > 0 && quiet(`And ${count(more)} more.`)];
   return lacking.length > 0 && section(ofRange ? `${partition} is waiting for` : "Waiting for", listing);
 }
 
-function builtFrom({ inputs }) {
+function builtFrom({ inputs }, asset) {
   const rows = inputs.filter((each) => each.snapshots.length).map(({ input, snapshots, missing }) => {
     const keys = snapshots.length === 1 ? snapshots[0].key : `${snapshots[0].key} to ${snapshots.at(-1).key} (${snapshots.length})`;
     const named = [...new Set(snapshots.map((each) => each.version ?? (each.verified ? "not shown" : "none; count unverified")))];
     return [
-      el("b", null, input),
+      el("b", null, inputOf(asset, input, snapshots.at(-1).key)),
       [keys, missing.length > 0 && el("small.lack", null, `without ${missing.slice(0, 3).join(", ")}${missing.length > 3 ? "…" : ""}`)],
       named.length > 1 ? counted(named.length, "version") : named[0],
       snapshots.every((each) => each.rows !== null) && count(snapshots.reduce((sum, each) => sum + each.rows, 0)),

@@ -31,7 +31,10 @@ export function redraw(node, data, draw) {
   const opened = named().filter((each) => each.matches("details[open] > summary")).map((each) => each.dataset.focus);
   fill(node, draw());
   for (const summary of opened.flatMap(alike)) summary.parentNode.open = true;
-  if (focused) (alike(focused)[place] ?? alike(focused)[0])?.focus({ preventScroll: true });
+  if (!focused) return;
+  // Where the focused control is gone, the Tab key goes on from the part that held it.
+  const target = alike(focused)[place] ?? alike(focused)[0] ?? Object.assign(node, { tabIndex: -1 });
+  target.focus({ preventScroll: true });
 }
 
 export const disclosure = (name, label, ...content) => el("details", null, el("summary", { "data-focus": name }, label), content);
@@ -54,6 +57,8 @@ export const problem = (error) => el("p.problem", { role: "alert" }, error.messa
 export const quiet = (...text) => el("p.quiet", null, text);
 export const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: 4 });
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export const clock = (instant) => new Date(instant).toLocaleTimeString("en-GB", { timeStyle: "long" });
 
 export function when(instant, timeZone) {
   const day = new Date(instant).toLocaleString("sv-SE", { timeZone, dateStyle: "short", timeStyle: "short" });

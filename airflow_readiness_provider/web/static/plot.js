@@ -65,8 +65,10 @@ function chart(events, name, chosenKey) {
 }
 
 function niceTicks(values) {
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const rough = (high - low || Math.abs(high) || 1) / 5;
+  const isFlat = new Set(values).size === 1;
+  const spanned = isFlat ? [0, values[0] * 1.25] : values;
+  const [low, high] = [Math.min(...spanned), Math.max(...spanned)];
+  const rough = (high - low || 1) / 5;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((each) => each * power >= rough);
   const [from, to] = [Math.floor(low / step), Math.ceil(high / step)];
