@@ -18,6 +18,7 @@ REAL, LAST = "2013-02-07", "2013-03-10"
 ASSET = "mart.flights_daily"
 # Counted by the browser itself, from the start of the navigation.
 DRAWN = "() => document.querySelectorAll('.cell').length >= 366 && performance.now()"
+INSPECTED = "() => document.querySelectorAll('.cell.pending').length < 10 && performance.now()"
 TIMED = (
     "async (url) => { const at = performance.now(); await (await fetch(url)).json(); return performance.now() - at; }"
 )
@@ -38,10 +39,11 @@ with tempfile.TemporaryDirectory(prefix="readiness-benchmark-") as folder:
     fill(Path(folder, "dags/flights/warehouse/flights_daily"))
     with demo_ui(Path(folder)) as url, logged_in(url) as page:
         year = f"{url}/readiness/api/v1/assets/{ASSET}/partitions?last={LAST}&limit=366"
-        times = {"the page, until the year is drawn": [], "the API, ledger alone": [], "the API, with staleness": []}
+        names = ("the page, the year drawn", "the page, its inputs read", "the API, ledger", "the API, with staleness")
+        times = {name: [] for name in names}
         for _ in range(8):
             page.goto(f"{url}/readiness/?asset={ASSET}&partition={LAST}")
-            found = [page.wait_for_function(DRAWN).json_value()]
+            found = [page.wait_for_function(each).json_value() for each in (DRAWN, INSPECTED)]
             page.wait_for_load_state("networkidle")
             found += [page.evaluate(TIMED, f"{year}&stale={stale}") for stale in ("false", "true")]
             for each, milliseconds in zip(times.values(), found, strict=True):

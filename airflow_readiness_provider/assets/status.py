@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,24 +11,24 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from airflow_readiness_provider.assets.context import AssetContext
+from airflow_readiness_provider.assets.inspection import Inspection, inspect_version
 from airflow_readiness_provider.assets.staleness import Staleness, would_undo_rollback
 from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.notifications import ACTIONS, Action, Cause
-from airflow_readiness_provider.errors import AccessError, LostRowsError, ReadinessError, StoreError, UnavailableError
+from airflow_readiness_provider.errors import UnavailableError
 from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.ledger.asset_state import AssetState, Hold, Waiver
 from airflow_readiness_provider.ledger.details import from_format_1, without_values
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
-from airflow_readiness_provider.messages import format_keys, without_quotes
+from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import ALL, Partition
 
 if TYPE_CHECKING:
     import pyarrow
 
-log = logging.getLogger(__name__)
 _FAILURES: dict[str, tuple[Cause, str]] = {
     "rejected": ("blocked", "failed its quality checks"),
     "not_ready": ("late", "is waiting for its inputs"),
@@ -174,7 +173,7 @@ def resolve(
     due = due_at(asset, partition)
     pending = not (live or withdrawal or (head and head.last_failure)) and now < due
     served = live or (None if pending else _fallback(context, partition, state))
-    seen = _inspect(context, served, staleness, count_rows) if served else _Inspection(stale=False)
+    seen = inspect_version(context, served, staleness, count_rows) if served else Inspection(stale=False)
     cause: Cause | None = None
     if served and seen.lost:
         standing, cause = State.UNAVAILABLE, "lost"
@@ -253,41 +252,6 @@ def _met(now: datetime, head: Entry | None, due: datetime) -> bool | None:
     if head and head.first_live_at:
         return head.first_live_at <= due
     return False if now >= due else None
-
-
-@dataclass(frozen=True)
-class _Inspection:
-    """What a look at a version's rows and inputs found. `unchecked` says why the look was not whole."""
-
-    lost: bool = False
-    stale: bool | None = None
-    why_stale: str | None = None
-    unchecked: str | None = None
-
-
-def _inspect(context: AssetContext, entry: Entry, staleness: Staleness | None, count_rows: bool) -> _Inspection:
-    """A reader needs no access to the rows or the inputs to learn what is served, so no fault in them is an error."""
-    if staleness is None:
-        return _Inspection()
-    unchecked = None
-    try:
-        if count_rows:
-            context.store.check_whole(entry)
-    except LostRowsError as error:
-        log.warning("%s", error)
-        return _Inspection(lost=True, stale=False)
-    except (StoreError, AccessError) as error:
-        unchecked = f"Cannot tell whether its rows are whole. {without_quotes(str(error))}"
-        log.warning("%s %s: %s", entry.asset, entry.partition, unchecked)
-    try:
-        reason = staleness.reason(context, entry)
-        hindrance = None if reason else staleness.out_of_sight(context, entry)
-    except ReadinessError as error:
-        log.warning("Cannot tell whether %s %s is stale: %s", entry.asset, entry.partition, error)
-        reason, hindrance = None, without_quotes(str(error))
-    if hindrance:
-        return _Inspection(unchecked=f"Cannot tell whether it is stale. {hindrance}")
-    return _Inspection(stale=reason is not None, why_stale=reason, unchecked=unchecked)
 
 
 def _fallback(context: AssetContext, partition: Partition, state: AssetState) -> Entry | None:

@@ -50,7 +50,8 @@ class Sampler:
         for term in map(self.meter.bind, terms):
             columns = self.meter.engine.columns(term.table)
             hidden = hidden_among(columns, self.hidden)
-            named = [each.name for arg in term.args for each in arg.find_all(exp.Column) if each.name in columns]
+            named = [each.name for arg in term.args for each in arg.find_all(exp.Column, bfs=False)]
+            named = [name for name in named if name in columns]
             key = [name for name in columns if name.lower() in identifying]
             first = dict.fromkeys([*named[: MAX_COLUMNS - len(key)], *key, *named])
             shown = [name for name in dict.fromkeys([*first, *columns]) if name.lower() not in hidden]

@@ -21,7 +21,7 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 RECENT = 14
 """How many partitions the strip shows, and the first look reads."""
 DEPTH = 31
-"""How many of the latest live partitions have their rows and inputs inspected."""
+"""How many of the latest live partitions have their rows and inputs inspected at least, and their warnings counted."""
 EXPIRES_AFTER = timedelta(minutes=15)
 """An older look says nothing about the present."""
 _WAITING = ("late", "missed_sla", "broken")
@@ -97,7 +97,7 @@ class Survey:
     """
 
     def __init__(self, contract: Contract, depth: int = DEPTH) -> None:
-        self.contract, self._depth = contract, depth
+        self.contract, self.depth = contract, depth
         self._read: dict[str, _Read] = {}
         self._listing: _Listing | None = None
         self._inspection: _Inspection | None = None
@@ -205,12 +205,13 @@ class Survey:
             known = self._read.get(partition.key)
             if known and known.finding.is_live and partition.key in listing.marks:
                 keys.append(partition.key)
-            if len(keys) == self._depth:
+            if len(keys) == self.depth:
                 break
         return keys[::-1]
 
     def _standings(self, listing: _Listing, inspection: _Inspection) -> list[Finding]:
-        latest, found = set(self._latest_live(listing)), {}
+        in_order, found = self._latest_live(listing), {}
+        latest, recent = set(in_order), set(in_order[-DEPTH:])
         for key in listing.marks:
             known, inspected = self._read.get(key), inspection.live.get(key)
             if known is None:
@@ -219,11 +220,11 @@ class Survey:
                 found[key] = inspected.finding
             elif key in latest and known.finding is SOUND:
                 found[key] = _UNINSPECTED
-            elif key not in latest and known.finding.cause == "warning":
-                # A soft failure may never be fixed, so it needs attention only while it is recent.
-                found[key] = SOUND
             else:
                 found[key] = known.finding
+            # A soft failure may never be fixed, so it needs attention only while it is recent.
+            if found[key].cause == "warning" and key not in recent:
+                found[key] = SOUND
         return list(standings(self.contract, listing.partitions, found, listing.state, listing.at))
 
 

@@ -26,6 +26,8 @@ REFRESH_WAIT_SECONDS = 0.5
 """How long a caller waits for a new look at an asset of which there is a whole earlier one."""
 CPU_SHARE = 0.1
 """The share of a core that each kind of look may take over time, since Airflow's tasks need this process too."""
+INSPECTED_IN_ALL = 2000
+"""Unless a depth is given, the assets share this many inspections of live partitions."""
 _FREE_SECONDS = 0.2
 _LONGEST_REST_SECONDS = 300
 _LEDGERS_FIRST_SECONDS = 5
@@ -113,7 +115,7 @@ class _Watched:
 class Watch:
     """Looks at assets when it is asked, and answers from the latest looks. Nothing starts while nobody asks."""
 
-    def __init__(self, open_asset: Opener, depth: int = DEPTH, patience: float = PATIENCE_SECONDS) -> None:
+    def __init__(self, open_asset: Opener, depth: int | None = None, patience: float = PATIENCE_SECONDS) -> None:
         self._open_asset, self._depth, self._patience = open_asset, depth, patience
         self._watched: dict[str, _Watched] = {}
         self._changed = threading.Condition()
@@ -160,6 +162,7 @@ class Watch:
         if not self._queued_ledgers:
             self._ledgers_first_until = time.monotonic() + _LEDGERS_FIRST_SECONDS
         for each in watched:
+            each.survey.depth = self._depth or max(DEPTH, INSPECTED_IN_ALL // len(self._watched))
             if each.ledger.is_due(len(self._watched)):
                 self._queued_ledgers += 1
                 each.ledger.asked_at = time.monotonic()
@@ -179,7 +182,7 @@ class Watch:
 
     def _start_over(self, contract: Contract, left_behind: int) -> _Watched:
         ledger, inputs = _Look(self._patience), _Look(self._patience)
-        watched = _Watched(Survey(contract, self._depth), ledger, inputs, left_behind=left_behind)
+        watched = _Watched(Survey(contract), ledger, inputs, left_behind=left_behind)
         self._watched[contract.asset.id] = watched
         return watched
 

@@ -16,7 +16,7 @@ from airflow_readiness_provider.publishing.callbacks import after_swap
 from airflow_readiness_provider.readiness.pins import Pins
 from airflow_readiness_provider.retries import retry
 
-_BAD_ROWS = "The rows could not be read or stored. `readiness incident` gives the whole error, until gc."
+_BAD_ROWS = "The rows could not be read or stored. Its page and `readiness incident` give the whole error, until gc."
 _REFUSALS = (errors.UsageError, errors.AccessError, errors.FrozenError, errors.InputChangedError, errors.SourceError)
 
 log = logging.getLogger(__name__)

@@ -164,7 +164,7 @@ class PublishedSource:
         except StoreError as error:
             return Evidence.of_fault(error)
         if live is None or live.content is None:
-            attempt = f" (its last attempt was {head.last_failure.kind})" if head and head.last_failure else ""
+            attempt = f" (last attempt: {head.last_failure.kind})" if head and head.last_failure else ""
             return Evidence(Absent(f"a published version of {self.asset.id}{attempt}"), Data(None))
         signal = Manifest(key, "COMPLETE", live.version, live.rows, written=live.at, degraded=live.degraded)
         try:

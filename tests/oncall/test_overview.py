@@ -359,3 +359,14 @@ def test_the_timeline_has_every_partition_once(grain):
         now = datetime(2025, 11, 5, tzinfo=UTC) + timedelta(minutes=chance.randrange(10_000))
         first = partitioning.shift(partitioning.containing(now), -chance.randint(1, 900))
         assert ended_since(partitioning, first, now) == partitioning.ending_in(first.start, now)
+
+
+def test_few_assets_are_inspected_further_back_than_their_warnings_count(project, monkeypatch):
+    for module in ("survey", "watch"):
+        monkeypatch.setattr(f"airflow_readiness_provider.oncall.{module}.DEPTH", 1)
+    soft = [{"expression": "row_count > 9", "on_failure": "publish_with_warning"}]
+    on_feed(project, "daily", "orders", (3, 2, 1), soft=soft)
+    land(project, "orders", day(3), orders(2), version="v2")
+    assert attention(overview(project)["daily"]) == [(day(3), "warning", "stale"), (day(1), "warning", "warning")]
+    shallow = overview(project, "--depth", 2)["daily"]
+    assert (shallow["counts"], shallow["inspected_from"]) == ({"warning": 1}, day(2))

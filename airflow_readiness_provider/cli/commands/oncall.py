@@ -21,7 +21,6 @@ from airflow_readiness_provider.messages import suggest
 from airflow_readiness_provider.oncall.overview import LIMIT, check_states, overview
 from airflow_readiness_provider.oncall.report import AssetHealth, Overview
 from airflow_readiness_provider.oncall.sight import Sight
-from airflow_readiness_provider.oncall.survey import DEPTH
 from airflow_readiness_provider.oncall.watch import Watch
 from airflow_readiness_provider.partitioning.clocks import utc_now
 from airflow_readiness_provider.plugins import Wiring
@@ -32,7 +31,7 @@ def overview_command(
     target: Annotated[Path, Argument(metavar="FOLDER", help="A folder of contracts, or one contract.")],
     owner: Annotated[list[str] | None, Option(help="Only this owner's assets; may be repeated.")] = None,
     state: Annotated[list[str] | None, Option(help="Only assets with this state or cause; may be repeated.")] = None,
-    depth: Annotated[int, Option(min=1, help="How many live partitions have their inputs inspected.")] = DEPTH,
+    depth: Annotated[int | None, Option(min=1, help="How many live partitions have their inputs inspected.")] = None,
     limit: Annotated[int, Option(min=0, help="How many partitions --json lists for an asset.")] = LIMIT,
     timeout: Annotated[float, Option(min=0.1, help="The seconds after which a store or an input has hung.")] = 30,
     as_json: AsJson = False,
