@@ -75,6 +75,11 @@ def test_lists_lineage_and_samples_hold_only_what_the_caller_may_see(get, daily,
             assert [each["amount"] for each in check["samples"]] == amounts
 
 
+def test_lineage_names_only_those_that_read_the_asset_directly(get, daily, project):
+    project.contract(name="web_slides", dependencies=[{"name": "report", "contract": "web_report.yaml"}])
+    assert get(f"{ASSET}/lineage")["downstream_assets"] == ["mart.web_report"]
+
+
 def test_ranges_are_paged_both_ways_and_bounded(get, daily):
     def page(**query):
         found = get(f"{ASSET}/partitions", limit=2, **query)

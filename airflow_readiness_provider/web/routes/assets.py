@@ -46,14 +46,14 @@ async def get_asset(asset: AssetDep) -> views.AssetDetail:
 @router.get("/{asset_id}/lineage")
 def get_lineage(asset: AssetDep, rights: RightsDep) -> views.Lineage:
     """What the asset is built from, and who reads it."""
-    own, inputs = asset.contract.asset, []
+    own, sight, inputs = asset.contract.asset, asset.screen.sight, []
     for each in asset.contract.dependencies:
         source = None if each.name in asset.screen.hidden_inputs else each.subject
         inputs.append(views.LineageInput(name=each.name, kind=each.kind, source=source))
     return views.Lineage(
         inputs=inputs,
         upstream_assets=[each.source for each in inputs if each.kind == "published" and each.source],
-        downstream_assets=asset.screen.sight.downstream(own.id),
+        downstream_assets=list(filter(sight.may_see, sight.catalog.downstream(own.id))),
         consumers=own.consumers,
         dags=rights.dags(own.id),
     )
