@@ -1,7 +1,7 @@
 """Headless Chromium, logged in to an Airflow."""
 
 import re
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
@@ -35,12 +35,18 @@ def menu_entry(page):
 
 
 @contextmanager
-def logged_in(url, user="admin", *, width=1560, height=1000, color_scheme="light"):
-    """A page with cookies of its own, on Airflow's first screen."""
+def new_page(cookies=(), *, width=1560, height=1000, color_scheme="light"):
     options = {"viewport": {"width": width, "height": height}, "color_scheme": color_scheme, "locale": "en-US"}
     with chromium() as browser, browser.new_context(**options) as context:
         context.set_default_timeout(60_000)
-        page = context.new_page()
+        context.add_cookies(list(cookies))
+        yield context.new_page()
+
+
+@contextmanager
+def logged_in(url, user="admin", **view):
+    """A page with cookies of its own, on Airflow's first screen."""
+    with new_page(**view) as page:
         page.goto(f"{url}/")
         page.locator("input[name=username]").fill(user)
         page.locator("input[name=password]").fill(PASSWORD)
@@ -54,10 +60,3 @@ def shared_chromium():
     """It ends with the module, since `asyncio.run` fails in a thread that has Playwright open."""
     with chromium() as browser:
         yield browser
-
-
-@pytest.fixture
-def page_of(console, shared_chromium):
-    """Gives a user's page in the `console`, as in `page_of("ada", width=960)`."""
-    with ExitStack() as pages:
-        yield lambda user="admin", **view: pages.enter_context(logged_in(console.url, user, **view))

@@ -49,14 +49,14 @@ class FabCluster(Cluster):
             [generate_password_hash(PASSWORD)],
         )
 
-    def add_user(self, name, read=(), edit=(), logs=True):
+    def add_user(self, name, read=(), edit=(), logs=True, runs=True):
         """A user with a role of their own. The DAGs must have been added, and `edit` includes `read`."""
         permissions = [*TO_SEE_THE_MENU]
         permissions += [("can_read", f"DAG:{each}") for each in sorted({*read, *edit})]
         permissions += [("can_edit", f"DAG:{each}") for each in edit]
         if logs:
             permissions += TO_READ_LOGS
-        if edit:
+        if edit and runs:
             permissions += TO_SEE_RUNS + TO_START_AND_CLEAR_RUNS
         self.add_role(f"role of {name}", permissions)
         names = {"username": name, "first_name": name, "last_name": name, "email": f"{name}@example.com"}
@@ -90,7 +90,8 @@ def fab_cluster(home, settings=None):
         yield cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def console(tmp_path_factory):
+    """Airflow uses CPU while idle, so it ends with the module."""
     with fab_cluster(tmp_path_factory.mktemp("console")) as cluster:
         yield cluster

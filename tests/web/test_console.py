@@ -58,73 +58,14 @@ def team(console, minio, postgres):
         console.add_dags(dag_file(assets) + IN_PYTHON.format(store=str(project.root / "none")), *dags, "mart.in_python")
         console.add_user("ada", edit=[*dags, "mart.in_python"])
         console.add_user("finn", read=["mart.revenue", "mart.payroll"], logs=False)
+        console.add_user("gil", edit=["mart.margins"], runs=False)
         project.assets = assets
         yield project
 
 
-class Console:
-    """A user's page, with the console in Airflow's frame."""
-
-    def __init__(self, page, url):
-        self.page, self.url, self.frame = page, url, page.frame_locator("iframe")
-        self.panel, self.dialog = self.frame.locator("aside"), self.frame.locator("dialog")
-        self.stalled = []
-
-    def stall(self, pattern="**/readiness/api/**"):
-        """Requests that match get no answer, and gather in `stalled`."""
-        self.page.route(pattern, lambda route: self.stalled.append(route))
-
-    def drop_stalled(self):
-        while self.stalled:
-            self.stalled.pop().abort()
-
-    def open(self, **choice):
-        query = "&".join(f"{name}={value}" for name, value in choice.items())
-        self.page.goto(f"{self.url}/plugin/data-readiness/ops/airflow/readiness/?{query}")
-        return self
-
-    def row(self, name):
-        return self.frame.locator(f'article[data-asset="mart.{name}"]')
-
-    def cell(self, key):
-        return self.frame.locator(f'[data-key="{key}"]')
-
-    def begin(self, action):
-        self.panel.get_by_role("button", name=action, exact=True).click()
-
-    def confirm(self, reason="on call"):
-        self.dialog.get_by_label("Reason").fill(reason)
-        self.dialog.locator("button.primary").dblclick()
-        expect(self.dialog).to_have_count(0)
-
-    def do(self, action):
-        self.begin(action)
-        self.confirm()
-
-    def press_until(self, target, key="Tab"):
-        expect(target).to_be_visible()
-        for _ in range(120):
-            if target.evaluate("node => node === document.activeElement && document.hasFocus()"):
-                return
-            self.page.keyboard.press(key)
-        pytest.fail(f"{key} never reached {target}")
-
-
-@pytest.fixture
-def visit(console, team, page_of):
-    errors = []
-
-    def visit(user="ada", **view):
-        page = page_of(user, **view)
-        page.on("pageerror", lambda error: errors.append(error.stack))
-        return Console(page, console.url)
-
-    yield visit
-    assert [each for each in errors if "/readiness/static/" in each] == []
-
-
-def test_the_first_screen_tells_trouble_apart_groups_it_and_filters_it(visit, team):
-    ada = visit()
+def test_the_first_screen_tells_trouble_apart_groups_it_and_filters_it(visit, team, console):
+    ada = visit(framed=True)
+    ada.page.goto(f"{console.url}/")
     menu_entry(ada.page).click()
     words = {"orders": "Blocked", "prices": "Late", "sessions": "Stale", "stock": "Held", "payroll": "To promote"}
     for name, word in (words | {"customers": "Healthy", "in_python": "Cannot tell"}).items():
@@ -266,7 +207,7 @@ def test_an_action_on_a_version_that_has_since_been_replaced_does_nothing(visit,
 
 def test_runs_are_started_and_cleared_by_keyboard_alone_at_960_px_in_the_dark(visit, team, console):
     contract, key = team.assets["sessions"], day(2)
-    ada = visit(width=960, height=700, color_scheme="dark").open(state="stale")
+    ada = visit(framed=True, width=960, height=700, color_scheme="dark").open(state="stale")
     expect(ada.frame.locator("body")).to_have_css("color-scheme", "dark")
     ada.press_until(ada.row("sessions").get_by_role("link", name="mart.sessions"))
     ada.page.keyboard.press("Enter")
@@ -312,6 +253,16 @@ def test_a_reader_sees_only_their_assets_no_rows_and_no_actions(visit, team):
     expect(finn.panel).to_contain_text("You may not edit the DAG")
     expect(finn.open(asset="mart.orders").frame.get_by_role("alert")).to_contain_text("You may not read")
     cli("release", team.assets["orders"].file, "-p", day(1), "--reason", "cleared")
+
+
+def test_a_run_also_needs_airflows_own_right_to_start_one(team, console):
+    route, login = "/readiness/api/v1/assets/mart.margins/actions", {"Authorization": f"Bearer {console.token('gil')}"}
+    offers = console.client.get(route, params={"partition": day(1)}, headers=login).json()["offers"]
+    (seen,) = [each["seen"] for each in offers if each["action"] == "start_run"]
+    body = {"action": "start_run", "partition": day(1), "seen": seen, "reason": "late"}
+    refused = console.client.post(route, json=body, headers=login)
+    assert (refused.status_code, console.runs("mart.margins")) == (409, [])
+    assert "may not start runs" in refused.json()["detail"]
 
 
 def test_another_site_cannot_act_with_the_users_cookie(visit, team, console):
