@@ -136,7 +136,7 @@ class AssetContext:
             self.record_event("swap", lambda state: state, partition=key, version=version)
 
     def queue_callbacks(self, partition: Partition, error: str | None = None) -> None:
-        """They are queued before the commit, so that a crash loses none. With `error`, the next sweep runs them."""
+        """Record the callbacks as owed, so that a crash loses none. With `error`, the next sweep runs them."""
         names, now = self.asset.callbacks, self.now()
         queued = [OwedCallback(partition=partition.key, name=name, since=now, error=error) for name in names]
 

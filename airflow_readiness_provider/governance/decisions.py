@@ -36,7 +36,10 @@ def _keys(partitions: Sequence[Partition]) -> tuple[str, ...]:
 
 
 def waivable_gates(context: AssetContext) -> list[str]:
-    """Those that the contract implies. Rows of another partition would be served under the wrong key, so not that."""
+    """The names of the contract's gates, and of the built-in ones that may be waived.
+
+    Rows of another partition would be served under the wrong key, which no waiver can allow.
+    """
     return [*(each.name for each in context.contract.quality_gates.all), "asset.not_empty", "asset.columns"]
 
 

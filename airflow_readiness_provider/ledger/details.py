@@ -14,6 +14,8 @@ from airflow_readiness_provider.models import Record
 
 C = TypeVar("C", bound=Change)
 KEPT_APART = "a value that the ledger does not hold"
+RULE_OF_FORMAT_1 = "what its rule allows"
+"""Stands for what a gate of format 1 expected, where that may be a value of a row."""
 _COUNT = re.compile(r"row_count|\w+_(count|rate)\(|no failing rows|every row to have|the \d+ declared")
 
 
@@ -71,7 +73,7 @@ def from_format_1(change: Change) -> tuple[Change, VersionDetails]:
 
     def marked(result: GateResult) -> GateResult:
         is_count = _COUNT.match(result.expected) and result.status != "UNKNOWN"
-        return result if is_count else result.model_copy(update={"rule": "what its rule allows"})
+        return result if is_count else result.model_copy(update={"rule": RULE_OF_FORMAT_1})
 
     counts = {name: value for name, value in change.metrics.items() if _COUNT.match(name)}
     fields = {"results": tuple(map(marked, change.results)), "metrics": counts}

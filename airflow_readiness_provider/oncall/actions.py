@@ -48,7 +48,7 @@ class Done(Record):
 
 
 def act(context: AssetContext, request: ActionRequest, runs: Runs) -> Done:
-    """Raises ConflictError if what the request has `seen` is no longer so, and UsageError if it is malformed."""
+    """Take an offer. Raises ConflictError if what was `seen` is no longer so, and UsageError if it is malformed."""
     reason, until = signed(context, request.reason)["reason"], _until(context, request)
     situation = Situation.read(context, request.partition)
     token, _, last_seen = request.seen.partition(".")
@@ -120,7 +120,7 @@ def _decide(context: AssetContext, situation: Situation, offer: Offer, reason: s
 
 
 def _swap(context: AssetContext, offer: Offer, reason: str) -> str:
-    """Each commit names the version that it replaces, so the ledger itself refuses one that comes too late."""
+    """Promote or roll back. Each commit names the version that it replaces, so the ledger refuses a late one."""
     for count, swap in enumerate(offer.swaps):
         partition = context.partition(swap.partition)
         try:
@@ -141,7 +141,7 @@ def _swap(context: AssetContext, offer: Offer, reason: str) -> str:
 
 
 def _run(context: AssetContext, situation: Situation, offer: Offer, reason: str, runs: Runs) -> str:
-    """The request is recorded first, so that of two at once only one reaches the scheduler."""
+    """Start or clear a run. It is recorded first, so that of two requests only one reaches the scheduler."""
     assert offer.dag_id and situation.name
     run_id = offer.run_id or f"readiness__{situation.keys[0]}__{uuid.uuid4().hex[:8]}"
     asked = RequestedRun(

@@ -12,7 +12,7 @@ from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.oncall.findings import wait_of
 from airflow_readiness_provider.oncall.offers import Offer, offers
-from airflow_readiness_provider.oncall.ports import ACTIVE, Runs
+from airflow_readiness_provider.oncall.ports import Runs
 from airflow_readiness_provider.oncall.situation import ActionName, Situation
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.recovery.impact import builds_itself
@@ -36,7 +36,7 @@ class Advice(Record):
 
 
 def advise(situation: Situation, runs: Runs, may_see: Callable[[str], bool] = lambda asset_id: True) -> Advice:
-    """The advice for a range is that for its last partition. It names only the assets that the caller `may_see`."""
+    """What mends a partition, or the last of a range. It names only the assets that the caller `may_see`."""
     context, partition = situation.context, situation.partitions[-1]
     status = resolve(context, partition, Staleness(), situation.state).status
     offered = offers(situation, runs)
@@ -51,7 +51,7 @@ def advise(situation: Situation, runs: Runs, may_see: Callable[[str], bool] = la
         return Advice(text=None)
     if "promote" in possible:
         return Advice(text="Review how the new version differs, and promote it.", action="promote")
-    if busy := next((each for each in situation.runs if runs.state(each.dag_id, each.run_id) in ACTIVE), None):
+    if busy := situation.active_run(runs):
         if any(each.is_paused and each.dag_id == busy.dag_id for each in runs.dags()):
             return Advice(text=f"The run that {busy.by} asked for waits until {busy.dag_id} is unpaused. Unpause it.")
         return Advice(text=f"Wait for the run that {busy.by} asked for.")

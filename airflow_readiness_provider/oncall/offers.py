@@ -45,7 +45,7 @@ class Offer(Record):
 
 
 def offers(situation: Situation, runs: Runs) -> list[Offer]:
-    """Nothing here inspects an input, so that one which hangs stops no action."""
+    """The actions that apply now. No input is inspected, so that one which hangs stops none of them."""
     kinds = (_acknowledge, _waive, _promote, _rollback, _release, _hold)
     return [*(offer for kind in kinds for offer in kind(situation)), *_run(situation, runs)]
 
@@ -137,7 +137,7 @@ def _run(situation: Situation, runs: Runs) -> Iterator[Offer]:
     if not situation.partitions:
         return
     dags = {each.dag_id: each for each in runs.dags()}
-    busy = next((each for each in situation.runs if runs.state(each.dag_id, each.run_id) in ACTIVE), None)
+    busy = situation.active_run(runs)
     refusal = f"The run that {busy.by} asked for has not ended yet." if busy else None
     if situation.state.freeze:
         refusal = "The asset is frozen, so nothing that a run builds could go live. Release it first."

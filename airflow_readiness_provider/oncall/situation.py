@@ -10,6 +10,7 @@ from airflow_readiness_provider.ledger.asset_log import partition_named
 from airflow_readiness_provider.ledger.asset_state import AssetState, OpenAlert, RequestedRun
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.models import digest
+from airflow_readiness_provider.oncall.ports import ACTIVE, Runs
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 ActionName = Literal["acknowledge", "waive", "hold", "release", "promote", "rollback", "start_run", "clear_run"]
@@ -64,6 +65,10 @@ class Situation:
         """Those that people asked for, and that cover any of the partitions."""
         return list(filter(self._overlaps, self.state.runs)) if self.partitions else []
 
+    def active_run(self, runs: Runs) -> RequestedRun | None:
+        """The first of those that is still queued or running."""
+        return next((each for each in self.runs if runs.state(each.dag_id, each.run_id) in ACTIVE), None)
+
     def _overlaps(self, run: RequestedRun) -> bool:
         """By time, since the keys of an hour that comes twice may sort the other way."""
         first, last = (partition_named(self.context.asset, key) for key in (run.first, run.last))
@@ -72,7 +77,7 @@ class Situation:
         return first.start <= self.partitions[-1].start and self.partitions[0].start <= last.start
 
     def token(self, action: ActionName, *choice: object) -> str:
-        """It changes with any of the versions, and once the action has been done."""
+        """A digest of what the action depends on. It changes with any version, and once the action is done."""
         versions = [_versions(each) for each in self.heads]
         decided = {
             "acknowledge": [(each.id, each.acknowledged_by) for each in self.alerts],

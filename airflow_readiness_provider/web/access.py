@@ -41,7 +41,7 @@ class Rights:
         self._readable = readable_dags(self._user)
 
     def _publishing(self, asset_id: str) -> set[str]:
-        """A mapped publish task has no outlet until it runs."""
+        """The DAGs that publish the asset. A mapped publish task has no outlet, so its builders are added."""
         return {*self._outlets.get(asset_id, ()), *builders(asset_id)}
 
     def dags(self, asset_id: str) -> list[str]:
@@ -65,7 +65,7 @@ class Rights:
         return may_read_any_dag(self._user)
 
     def why_not_act(self, asset_id: str) -> str | None:
-        """The right to edit the sweep's DAG is none to act on every asset that it sweeps."""
+        """Why the caller may take no action on the asset, or None. The right to edit a sweep's DAG is not enough."""
         if (setting("readiness", "actions") or "true").strip().lower() not in ("true", "t", "1"):
             return "Actions are turned off by [readiness] actions."
         if not any(self.to_dag("edit", each) for each in builders(asset_id) or [asset_id]):

@@ -12,7 +12,7 @@ from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import InputError, ReadinessError
 from airflow_readiness_provider.gates.sensitive import sensitive_columns
 from airflow_readiness_provider.ledger.asset_state import AssetState, OpenAlert
-from airflow_readiness_provider.ledger.details import from_format_1, separated
+from airflow_readiness_provider.ledger.details import RULE_OF_FORMAT_1, from_format_1, separated
 from airflow_readiness_provider.ledger.entries import Author, Entry
 from airflow_readiness_provider.messages import without_quotes
 from airflow_readiness_provider.oncall.sight import Sight
@@ -22,8 +22,6 @@ from airflow_readiness_provider.readiness.verdicts import Reason, Verdict
 
 _NEEDS_LOGS = "Its words may quote a row, so they need the right to the DAG's task logs."
 _MAY_BE_SENSITIVE = "Release 0.1 may have quoted a sensitive column here, so its words are left out."
-# What the ledger expects of a gate whose result is from release 0.1, once that version has been swapped in again.
-_RULE_OF_0_1 = "what its rule allows"
 _DAG_IN_URL = re.compile(r"(?:/dags/|[?&]dag_id=)([^/?&]+)")
 # Entries of these kinds have a reason that a person gave, or that names only the asset's own gates.
 _OWN_REASONS = ("rejected", "promoted", "rolled_back", "adopted", "repaired", "collected")
@@ -117,7 +115,7 @@ class Screen:
     def _with_values(self, context: AssetContext, entry: Entry) -> Entry:
         """Release 0.1 kept sensitive columns out of samples, but not out of measured values and errors."""
         whole = with_details(context, entry)
-        is_old = entry.format == 1 or any(each.expected == _RULE_OF_0_1 for each in entry.results)
+        is_old = entry.format == 1 or any(each.expected == RULE_OF_FORMAT_1 for each in entry.results)
         if not (self.is_sensitive and is_old):
             return whole
         plain = _without_values(entry, _MAY_BE_SENSITIVE)

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from airflow_readiness_provider import build_dag, status
+from airflow_readiness_provider.contract.notifications import Alert
 from airflow_readiness_provider.operators import PublishOperator, SweepOperator
+from airflow_readiness_provider.runtime.notify import Notify
 from airflow_readiness_provider.sensors import ReadinessSensor
 from tests.support.shop_team import day, on_feed
 
@@ -93,3 +95,14 @@ def test_no_run_is_started_for_a_dag_that_chooses_its_own_partition(airflow, pro
     refusals = {each["dag_id"]: each["refusal"] for each in offers if each["action"] == "start_run"}
     assert "partition='{{ ds }}'" in refusals.pop(dags["{{ ds }}"].dag_id)
     assert list(refusals.values()) == [None, None]
+
+
+def test_an_alert_links_to_its_partition_on_the_page(monkeypatch):
+    alert = Alert(id="a1", subject="mart.orders", partition=day(1), cause="late", severity="critical", reason="late")
+    told = []
+    for base_url in ("https://airflow.example.com/ops", ""):
+        monkeypatch.setenv("AIRFLOW__API__BASE_URL", base_url)
+        Notify({}, lambda context: told.append(context["alert"].message))(alert)
+    page = "https://airflow.example.com/ops/plugin/data-readiness/ops/readiness/"
+    assert f"Page: {page}?asset=mart.orders&partition={day(1)}" in told[0]
+    assert "Page:" not in told[1]
