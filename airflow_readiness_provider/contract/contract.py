@@ -198,9 +198,11 @@ class Contract(Spec):
         """All that decides whether given rows pass, as JSON."""
         deciding = {"expression", "sql", "source", "on_failure", "max_share"}
         gates = {gate.name: gate.model_dump(include=deciding, exclude_none=True) for gate in self.quality_gates.all}
+        sensitivity = self.quality_gates.sensitivity
         settings = {
             "tolerances": {name: str(value) for name, value in self.quality_gates.tolerances.items()},
             "columns": {name: column.type for name, column in self.asset.columns.items()},
+            "sensitivity": None if sensitivity == "normal" else sensitivity,
             "dialect": "native" if self.asset.native_engine else None,
             **self.asset.model_dump(mode="json", include={"calendar", "allow_empty"}),
         }

@@ -12,6 +12,7 @@ from pydantic import Field, field_validator, model_validator
 from airflow_readiness_provider.models import Spec, mistake
 
 Dimension = Literal["completeness", "uniqueness", "accuracy", "timeliness", "consistency", "validity"]
+Sensitivity = Literal["low", "normal", "high"]
 OnFailure = Literal["block_publish", "publish_with_warning", "observe", "quarantine"]
 
 
@@ -72,6 +73,7 @@ class QualityGates(Spec):
         default_factory=dict, description="Numbers that gates use as tolerances.NAME."
     )
     samples: int = Field(5, ge=0, le=100, description="How many offending rows a failed gate shows; 0 for none.")
+    sensitivity: Sensitivity = Field("normal", description="How readily the gates that learn raise an alarm.")
     revision: Revision = Field(default_factory=Revision, description="Why the gates are as they are.")
 
     if TYPE_CHECKING:
@@ -79,7 +81,7 @@ class QualityGates(Spec):
         def __init__(
             self, *, hard: Sequence[Gate | Mapping[str, object]] = (), soft: Sequence[Gate | Mapping[str, object]] = (),
             tolerances: Mapping[str, Decimal | float | str] = ..., samples: int = 5,
-            revision: Revision | Mapping[str, object] = ...,
+            revision: Revision | Mapping[str, object] = ..., sensitivity: Sensitivity = "normal",
         ) -> None: ...  # fmt: skip
 
     @model_validator(mode="after")

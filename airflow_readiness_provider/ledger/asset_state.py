@@ -13,12 +13,13 @@ from airflow_readiness_provider.ledger.entries import Logged
 from airflow_readiness_provider.models import Record
 
 Ruling = Literal["confirmed", "dismissed"]
+MarkKind = Literal["incident", "new_normal"]
 
 ASSET_LOG = "_asset"
 
 EventKind = Literal[
     "identity", "table", "input_types", "rules", "restated", "repaired",
-    "waiver", "hold", "release", "feedback", "ruling", "run", "run_refused",
+    "waiver", "hold", "release", "feedback", "ruling", "run", "run_refused", "mark",
     "alert", "alert_sent", "alert_undelivered", "alert_escalated", "alert_closed", "ack",
     "swap", "announced", "recomputed", "callbacks_owed", "callbacks_done", "callback_failed",
 ]  # fmt: skip
@@ -66,6 +67,18 @@ class RequestedRun(Decision):
     last: str
     dag_id: str
     run_id: str
+
+
+class Mark(Decision):
+    """A decision on what the baselines make of a partition.
+
+    An `incident` stays out of them. With `new_normal`, what moved in the version that the partition's entry numbered
+    `entry` describes is usual from that partition on.
+    """
+
+    kind: MarkKind
+    partition: str
+    entry: int | None = None
 
 
 class Feedback(Decision):
@@ -161,6 +174,7 @@ class AssetState(Record):
     announced: int = 0
     restated: tuple[str, ...] = ()
     runs: tuple[RequestedRun, ...] = ()
+    marks: tuple[Mark, ...] = ()
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
