@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from airflow_readiness_provider.partitioning.partitions import Partitioning as Partitioning
     from airflow_readiness_provider.schema.formats import FileFormat as FileFormat
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Asset": "contract.asset",
