@@ -9,20 +9,36 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from airflow_readiness_provider.models import Spec, mistake
+from airflow_readiness_provider.contract import short_forms
+from airflow_readiness_provider.models import Spec, check_keys, mistake
 
 Dimension = Literal["completeness", "uniqueness", "accuracy", "timeliness", "consistency", "validity"]
 Sensitivity = Literal["low", "normal", "high"]
 OnFailure = Literal["block_publish", "publish_with_warning", "observe", "quarantine"]
+Value = str | int | float | Decimal | date
+
+
+def _short_form(description: str) -> Any:
+    """A key that is taken and never kept, since it becomes the gate's expression."""
+    return Field(default=None, description=description, exclude=True, repr=False)
 
 
 class Gate(Spec):
     """A test of the staged rows: one comparison, a query for failing rows, or a result that another engine reports.
 
+    The commonest comparisons have short forms. A gate keeps only the `expression` that its short form stands for.
+
     >>> gate = Gate(name="one_row_per_order", expression="duplicate_count(id) = 0")
+    >>> Gate(columns=["id", "amount"]).expression
+    'null_count(id, amount) = 0'
     """
 
-    name: str = Field(min_length=1, max_length=200, description="Names it in results, alerts and waivers.")
+    name: str = Field(
+        default="",
+        min_length=1,
+        max_length=200,
+        description="Names it in results, alerts and waivers. Default: made from its expression or short form.",
+    )
     expression: str | None = Field(default=None, description="One comparison, such as null_count(id) = 0.")
     sql: str | None = Field(default=None, description="A query for failing rows, over 'staged' and the inputs.")
     source: str | None = Field(default=None, description="The outside engine that must report a result of this name.")
@@ -35,6 +51,24 @@ class Gate(Spec):
     max_share: float | None = Field(
         default=None, gt=0, lt=1, description="With quarantine: more bad rows than this block."
     )
+    columns: str | Sequence[str] | None = _short_form("None of these columns is NULL.")
+    unique: str | Sequence[str] | None = _short_form("No two rows agree in all of these columns.")
+    column: str | None = _short_form("What accepted_values, min, max, pattern or references tests.")
+    accepted_values: Value | Sequence[Value] | None = _short_form("The column holds no other value.")
+    min: Value | None = _short_form("The column's lowest allowed number, date or time.")
+    max: Value | None = _short_form("The column's highest allowed number, date or time.")
+    pattern: str | None = _short_form("A regular expression that the whole of each value matches.")
+    references: str | None = _short_form("INPUT.COLUMN, which holds each value of the column.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            data = {"expression": data}
+        if not isinstance(data, Mapping):
+            return data
+        check_keys(data, cls.model_fields)
+        return short_forms.expanded({key: value for key, value in data.items() if value is not None})
 
     @field_validator("dimension", "on_failure", mode="before")
     @classmethod
@@ -44,7 +78,11 @@ class Gate(Spec):
     @model_validator(mode="after")
     def _check_choices(self) -> Gate:
         if sum(each is not None for each in (self.expression, self.sql, self.source)) != 1:
-            raise mistake("give exactly one of 'expression', 'sql' and 'source'.")
+            raise mistake(
+                "give exactly one of 'expression', 'sql' and 'source', or a short form such as 'columns: [a, b]'."
+            )
+        if not self.name:
+            raise mistake("this key is required; add it.", "name")
         if (self.on_failure == "quarantine") != (self.max_share is not None):
             raise mistake("'on_failure: quarantine' and 'max_share' (such as 0.01) go together. Give both or neither.")
         if self.on_failure == "quarantine" and not self.expression:
@@ -79,7 +117,8 @@ class QualityGates(Spec):
     if TYPE_CHECKING:
 
         def __init__(
-            self, *, hard: Sequence[Gate | Mapping[str, object]] = (), soft: Sequence[Gate | Mapping[str, object]] = (),
+            self, *, hard: Sequence[Gate | str | Mapping[str, object]] = (),
+            soft: Sequence[Gate | str | Mapping[str, object]] = (),
             tolerances: Mapping[str, Decimal | float | str] = ..., samples: int = 5,
             revision: Revision | Mapping[str, object] = ..., sensitivity: Sensitivity = "normal",
         ) -> None: ...  # fmt: skip
@@ -92,7 +131,9 @@ class QualityGates(Spec):
         for kind, gates in (("hard", self.hard), ("soft", self.soft)):
             for index, gate in enumerate(gates):
                 if gate.name in seen:
-                    raise mistake(f"the name '{gate.name}' is taken. Give each gate its own.", kind, index, "name")
+                    raise mistake(
+                        f"the name '{gate.name}' is taken. Give each gate its own 'name'.", kind, index, "name"
+                    )
                 seen.add(gate.name)
         return self
 

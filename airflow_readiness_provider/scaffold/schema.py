@@ -12,7 +12,7 @@ from airflow_readiness_provider.contract.types import Typed
 
 Schema = dict[str, Any]
 _TEXT: Schema = {"type": "string"}
-_TEXT_FOR_WHOLE = ("StoreSettings", "Partitioning", "Column")
+_TEXT_FOR_WHOLE = ("StoreSettings", "Partitioning", "Column", "Gate")
 _ONE_FOR_LIST = {
     "Asset": ("on_publish",),
     "Dependency": ("external_task_ids", "allowed_states", "failed_states", "skipped_states"),

@@ -30,6 +30,10 @@ quality_gates:
   tolerances: {cents: 0.01}
   hard: [{name: g, dimension: Completeness, expression: "null_count(id) = 0"}]
   soft:
+    - row_count > 10
+    - columns: [id, 2024]
+    - {column: id, min: 0.5}
+    - {column: mail, accepted_values: [a, 7]}
 """
 
 
