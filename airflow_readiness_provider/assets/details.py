@@ -61,7 +61,8 @@ def _redacted(whole: Entry, plain: Entry, names: Names) -> Entry:
     results, reason = [], whole.reason
     for result, recorded in zip(whole.results, plain.results, strict=True):
         samples = tuple(without_hidden(row, names) for row in result.samples)
-        if recorded.actual == KEPT_APART and mentions(recorded.expected, names):
+        subject = recorded.expected if recorded.actual == KEPT_APART else recorded.actual
+        if result.actual != recorded.actual and mentions(subject, names):
             result, reason = recorded, plain.reason
         results.append(result.model_copy(update={"samples": samples}))
     metrics = {term: value for term, value in whole.metrics.items() if not mentions(term, names)} | plain.metrics

@@ -18,7 +18,7 @@ from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.contract.notifications import ACTIONS, Action, Cause
 from airflow_readiness_provider.errors import UnavailableError
 from airflow_readiness_provider.gates.results import GateResult
-from airflow_readiness_provider.ledger.asset_state import AssetState, Hold, Waiver
+from airflow_readiness_provider.ledger.asset_state import AssetState, Hold, Mark, Waiver
 from airflow_readiness_provider.ledger.details import from_format_1, without_values
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.ledger.logs import PartitionLog
@@ -79,7 +79,8 @@ class Status(Record):
     """What is served for a partition, and how far to trust it.
 
     `stale` is null when an input could not be inspected, and `unchecked` says what could not be, rows included.
-    `cause` is why the partition needs attention. `waivers` are those in force for it.
+    `cause` is why the partition needs attention. `waivers` are those in force for it, and `mark` says whether it is
+    an incident or the new normal to the gates that use history.
     """
 
     asset_id: str
@@ -94,6 +95,7 @@ class Status(Record):
     backfill_in_progress: bool = False
     waivers: tuple[Waiver, ...] = ()
     hold: Hold | None = None
+    mark: Mark | None = None
     owner: str
     message: str
     action: Action | None = None
@@ -213,12 +215,17 @@ def resolve(
         backfill_in_progress=shadow is not None,
         waivers=state.waivers_for(partition.key, now),
         hold=state.hold_on(partition.key),
+        mark=mark_on(state, partition.key),
         owner=asset.owner,
         message=message + (" A backfill is in progress, and these figures may change." if shadow else ""),
         action=cause and ACTIONS.get(cause),
         next_command=_next_command(context.contract, partition.key, trouble, state),
     )
     return Resolved(status, served, head)
+
+
+def mark_on(state: AssetState, key: str) -> Mark | None:
+    return next((each for each in state.marks if each.partition == key), None)
 
 
 def due_at(asset: Asset, partition: Partition) -> datetime:

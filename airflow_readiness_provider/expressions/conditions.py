@@ -12,7 +12,7 @@ from airflow_readiness_provider.expressions.terms import Rule, Term, is_constant
 from airflow_readiness_provider.expressions.vacuity import cannot_fail
 from airflow_readiness_provider.partitioning.durations import Duration
 
-_GATES_ONLY = ("quarantined_count", "orphan_count", "distribution_shift")
+_GATES_ONLY = ("quarantined_count", "orphan_count", "distribution_shift", "anomaly_count")
 _OPPOSITES: dict[type[exp.Expr], type[exp.Expr]] = {exp.LT: exp.GTE, exp.LTE: exp.GT, exp.GT: exp.LTE, exp.GTE: exp.LT}
 
 

@@ -34,6 +34,7 @@ _SIGNATURES = {
     "violation_rate": "violation_rate(condition)",
     "orphan_count": "orphan_count(a, input.b)",
     "distribution_shift": "distribution_shift(a) or distribution_shift(a, 'weekday')",
+    "anomaly_count": "anomaly_count() or anomaly_count(a, …)",
 }
 
 
@@ -98,13 +99,22 @@ def parse_rule(text: str, scope: Scope) -> Rule:
         arithmetic.check_supported(side)
     if band and any(term.kind == "distribution_shift" for term in terms):
         raise ValueError("distribution_shift already compares with history. Write distribution_shift(a) < 0.2.")
+    if any(term.kind == "anomaly_count" for term in terms) and (band or terms[1:]):
+        raise ValueError("anomaly_count already compares with history, and stands alone. Write anomaly_count() = 0.")
     return Rule(" ".join(text.split()), tree, tuple(terms), band)
 
 
 def _band(call: exp.Anonymous) -> tuple[exp.Expr, Band]:
     args = call.expressions
+    if len(args) > 1 and args[1].is_string and args[1].name.lower() == "auto":
+        if args[2:]:
+            raise ValueError("'auto' learns its own width. Remove the share, and set quality_gates.sensitivity.")
+        return args[0].copy(), Band()
     if len(args) != 3 or not args[2].is_number or not 0 <= float(args[2].to_py()) <= 10:
-        raise ValueError("write within_band(X, 'weekday' or 'recent', share), where a share of 0.2 means 20%.")
+        raise ValueError(
+            "write within_band(X, 'auto'), or within_band(X, 'weekday' or 'recent', share), where a share of 0.2 "
+            "means 20%."
+        )
     return args[0].copy(), Band(_season(args[1]), args[2])
 
 
@@ -137,7 +147,19 @@ def _term(node: exp.Expr, scope: Scope) -> Term | None:
     if kind not in _SIGNATURES:
         hint = "It is a whole gate, with no comparison around it." if kind == "within_band" else ""
         raise ValueError(f"{kind}() is no term. {hint or suggest(kind, [*_SIGNATURES, *AGGREGATES.values()])}")
+    if kind == "anomaly_count":
+        return _anomaly_count(given, scope)
     return _call(cast(TermKind, kind), given, scope)
+
+
+def _anomaly_count(given: list[exp.Expr], scope: Scope) -> Term:
+    for arg in given:
+        if columns_of(arg) != [arg] or arg.is_star or scope.table(arg.text("table")) != STAGED:
+            raise ValueError(
+                f"anomaly_count takes columns of the staged rows, and {arg.sql('duckdb')} is none. Name the columns, "
+                "in double quotes or in none, or write anomaly_count() to watch them all."
+            )
+    return Term("anomaly_count", *_over_one_table(given, scope))
 
 
 def _call(kind: TermKind, given: list[exp.Expr], scope: Scope) -> Term:

@@ -15,6 +15,7 @@ TermKind = Literal[
     "violation_rate",
     "orphan_count",
     "distribution_shift",
+    "anomaly_count",
     "aggregate",
 ]
 Season = Literal["weekday", "recent"]
@@ -52,7 +53,7 @@ class Term:
             args[1] = f"{self.other}.{args[1]}"
         if self.kind == "aggregate":
             return prefix + args[0]
-        return prefix + self.kind + (f"({', '.join(args)})" if args else "")
+        return prefix + self.kind + (f"({', '.join(args)})" if args or self.kind == "anomaly_count" else "")
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,13 @@ Measurement = Measured | Unmeasured
 
 @dataclass(frozen=True)
 class Band:
-    """The range of `within_band`: the measured side must lie within `tolerance` of its usual value."""
+    """The range of `within_band`: the measured side must lie within `tolerance` of its usual value.
 
-    season: Season
-    tolerance: exp.Expr
+    Without a `tolerance`, the range is learned.
+    """
+
+    season: Season = "recent"
+    tolerance: exp.Expr | None = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,20 @@ class Rule:
     tree: exp.Expr
     terms: tuple[Term, ...]
     band: Band | None = None
+
+    @property
+    def learns(self) -> bool:
+        """Whether it takes its limits from earlier partitions."""
+        is_learned_band = self.band is not None and self.band.tolerance is None
+        return is_learned_band or self.counts_anomalies
+
+    @property
+    def counts_anomalies(self) -> bool:
+        return any(term.kind == "anomaly_count" for term in self.terms)
+
+    @property
+    def uses_history(self) -> bool:
+        return bool(self.band or self.learns or any(term.kind == "distribution_shift" for term in self.terms))
 
     def format(self, side: exp.Expr) -> str:
         def named(node: exp.Expr) -> exp.Expr:

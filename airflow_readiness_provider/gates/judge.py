@@ -1,5 +1,6 @@
 """Compares a rule's measured terms. It passes only if something was compared."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
@@ -14,6 +15,10 @@ from airflow_readiness_provider.expressions.arithmetic import Calculator, NotCom
 from airflow_readiness_provider.expressions.terms import Band, Measured, Measurement, Rule, Term, Unmeasured
 from airflow_readiness_provider.expressions.values import format_value, to_json
 from airflow_readiness_provider.gates import baselines
+from airflow_readiness_provider.gates.learning.findings import about, in_words
+from airflow_readiness_provider.gates.learning.learner import Learner
+from airflow_readiness_provider.gates.learning.moments import MIN_HISTORY
+from airflow_readiness_provider.gates.learning.profiles import Profile
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 ROWS_IN_A_TOTAL = 10
@@ -26,7 +31,8 @@ _MIRRORED: dict[type[exp.Expr], type[exp.Expr]] = {exp.LT: exp.GT, exp.LTE: exp.
 class Comparison:
     """What came of one rule, before its gate's consequences.
 
-    `metrics` are the baselines of later partitions. With `revealing`, what it says may be a value of a row.
+    `metrics` are the baselines of later partitions. With `revealing`, what it says may be a value of a row. A
+    `summary` stands for an `actual` that quotes some.
     """
 
     outcome: Literal["held", "failed", "unknown", "skipped"]
@@ -37,6 +43,7 @@ class Comparison:
     band: tuple[float, float] | None = None
     metrics: Mapping[str, JsonValue] = field(default_factory=dict)
     revealing: bool = False
+    summary: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Judge:
     zone: tzinfo
     history: baselines.History = lambda season, metric: ()
     empty_allowed: bool = False
+    learner: Learner | None = None
 
     def compare(self, rule: Rule, measurements: Mapping[Term, Measurement]) -> Comparison:
         comparison = self._compare(rule, measurements)
@@ -103,20 +111,57 @@ class Judge:
         value = calculator.value(rule.tree)
         if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
             raise NotComparableError("within_band needs a number")
-        metric, tolerance = rule.format(rule.tree), Decimal(str(band.tolerance.to_py()))
+        metric = rule.format(rule.tree)
         metrics = {metric: to_json(value)}
-        earlier = baselines.recorded(self.history, band.season, metric)
-        if len(earlier) < baselines.MIN_BASELINE_SIZE:
-            actual = _too_little_history(len(earlier))
-            return Comparison("skipped", rule.text, actual, to_json(value), compared, metrics=metrics)
-        low, usual, high = baselines.band_around(earlier, tolerance)
+        low: Decimal | float
+        high: Decimal | float
+        if band.tolerance is not None:
+            tolerance = Decimal(str(band.tolerance.to_py()))
+            earlier = baselines.recorded(self.history, band.season, metric)
+            if len(earlier) < baselines.MIN_BASELINE_SIZE:
+                actual = _too_little_history(len(earlier))
+                return Comparison("skipped", rule.text, actual, to_json(value), compared, metrics=metrics)
+            low, usual, high = baselines.band_around(earlier, tolerance)
+            expected = f"within {format_value(tolerance * 100)}% of the usual {format_value(usual)}"
+        else:
+            if not math.isfinite(value):
+                raise NotComparableError(f"{metric} is {format_value(value)}")
+            lessons = self.learner.lessons(rule, metric) if self.learner else []
+            if not self.learner or len(lessons) < MIN_HISTORY:
+                actual = _too_little_history(len(lessons), MIN_HISTORY)
+                return Comparison("skipped", rule.text, actual, to_json(value), compared, metrics=metrics)
+            learned = self.learner.band(lessons, metric, is_count=_is_count(rule))
+            low, high = learned.low, learned.high
+            expected = f"{metric} between {about(low)} and {about(high)} (usually {about(learned.usual)})"
         held = calculator.holds(exp.GTE, value, low) and calculator.holds(exp.LTE, value, high)
-        expected = f"within {format_value(tolerance * 100)}% of the usual {format_value(usual)}"
         return replace(_decided(held, expected, value, compared, metrics), band=(float(low), float(high)))
 
+    def anomalies(self, rule: Rule, profile: Profile | Unmeasured) -> Comparison:
+        """For `anomaly_count`, whose `actual` says what moved."""
+        if isinstance(profile, Unmeasured):
+            return Comparison("unknown", rule.text, profile.reason)
+        if self.empty_allowed:
+            return Comparison("skipped", rule.text, "the batch is empty", compared=0)
+        lessons = self.learner.lessons(rule, "row_count") if self.learner else []
+        if not self.learner or len(lessons) < MIN_HISTORY:
+            actual = _too_little_history(len(lessons), MIN_HISTORY)
+            return Comparison("skipped", rule.text, actual, compared=profile.rows)
+        findings = self.learner.findings(lessons, profile)
+        comparison = _compare(rule, Calculator([len(findings)], self.partition, self.zone), profile.rows, {})
+        if not findings:
+            return replace(comparison, actual=f"nothing unusual, after {len(lessons)} earlier partitions")
+        actual, summary = in_words(findings), in_words(findings, with_values=False)
+        return replace(comparison, actual=actual, summary=summary if summary != actual else None)
 
-def _too_little_history(found: int) -> str:
-    return f"too little history: {found} of the {baselines.MIN_BASELINE_SIZE} earlier partitions that it needs"
+
+def _is_count(rule: Rule) -> bool:
+    term = rule.terms[0]
+    counts = term.kind.endswith("_count") or bool(term.aggregate and term.aggregate.find(exp.Count, exp.CountIf))
+    return counts and isinstance(rule.tree.unnest(), exp.Placeholder)
+
+
+def _too_little_history(found: int, needed: int = baselines.MIN_BASELINE_SIZE) -> str:
+    return f"too little history: {found} of the {needed} earlier partitions that it needs"
 
 
 def measures_values(term: Term) -> bool:

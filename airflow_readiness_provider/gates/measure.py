@@ -14,6 +14,8 @@ from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
 
 OTHER = "other"
+# A term takes up to three aggregates, and PostgreSQL allows 1,664 in a query.
+TERMS_IN_A_SCAN = 500
 
 
 @runtime_checkable
@@ -56,7 +58,10 @@ class Meter:
         found: dict[Term, Measurement] = {t: self._histogram(t) for t in terms if t.kind == "distribution_shift"}
         if isinstance(self.engine, Shortcuts):
             found |= self.engine.shortcuts(name, [term for term in terms if term not in found])
-        return found | self._scan(name, [term for term in terms if term not in found])
+        left = [term for term in terms if term not in found]
+        for first in range(0, len(left), TERMS_IN_A_SCAN):
+            found |= self._scan(name, left[first : first + TERMS_IN_A_SCAN])
+        return found
 
     def _scan(self, name: str, terms: Sequence[Term]) -> dict[Term, Measurement]:
         if not terms:

@@ -22,7 +22,8 @@ class GateResult(Record):
     """What one gate found. `value` is the measured side, and `compared` the number of rows behind it.
 
     `action` is what this result did to the publish: `none`, `waived`, or the gate's `on_failure`. `rule` is set
-    when what was expected or found may be a value of a row, and says what was expected without one.
+    when what was expected or found may be a value of a row, and says what was expected without one. `summary` is set
+    when only the words of `actual` may hold one, and says the same without.
     """
 
     name: str
@@ -40,6 +41,7 @@ class GateResult(Record):
     waiver: str | None = None
     samples: tuple[dict[str, JsonValue], ...] = ()
     rule: str | None = Field(None, exclude=True)
+    summary: str | None = Field(None, exclude=True)
 
     @property
     def failed(self) -> bool:

@@ -14,11 +14,14 @@ from airflow_readiness_provider.errors import QueryError
 from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.statements import statements_of
 from airflow_readiness_provider.expressions.syntax import bind_text
-from airflow_readiness_provider.expressions.terms import STAGED, Measured, Measurement, Rule, Term
+from airflow_readiness_provider.expressions.terms import STAGED, Measured, Measurement, Rule, Term, Unmeasured
 from airflow_readiness_provider.expressions.tokens import bound, with_tolerances
 from airflow_readiness_provider.gates import built_in, plan
 from airflow_readiness_provider.gates.baselines import History
 from airflow_readiness_provider.gates.judge import Comparison, Judge, measures_values
+from airflow_readiness_provider.gates.learning.learner import Learner
+from airflow_readiness_provider.gates.learning.moments import Past
+from airflow_readiness_provider.gates.learning.profiles import Profile, Profiler
 from airflow_readiness_provider.gates.measure import Meter, nothing
 from airflow_readiness_provider.gates.native import fetch_native
 from airflow_readiness_provider.gates.ports import Engine
@@ -64,6 +67,7 @@ class GateRun:
     history: History
     inputs_empty: bool = False
     outside: Outside = _unreported
+    past: Past = lambda rule: ()
     _metrics: dict[str, JsonValue] = field(default_factory=dict)
     _private_metrics: dict[str, JsonValue] = field(default_factory=dict)
 
@@ -78,7 +82,8 @@ class GateRun:
         limit = self.contract.quality_gates.samples
         self._sampler = Sampler(self._meter, limit, hidden, lambda: unique_keys(self.contract))
         self._empty_allowed = not self.content.rows and (asset.allow_empty or self.inputs_empty)
-        self._judge = Judge(self.partition, asset.partitioning.zone, self.history, self._empty_allowed)
+        learner = Learner(asset, self.partition, self.past, self.contract.quality_gates.sensitivity, bool(limit))
+        self._judge = Judge(self.partition, asset.partitioning.zone, self.history, self._empty_allowed, learner)
 
     def run(self, set_aside: SetAside) -> GateReport:
         """Run the gates. Quarantine gates see all rows, `set_aside` removes their bad ones, and others see the rest."""
@@ -86,9 +91,13 @@ class GateRun:
         results = self._quarantine([gate for gate in gates if gate.on_failure == "quarantine"], set_aside)
         rules = {g.name: parse_rule(g.expression, self._scope) for g in gates if g.expression and g.name not in results}
         stray = self._stray_rows()
-        found = self._measure([*(term for rule in rules.values() for term in rule.terms), *stray])
+        profilers = {name: self._profiler(rule) for name, rule in rules.items() if rule.counts_anomalies}
+        terms = (term for name, rule in rules.items() for term in profilers.get(name, rule).terms)
+        found = self._measure([*terms, *stray])
         for gate in gates:
-            if gate.name in rules:
+            if gate.name in profilers:
+                results[gate.name] = self._anomalies(gate, rules[gate.name], profilers[gate.name].profile(found))
+            elif gate.name in rules:
                 results[gate.name] = self._compare(gate, rules[gate.name], found)
             elif gate.sql is not None:
                 results[gate.name] = self._query(gate, gate.sql)
@@ -146,6 +155,15 @@ class GateRun:
             comparison = Comparison(comparison.outcome, rule.text, actual, compared=comparison.compared)
         samples = self._sampler.of_terms(rule.terms) if comparison.outcome == "failed" and self.content.rows else ()
         return self._result(gate, comparison, samples)
+
+    def _profiler(self, rule: Rule) -> Profiler:
+        return Profiler(self._meter, self.contract, rule, self.content.rows, self._sampler.hidden)
+
+    def _anomalies(self, gate: Gate, rule: Rule, profile: Profile | Unmeasured) -> GateResult:
+        if isinstance(profile, Profile):
+            self._metrics.update(profile.counts)
+            self._private_metrics.update(profile.values)
+        return self._result(gate, self._judge.anomalies(rule, profile))
 
     def _reported(self, gate: Gate) -> Comparison:
         """Another engine's words and figures can be anything, so they count as values of rows."""
@@ -243,5 +261,6 @@ class GateRun:
             impact=gate.impact,
             source=gate.source,
             samples=samples,
+            summary=comparison.summary,
             rule=" ".join((gate.expression or comparison.expected).split()) if revealing else None,
         )

@@ -17,6 +17,7 @@ from airflow_readiness_provider.messages import suggest
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import ALL, Partition
 from airflow_readiness_provider.publishing.history import history_of
+from airflow_readiness_provider.publishing.past import Archive
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pinned import open_inputs
 from airflow_readiness_provider.schema.rows import Input, QueryRows
@@ -94,13 +95,15 @@ def drill(
     _check_known("column", columns, live.content.columns)
     inputs = open_inputs(InputRequirements.of(contract), live.inputs, context.adapters)
     inputs.append(Input(GOOD, context.store.rows([live])))
-    history = history_of(context, partition)
+    archive = Archive(context)
+    history, past = history_of(archive, partition), archive.past(partition, live.number)
     types = context.asset_log.state().known_types()
     with redacting(contract), sandbox.workspace(partition, inputs, types) as workspace:
 
         def failing(sql: str) -> dict[str, GateResult]:
             content = workspace.stage("drill", QueryRows(sql))
-            results = GateRun(contract, partition, workspace, content, history).run(workspace.quarantine).results
+            gates = GateRun(contract, partition, workspace, content, history, past=past)
+            results = gates.run(workspace.quarantine).results
             sandbox.delete(partition.key, "drill")
             return {each.name: each for each in results if each.failed}
 

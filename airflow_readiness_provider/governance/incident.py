@@ -28,6 +28,7 @@ _ACTIONS = (
     "hold",
     "release",
     "ruling",
+    "mark",
     "run",
 )
 
@@ -119,8 +120,17 @@ def _of_asset(entry: AssetEntry) -> Event:
         for name in ("cause", "gate", "until", "dag_id", "run_id")
         if entry.details.get(name)
     )
-    detail = ": ".join(filter(None, (", ".join(facts), entry.reason)))
-    return Event(at=entry.at, kind=entry.kind, by=entry.author.actor, run_id=entry.author.run_id, detail=detail or None)
+    what, version = ", ".join(facts), None
+    if entry.kind == "mark":
+        what, version = str(entry.details.get("mark", "")).replace("_", " "), entry.details.get("version")
+    return Event(
+        at=entry.at,
+        kind=entry.kind,
+        by=entry.author.actor,
+        run_id=entry.author.run_id,
+        version=version,
+        detail=": ".join(filter(None, (what, entry.reason))) or None,
+    )
 
 
 def _attempted(entry: Entry) -> Attempted:

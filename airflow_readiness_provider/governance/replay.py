@@ -13,6 +13,7 @@ from airflow_readiness_provider.contract.gates import Gate
 from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import STAGED
 from airflow_readiness_provider.gates import plan
+from airflow_readiness_provider.gates.learning.moments import WINDOW
 from airflow_readiness_provider.gates.native import RunsNative
 from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult
@@ -21,6 +22,7 @@ from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing.history import DRIFT, history_of
+from airflow_readiness_provider.publishing.past import Archive
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pinned import inputs_still_pinned, proven_empty
 from airflow_readiness_provider.schema.rows import Content
@@ -54,18 +56,25 @@ class Replayed(Record):
     not_replayed: tuple[str, ...]
 
 
-def replay(context: AssetContext, partition: Partition) -> Iterator[Replayed]:
-    """Run the gates over each stored version, oldest first, with today's baselines. Nothing is written."""
-    log = context.log(partition)
-    if (head := log.head()) is None:
-        return
-    places = [(each.entry, str(each.role)) for each in head.kept] + ([(head.live.entry, "live")] if head.live else [])
-    for number, role in sorted(places):
-        if (entry := log.at(head, number)).content:
-            yield _replay(context, partition, entry, entry.content, role)
+class Replayer:
+    """Runs the gates over stored versions, each with the partitions before it as they are today. Nothing is written."""
+
+    def __init__(self, context: AssetContext) -> None:
+        self._archive = Archive(context, enough=WINDOW)
+
+    def replay(self, partition: Partition) -> Iterator[Replayed]:
+        """The partition's stored versions, oldest first."""
+        log = self._archive.context.log(partition)
+        if (head := log.head()) is None:
+            return
+        kept = [(each.entry, str(each.role)) for each in head.kept]
+        for number, role in sorted([*kept, (head.live.entry, "live")] if head.live else kept):
+            if (entry := log.at(head, number)).content:
+                yield _replay(self._archive, partition, entry, entry.content, role)
 
 
-def _replay(context: AssetContext, partition: Partition, entry: Entry, content: Content, role: str) -> Replayed:
+def _replay(archive: Archive, partition: Partition, entry: Entry, content: Content, role: str) -> Replayed:
+    context = archive.context
     contract, needs = context.contract, InputRequirements.of(context.contract)
     read = {name for gate in contract.quality_gates.all for name in _tables(gate, contract)}
     named = [each for each in contract.dependencies if each.name.lower() in read]
@@ -81,8 +90,9 @@ def _replay(context: AssetContext, partition: Partition, entry: Entry, content: 
     with redacting(contract), context.store.workspace(partition, inputs, types) as workspace:
         workspace.attach(entry)
         engine = _QuarantineView(workspace, content)
-        history, empty = history_of(context, partition), proven_empty(needs, entry.inputs)
-        results = GateRun(runnable, partition, engine, content, history, empty).run(engine.set_aside).results
+        history, empty = history_of(archive, partition), proven_empty(needs, entry.inputs)
+        run = GateRun(runnable, partition, engine, content, history, empty, past=archive.past(partition, entry.number))
+        results = run.run(engine.set_aside).results
     if contract.scope.native and engine.has_set_aside:
         # Native SQL reads the stored rows, among which are those that today's gates would set aside.
         left_out += [gate.name for gate in runnable.quality_gates.all if gate.sql]

@@ -51,7 +51,7 @@ class VersionDetails(Record):
 
 def without_values(result: GateResult) -> GateResult:
     """The result as the ledger holds it."""
-    plain: dict[str, object] = {"samples": (), "rule": None}
+    plain: dict[str, object] = {"samples": (), "rule": None, "summary": None, "actual": result.summary or result.actual}
     if result.rule is not None:
         plain |= {"expected": result.rule, "actual": KEPT_APART, "value": None, "band": None}
     return result.model_copy(update=plain)
@@ -62,7 +62,7 @@ def separated(change: Change, details: VersionDetails) -> tuple[Change, VersionD
     findings = {
         each.name: Findings(**{name: getattr(each, name) for name in Findings.model_fields})
         for each in change.results
-        if each.samples or each.rule is not None
+        if each.samples or each.summary or each.rule is not None
     }
     plain = change.model_copy(update={"results": tuple(map(without_values, change.results))})
     return plain, details.model_copy(update={"findings": findings})

@@ -11,6 +11,7 @@ from airflow_readiness_provider.alerts import acknowledge
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.errors import ConflictError, ReadinessError, UsageError
 from airflow_readiness_provider.governance.decisions import MAX_TEXT, hold, release, signed, waive
+from airflow_readiness_provider.governance.marks import accept_new_normal, after_accepting, mark_incident, unmark
 from airflow_readiness_provider.ledger.asset_state import AssetState, RequestedRun
 from airflow_readiness_provider.models import Record, Spec
 from airflow_readiness_provider.oncall.offers import UNDONE_BY, Offer, offers
@@ -115,6 +116,15 @@ def _decide(context: AssetContext, situation: Situation, offer: Offer, reason: s
     if offer.action == "hold":
         hold(context, reason, situation.partitions)
         return f"{subject} is {'withdrawn' if situation.partitions else 'frozen'}."
+    if offer.action == "mark_incident":
+        mark_incident(context, reason, situation.partitions)
+        return f"{subject} is marked as an incident."
+    if offer.action == "accept_new_normal":
+        _, entry = accept_new_normal(context, reason, situation.partitions[0])
+        return f"Version {entry.version} is the new normal. {after_accepting(context.contract, entry)}"
+    if offer.action == "unmark":
+        unmark(context, reason, situation.partitions)
+        return f"{subject} is no longer marked."
     release(context, reason, situation.partitions)
     return f"{subject} is released."
 

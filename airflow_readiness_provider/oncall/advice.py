@@ -8,13 +8,13 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.staleness import Staleness, own_reason
 from airflow_readiness_provider.assets.status import Status, resolve
 from airflow_readiness_provider.contract.dependency import Dependency
+from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.oncall.findings import wait_of
 from airflow_readiness_provider.oncall.offers import Offer, offers
 from airflow_readiness_provider.oncall.ports import Runs
 from airflow_readiness_provider.oncall.situation import ActionName, Situation
-from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.recovery.impact import builds_itself
 
 _FROZEN = "The asset is frozen, so no new version can go live. Release it first."
@@ -22,6 +22,16 @@ _OF_ALERTS = {
     "callback": "A callback failed after the swap. Mend what it calls, and the next sweep tries again.",
     "sweep": "The sweep cannot inspect it. Mend what its log names, and the next sweep tries again.",
 }
+_UNUSUAL_AND_BLOCKED = (
+    "It is unlike earlier partitions. If the data is wrong, have the input corrected, and run it again. If it is right "
+    "and a one-off, mark it as an incident, waive the gate and promote this version. If the change will last, accept "
+    "it as the new normal, and run it again."
+)
+_UNUSUAL_AND_LIVE = (
+    "It is published, and unlike earlier partitions. If that is a one-off, mark it as an incident, so that no gate "
+    "learns from it, and hold it or roll it back if the data is wrong. If the change will last, accept it as the new "
+    "normal."
+)
 _WITHOUT_RECORD = (
     "Cannot tell: this asset's store holds no record at all. If it has been published before, the store is not mounted "
     "on the API server. If not, start its first run."
@@ -57,7 +67,7 @@ def advise(situation: Situation, runs: Runs, may_see: Callable[[str], bool] = la
         return Advice(text=f"Wait for the run that {busy.by} asked for.")
     if not any(situation.heads) and not context.recorded_ends():
         return Advice(text=_WITHOUT_RECORD)
-    advice = _of_failure(context, partition, status, offered, may_see)
+    advice = _of_failure(situation, status, offered, may_see)
     if not runs.dags() and status.cause != "shadow":
         return Advice(text=f"{advice.text} No DAG that you may see builds this asset, so none can be run from here.")
     if advice.action != "start_run":
@@ -82,14 +92,34 @@ def _of_published(situation: Situation, status: Status) -> str | None:
         return _OF_ALERTS[alert.cause]
     if status.unchecked:
         return "Give the API server access to what it could not read. Until then, nothing here says that it is sound."
-    if status.cause == "warning":
-        return "It is published. Tell the gate's owner, and hold it or roll it back if the data is wrong."
-    return None
+    if status.cause != "warning":
+        return None
+    live = situation.context.log(situation.partitions[-1]).live(situation.heads[-1])
+    if live and _unusual(situation, live) and not status.mark:
+        return _UNUSUAL_AND_LIVE
+    if live and _is_accepted(situation, status, live):
+        return "It is accepted as the new normal. Its warning stays until it is built again."
+    return "It is published. Tell the gate's owner, and hold it or roll it back if the data is wrong."
 
 
-def _of_failure(
-    context: AssetContext, partition: Partition, status: Status, offered: list[Offer], may_see: Callable[[str], bool]
-) -> Advice:
+def _unusual(situation: Situation, entry: Entry) -> set[str]:
+    """The gates that compared the version with earlier partitions, and found it unlike them."""
+    failed = {each.name for each in entry.results if each.status in ("WARN", "BLOCK")}
+    return failed & situation.gates_with_history
+
+
+def _is_accepted(situation: Situation, status: Status, entry: Entry) -> bool:
+    """Whether the version is the new normal, and that answers every gate that held it back."""
+    if status.mark is None or status.mark.entry != entry.number:
+        return False
+    objecting = {each.name for each in entry.results if each.blocks} or {
+        each.name for each in entry.results if each.warns
+    }
+    return objecting <= _unusual(situation, entry)
+
+
+def _of_failure(situation: Situation, status: Status, offered: list[Offer], may_see: Callable[[str], bool]) -> Advice:
+    context, partition = situation.context, situation.partitions[-1]
     log = context.log(partition)
     head = log.head()
     if status.cause == "shadow":
@@ -101,8 +131,10 @@ def _of_failure(
         attempt = log.at(head, head.last_failure.entry) if head and head.last_failure else None
         if attempt is None:
             return Advice(text="A run would build the undone version again. Have the input corrected first.")
+        if _is_accepted(situation, status, attempt):
+            return Advice(text="It is accepted as the new normal. Build it again.", action="start_run")
         if status.unchecked or not own_reason(context, attempt):
-            return Advice(text=_of_blocked(offered))
+            return Advice(text=_of_blocked(situation, status, attempt, offered))
     wait = wait_of(context, partition)
     if wait.lacking:
         return Advice(text=_of_lacking([each.dependency for each in wait.lacking], may_see))
@@ -120,9 +152,12 @@ def _of_failure(
     return Advice(text=f"{ready if context.contract.dependencies else ''} Build it now.".strip(), action="start_run")
 
 
-def _of_blocked(offered: list[Offer]) -> str:
+def _of_blocked(situation: Situation, status: Status, attempt: Entry, offered: list[Offer]) -> str:
     if refusal := next((each.refusal for each in offered if each.action == "waive" and each.refusal), None):
         return refusal
+    is_incident = status.mark is not None and status.mark.kind == "incident"
+    if not is_incident and {each.name for each in attempt.results if each.blocks} <= _unusual(situation, attempt):
+        return _UNUSUAL_AND_BLOCKED
     return (
         "If the data is wrong, have the input corrected, and run it again. If it is right, waive the gate and promote "
         "this version."

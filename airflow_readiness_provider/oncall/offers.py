@@ -8,6 +8,7 @@ from pydantic import Field
 
 from airflow_readiness_provider.errors import ReadinessError
 from airflow_readiness_provider.governance.decisions import waivable_gates
+from airflow_readiness_provider.governance.marks import after_accepting, latest_gated
 from airflow_readiness_provider.ledger.entries import Author
 from airflow_readiness_provider.messages import without_quotes
 from airflow_readiness_provider.models import Record
@@ -17,7 +18,7 @@ from airflow_readiness_provider.recovery.promote import promote
 
 _ROLLBACKS = 5
 _ATTEMPTS_READ = 20
-UNDONE_BY = {"hold": "release", "waive": "waiver"}
+UNDONE_BY = {"hold": "release", "waive": "waiver", "mark_incident": "mark", "accept_new_normal": "mark"}
 """The actions that an event can undo without a trace in the state. Their `seen` also has the last event's number."""
 
 
@@ -38,7 +39,9 @@ class Offer(Record):
     effect: str
     refusal: str | None = Field(None, description="Why it cannot be taken now.")
     gate: str | None = None
-    version: str | None = Field(None, description="The version that a waiver lets pass.")
+    version: str | None = Field(
+        None, description="The version that a waiver lets pass, or that becomes the new normal."
+    )
     swaps: tuple[Swap, ...] = ()
     dag_id: str | None = None
     run_id: str | None = None
@@ -46,7 +49,7 @@ class Offer(Record):
 
 def offers(situation: Situation, runs: Runs) -> list[Offer]:
     """The actions that apply now. No input is inspected, so that one which hangs stops none of them."""
-    kinds = (_acknowledge, _waive, _promote, _rollback, _release, _hold)
+    kinds = (_acknowledge, _waive, _promote, _rollback, _release, _hold, _mark, _accept, _unmark)
     return [*(offer for kind in kinds for offer in kind(situation)), *_run(situation, runs)]
 
 
@@ -98,8 +101,6 @@ def _promote(situation: Situation) -> Iterator[Offer]:
         return
     swaps = [Swap(partition=each.partition, before=each.replaced, after=each.version) for each in steps if each.version]
     refusal = next((f"{each.partition}: {each.message}" for each in steps if each.status == "refused"), None)
-    if refusal:
-        refusal = refusal.replace("Repair it, or use `readiness waive`.", "Waive it first, or correct the rows.")
     if swaps:
         yield _offer(situation, "promote", effect, refusal, swaps=swaps)
 
@@ -131,6 +132,29 @@ def _hold(situation: Situation) -> Iterator[Offer]:
     if not all(situation.state.withdrawal(each.partition) for each in served):
         effect = "It is withdrawn, and downstream sensors wait. Those who query the store directly still get its rows."
         yield _offer(situation, "hold", effect)
+
+
+def _mark(situation: Situation) -> Iterator[Offer]:
+    incidents = [each for each in situation.marks if each.kind == "incident"]
+    if any(situation.heads) and len(incidents) < len(situation.partitions) and situation.gates_with_history:
+        effect = "No gate learns from it or compares with it. Readers see no change, so hold it too if it is wrong."
+        yield _offer(situation, "mark_incident", effect)
+
+
+def _accept(situation: Situation) -> Iterator[Offer]:
+    if situation.only_head is None or not situation.gates_with_history:
+        return
+    entry = latest_gated(situation.context, situation.partitions[0])
+    if entry is None or any(each.entry == entry.number for each in situation.marks):
+        return
+    effect = f"What moved in version {entry.version} is usual from this partition on. "
+    effect += after_accepting(situation.context.contract, entry)
+    yield _offer(situation, "accept_new_normal", effect, version=entry.version)
+
+
+def _unmark(situation: Situation) -> Iterator[Offer]:
+    if situation.marks:
+        yield _offer(situation, "unmark", "The gates treat it like any other partition again.")
 
 
 def _run(situation: Situation, runs: Runs) -> Iterator[Offer]:

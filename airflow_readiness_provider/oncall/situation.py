@@ -6,14 +6,18 @@ from typing import Literal, Self
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.errors import PartitionError
+from airflow_readiness_provider.governance.marks import rules_with_history
 from airflow_readiness_provider.ledger.asset_log import partition_named
-from airflow_readiness_provider.ledger.asset_state import AssetState, OpenAlert, RequestedRun
+from airflow_readiness_provider.ledger.asset_state import AssetState, Mark, OpenAlert, RequestedRun
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.oncall.ports import ACTIVE, Runs
 from airflow_readiness_provider.partitioning.partitions import Partition
 
-ActionName = Literal["acknowledge", "waive", "hold", "release", "promote", "rollback", "start_run", "clear_run"]
+ActionName = Literal[
+    "acknowledge", "waive", "hold", "release", "promote", "rollback", "start_run", "clear_run",
+    "mark_incident", "accept_new_normal", "unmark",
+]  # fmt: skip
 MAX_RANGE = 400
 
 
@@ -60,6 +64,15 @@ class Situation:
         keys = set(self.keys)
         return [each for each in self.state.alerts if not keys or each.partition in keys]
 
+    @property
+    def marks(self) -> list[Mark]:
+        keys = set(self.keys)
+        return [each for each in self.state.marks if each.partition in keys]
+
+    @cached_property
+    def gates_with_history(self) -> frozenset[str]:
+        return frozenset(rules_with_history(self.context.contract))
+
     @cached_property
     def runs(self) -> list[RequestedRun]:
         """Those that people asked for, and that cover any of the partitions."""
@@ -84,6 +97,7 @@ class Situation:
             "waive": [each for each in self.state.waivers if any(map(each.covers, self.keys))],
             "start_run": self.runs,
             "clear_run": self.runs,
+            **dict.fromkeys(("mark_incident", "accept_new_normal", "unmark"), self.marks),
         }
         holds = [self.state.freeze, *map(self.state.withdrawal, self.keys)]
         return digest(self.context.asset.id, self.name, action, choice, versions, holds, decided.get(action))

@@ -20,6 +20,7 @@ from airflow_readiness_provider.ledger.ports import Workspace
 from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.partitioning.partitions import Partition
 from airflow_readiness_provider.publishing.history import drift, history_of
+from airflow_readiness_provider.publishing.past import Archive
 from airflow_readiness_provider.readiness.check import InputRequirements
 from airflow_readiness_provider.readiness.pinned import open_inputs, proven_empty
 from airflow_readiness_provider.readiness.pins import Pins
@@ -67,9 +68,10 @@ def build(
             rows = _native_rows(context, workspace, rows)
         content = workspace.stage(version, rows)
         staged = time.perf_counter()
-        history = history_of(context, partition)
+        archive = Archive(context)
+        history, past = history_of(archive, partition), archive.past(partition)
         reported = outside.for_version(workspace, partition)
-        gates = GateRun(context.contract, partition, workspace, content, history, empty, reported)
+        gates = GateRun(context.contract, partition, workspace, content, history, empty, reported, past)
         report = gates.run(workspace.quarantine)
         changes = drift(context, partition, report.content, workspace)
         unlisted = reported.unlisted(context.contract.quality_gates.all)

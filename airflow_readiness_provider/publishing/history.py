@@ -1,6 +1,6 @@
 """What a version is compared with: earlier partitions' metrics, and the columns that readers had last."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -8,20 +8,20 @@ from typing import Any
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.details import details_of
-from airflow_readiness_provider.errors import FormatError, LostRowsError
+from airflow_readiness_provider.errors import FormatError
 from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import Measured, Rule, Season, Term
 from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.baselines import SEARCHED, History, comparable
-from airflow_readiness_provider.gates.judge import Judge
 from airflow_readiness_provider.gates.measure import Meter
 from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.gates.sensitive import sensitive_columns
+from airflow_readiness_provider.ledger.asset_log import partition_named
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.readiness.pinned import inputs_still_pinned
+from airflow_readiness_provider.publishing.past import Archive, Version
 from airflow_readiness_provider.schema.rows import Content
 from airflow_readiness_provider.schema.trees import NO_TYPE, TypeTree, type_tree
 from airflow_readiness_provider.schema.types import family
@@ -29,61 +29,54 @@ from airflow_readiness_provider.schema.types import family
 DRIFT = "asset.same_columns"
 
 
-def history_of(context: AssetContext, partition: Partition) -> History:
+def history_of(archive: Archive, partition: Partition) -> History:
     """The metrics of earlier partitions. An asset without a grain has none, so its earlier versions stand in."""
+    context, version_of = archive.context, cache(archive.version_of)
 
-    @cache
-    def live(earlier: Partition) -> Entry | None:
-        return context.log(earlier).live()
-
-    def versions(season: Season) -> Iterator[tuple[Partition, Entry | None]]:
+    def versions(season: Season) -> Iterator[Version | None]:
         if context.asset.partitioning.partitioned:
-            return ((each, live(each)) for each in comparable(context.asset, partition, season))
-        entries = islice(context.log(partition).backwards(), SEARCHED)
-        return ((partition, each) for each in entries if each.kind == "published")
+            return map(version_of, comparable(context.asset, partition, season))
+        return islice(archive.earlier_versions(partition), SEARCHED)
 
     def values(season: Season, metric: str) -> Iterator[Any]:
-        for earlier, entry in versions(season):
-            if entry and not entry.degraded:
-                yield _metric(context, earlier, entry, metric)
+        since = _new_normal(archive, partition, metric)
+        for each in filter(None, versions(season)):
+            if since and (each.partition, each.entry.number) < (since.partition, since.entry.number):
+                return
+            yield _metric(archive, each, metric)
 
     return values
 
 
-def _metric(context: AssetContext, partition: Partition, entry: Entry, metric: str) -> Any:
+def _new_normal(archive: Archive, partition: Partition, metric: str) -> Version | None:
+    """The latest accepted version that had failed a gate with this metric. What came before it no longer counts."""
+    marked = (partition_named(archive.context.asset, key) for key, mark in archive.marks.items() if mark.entry)
+    for each in sorted((each for each in marked if each and each <= partition), reverse=True):
+        version, gates = archive.version_of(each), _rules_with(archive.context, metric)
+        if version and any(result.failed and result.name in gates for result in version.entry.results):
+            return version
+    return None
+
+
+def _metric(archive: Archive, version: Version, metric: str) -> Any:
     """From the ledger, else from the version's details, else from its rows, as those of a sensitive column must be."""
+    context, entry = archive.context, version.entry
     if metric in entry.metrics:
         return entry.metrics[metric]
     if metric in (kept := details_of(context, entry).metrics):
         return kept[metric]
-    rule = _rule_with(context, metric) if sensitive_columns(context.contract) else None
-    try:
-        return _measure(context, partition, entry, rule).get(metric) if rule else None
-    except LostRowsError:
-        return None
+    rules = _rules_with(context, metric) if sensitive_columns(context.contract) else {}
+    return next((archive.measure(version, rule).get(metric) for rule in rules.values()), None)
 
 
-def _rule_with(context: AssetContext, metric: str) -> Rule | None:
-    scope = context.contract.scope
-    for gate in context.contract.quality_gates.all:
-        rule = parse_rule(gate.expression, scope) if gate.expression else None
-        if rule and metric in (rule.format(rule.tree), *(str(t) for t in rule.terms if t.kind == "distribution_shift")):
-            return rule
-    return None
-
-
-def _measure(context: AssetContext, partition: Partition, entry: Entry, rule: Rule) -> Mapping[str, Any]:
-    names = {name.lower() for term in rule.terms for name in (term.table, term.other) if name}
-    read = [each for each in context.contract.dependencies if each.name.lower() in names]
-    inputs = list(inputs_still_pinned(context.asset.partitioning, read, entry.inputs, context.adapters))
-    counts_quarantine = any(term.kind == "quarantined_count" for term in rule.terms)
-    if len(inputs) < len(read) or counts_quarantine or not entry.rows:
-        return {}
-    partitioning = context.asset.partitioning
-    with context.store.workspace(partition, inputs, context.asset_log.state().known_types()) as workspace:
-        workspace.attach(entry)
-        measured = Meter(workspace, partition, partitioning).measure(rule.terms)
-    return Judge(partition, partitioning.zone).compare(rule, measured).metrics
+def _rules_with(context: AssetContext, metric: str) -> dict[str, Rule]:
+    scope, gates = context.contract.scope, context.contract.quality_gates.all
+    rules = {gate.name: parse_rule(gate.expression, scope) for gate in gates if gate.expression}
+    return {
+        name: rule
+        for name, rule in rules.items()
+        if metric in (rule.format(rule.tree), *(str(t) for t in rule.terms if t.kind == "distribution_shift"))
+    }
 
 
 def drift(context: AssetContext, partition: Partition, content: Content, engine: Engine) -> Iterator[GateResult]:

@@ -114,7 +114,7 @@ def _refusal(context: AssetContext, state: AssetState, step: _Step, candidate: E
     in_force = {each.gate for each in state.waivers_for(step.partition.key, context.now(), candidate.version)}
     lapsed = {each.name for each in candidate.results if each.action == "waived"} - in_force
     if blocking := [each.name for each in candidate.results if each.blocks or each.name in lapsed]:
-        return f"It failed {', '.join(blocking)}, and no waiver is in force. Repair it, or use `readiness waive`."
+        return f"It failed {', '.join(blocking)}, and no waiver is in force. Correct the rows, or waive that first."
     if candidate.degraded and live and not live.degraded and not force:
         return f"It is degraded ({candidate.inputs.describe_loss()}), unlike the live version. Rebuild or force it."
     try:

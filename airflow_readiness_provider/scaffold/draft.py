@@ -9,19 +9,18 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import yaml
-from sqlglot.dialects.duckdb import DuckDB
 
-from airflow_readiness_provider import quoting
 from airflow_readiness_provider.contract.contract import Contract
-from airflow_readiness_provider.contract.gates import Dimension
+from airflow_readiness_provider.contract.gates import Dimension, Gate
+from airflow_readiness_provider.contract.short_forms import identifier
 from airflow_readiness_provider.errors import UsageError
-from airflow_readiness_provider.expressions.terms import CONSTANTS
 from airflow_readiness_provider.files.settings import constant_codes
 from airflow_readiness_provider.models import validated
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
@@ -47,19 +46,31 @@ _KEY = re.compile(r"(^|[\W_])(id|key|uuid|guid|sku|number|no)$|(?-i:[a-z]I[dD])$
 _PERSONAL = re.compile(
     r"e-?mail|phone|passw|secret|token|ssn|iban|birth|address|(first|last|full).?name", re.IGNORECASE
 )
-# DuckDB reserves these, and sqlglot does not know them as keywords.
-_RESERVED = {"check", "group", "order", "primary", "foreign", "to", "do", "only", "both", "cast", "leading", "trailing"}
 
 
 @dataclass(frozen=True)
 class Suggestion:
-    """A suggested gate, with the comment that says `why`."""
+    """A suggested gate's `keys` as they are written, with the comment that says `why`."""
 
-    name: str
-    dimension: Dimension
-    expression: str
+    keys: dict[str, Any]
     why: str
     hard: bool = False
+
+    @property
+    def gate(self) -> Gate:
+        return validated(Gate, self.keys, "a suggested gate")
+
+
+_LEARNING = (
+    Suggestion(
+        {"name": "usual_volume", "dimension": "completeness", "expression": "within_band(row_count, 'auto')"},
+        "Learns how many rows are usual. It is skipped until 7 earlier partitions are published.",
+    ),
+    Suggestion(
+        {"name": "nothing_unusual", "expression": "anomaly_count() = 0"},
+        "Learns in the same way what is usual in every column, and names what moved.",
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -121,7 +132,7 @@ class Draft:
         yield "  # sla: 8h  # a partition is due this long after it ends"
         if not self._can_use_dt:
             yield "  partition_column: partition_dt  # added to the rows, as their own dt is not the partition's key"
-        yield f"  sql: {_yaml(f'select * from {_identifier(name)}')}"
+        yield f"  sql: {_yaml(f'select * from {identifier(name)}')}"
         yield "  columns:  # a missing column, or one whose values no longer fit its type, blocks; a new one warns"
         for column in self.sample.columns:
             fields = {"type": column.type, "sensitive": True} if _looks_personal(column) else column.type
@@ -163,53 +174,66 @@ class Draft:
             yield f"  {heading}"
             for gate in (each for each in self.gates if each.hard == hard):
                 yield f"    # {gate.why if gate.why.isprintable() else json.dumps(gate.why)}"
-                yield f"    - name: {_yaml(gate.name)}"
-                yield f"      dimension: {gate.dimension}"
-                yield f"      expression: {_yaml(gate.expression)}"
+                for index, (key, value) in enumerate(gate.keys.items()):
+                    yield f"    {' ' if index else '-'} {key}: {_yaml(value)}"
 
 
 def _yaml(value: Any) -> str:
     """One line, with quotes only where YAML needs them."""
-    style = '"' if isinstance(value, str) and not value.isprintable() else None
+    texts = value if isinstance(value, list) else [value]
+    style = '"' if any(isinstance(each, str) and not each.isprintable() for each in texts) else None
     text: str = yaml.safe_dump(
         value, default_style=style, default_flow_style=True, allow_unicode=True, sort_keys=False, width=sys.maxsize
     )
     return text.removesuffix("\n...\n").removesuffix("\n")
 
 
-def suggest_gates(sample: Profile, partition: Partition | None, season: str) -> list[Suggestion]:
+def suggest_gates(sample: Profile, partition: Partition | None) -> list[Suggestion]:
     """Gates that the sample passes. `partition` is the sample's own, if that is known."""
     whole = [each for each in sample.columns if each.filled == sample.rows]
     key = next((each for each in whole if each.distinct == sample.rows and _KEY.search(each.name)), None)
     gates = []
     if key:
-        name, why = _identifier(key.name), f"{key.name} looks like the key: every row has its own."
-        gates.append(Suggestion("unique_key", "uniqueness", f"duplicate_count({name}) = 0", why, hard=True))
-        gates.append(Suggestion("has_key", "completeness", f"null_count({name}) = 0", "No row lacks it.", hard=True))
-    if others := [_identifier(each.name) for each in whole if each is not key][:MAX_IN_A_GATE]:
-        expression = f"null_count({', '.join(others)}) = 0"
-        gates.append(Suggestion("complete", "completeness", expression, "No row lacks these.", hard=not key))
+        gates.append(
+            Suggestion({"unique": key.name}, f"{key.name} looks like the key: every row has its own.", hard=True)
+        )
+        gates.append(Suggestion({"columns": key.name}, "No row lacks it.", hard=True))
+    if others := [each.name for each in whole if each is not key][:MAX_IN_A_GATE]:
+        gates.append(Suggestion({"columns": others}, "No row lacks these.", hard=not key))
     for kind in (_mostly_filled(sample), _not_negative(sample), _known_values(sample), _on_time(sample, partition)):
         gates += list(kind)[:MAX_OF_A_KIND]
-    why = f"The sample has {sample.rows:,} rows. This is skipped until three like partitions are published."
-    return [*gates, Suggestion("usual_volume", "completeness", f"within_band(row_count, '{season}', 0.5)", why)]
+    return _with_distinct_names([*gates, *_LEARNING])
+
+
+def _with_distinct_names(gates: list[Suggestion]) -> list[Suggestion]:
+    """The gates of `a b` and `a_b` would derive the same name."""
+    named: dict[str, Suggestion] = {}
+    for each in gates:
+        first = name = each.gate.name
+        numbers = count(2)
+        while name in named:
+            name = f"{first}_{next(numbers)}"
+        named[name] = each if name == first else replace(each, keys=each.keys | {"name": name})
+    return list(named.values())
+
+
+def _written_out(name: str, dimension: Dimension, expression: str, why: str) -> Suggestion:
+    return Suggestion({"name": name, "dimension": dimension, "expression": expression}, why)
 
 
 def _mostly_filled(sample: Profile) -> Iterator[Suggestion]:
     for column in sample.columns:
         rate = 1 - column.filled / sample.rows
         if 0 < rate < 0.4:
-            expression = f"null_rate({_identifier(column.name)}) <= {math.ceil(rate * 40 + 0.5) / 20}"
-            yield Suggestion(_name(column, "mostly_filled"), "completeness", expression, f"{rate:.1%} are NULL.")
+            expression = f"null_rate({identifier(column.name)}) <= {math.ceil(rate * 40 + 0.5) / 20}"
+            yield _written_out(_name(column, "mostly_filled"), "completeness", expression, f"{rate:.1%} are NULL.")
 
 
 def _not_negative(sample: Profile) -> Iterator[Suggestion]:
     for column in sample.columns:
         measure = is_numeric(column.type) and not _KEY.search(column.name) and not _looks_personal(column)
         if measure and column.distinct > 1 and column.lowest is not None and column.lowest >= 0:
-            expression = f"violation_count({_identifier(column.name)} >= 0) = 0"
-            why = f"From {column.lowest} to {column.highest}."
-            yield Suggestion(_name(column, "not_negative"), "accuracy", expression, why)
+            yield Suggestion({"column": column.name, "min": 0}, f"From {column.lowest} to {column.highest}.")
 
 
 def _known_values(sample: Profile) -> Iterator[Suggestion]:
@@ -217,9 +241,7 @@ def _known_values(sample: Profile) -> Iterator[Suggestion]:
         repeated = 1 < len(column.choices) <= column.filled / ROWS_FOR_A_CHOICE
         short = all(len(each) <= 40 and each.isprintable() for each in column.choices)
         if family(column.type) == "text" and repeated and short and not _looks_personal(column):
-            values = ", ".join(map(quoting.literal, column.choices))
-            expression = f"violation_count({_identifier(column.name)} in ({values})) = 0"
-            yield Suggestion(_name(column, "known"), "validity", expression, "No other value occurs.")
+            yield Suggestion({"column": column.name, "accepted_values": list(column.choices)}, "No other value occurs.")
 
 
 def _on_time(sample: Profile, partition: Partition | None) -> Iterator[Suggestion]:
@@ -228,19 +250,13 @@ def _on_time(sample: Profile, partition: Partition | None) -> Iterator[Suggestio
     for column in sample.columns:
         timed = family(column.type).startswith("timestamp") and column.lowest is not None
         if timed and partition.start.timestamp() <= column.lowest <= column.highest < partition.end.timestamp():
-            name = _identifier(column.name)
+            name = identifier(column.name)
             expression = f"violation_count({name} >= partition_start and {name} < partition_end) = 0"
-            yield Suggestion(_name(column, "in_partition"), "timeliness", expression, f"All lie in {partition}.")
+            yield _written_out(_name(column, "in_partition"), "timeliness", expression, f"All lie in {partition}.")
 
 
 def _name(column: ColumnProfile, ending: str) -> str:
     return f"{column.name[:150]}_{ending}"
-
-
-def _identifier(name: str) -> str:
-    """In quotes only where SQL or the gates' own words need them."""
-    taken = name.upper() in DuckDB.Tokenizer.KEYWORDS or name.lower() in (*_RESERVED, *CONSTANTS, "row_count")
-    return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and not taken else quoting.name(name)
 
 
 def _looks_personal(column: ColumnProfile) -> bool:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -10,7 +10,8 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.status import Status
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.gates.results import GateResult, score
-from airflow_readiness_provider.ledger.asset_state import Hold, OpenAlert
+from airflow_readiness_provider.governance.marks import rules_with_history
+from airflow_readiness_provider.ledger.asset_state import Hold, Mark, OpenAlert
 from airflow_readiness_provider.ledger.entries import Author, Entry
 from airflow_readiness_provider.oncall.report import BrokenContract
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
@@ -55,6 +56,9 @@ class AssetDetail(AssetSummary):
     last_partition: str | None = Field(None, description="The latest key that has a log.")
     open_alerts: int
     freeze: Hold | None = None
+    learning_gates: dict[str, Literal["within_band", "anomaly_count"]] = Field(
+        default_factory=dict, description="The term of each gate that learns its limits, by the gate's name."
+    )
 
 
 class Paged(BaseModel):
@@ -90,6 +94,7 @@ class QualityEvents(Paged):
     """The quality events of one page of partitions."""
 
     events: list[QualityEvent] = Field(description="Oldest first.")
+    marks: list[Mark] = Field(default_factory=list, description="Those of the page's partitions.")
 
 
 class StoredVersion(QualityEvent):
@@ -182,7 +187,14 @@ def summary(contract: Contract) -> dict[str, Any]:
 def detail(context: AssetContext) -> AssetDetail:
     ends = dict(zip(("first_partition", "last_partition"), map(str, context.recorded_ends()), strict=False))
     state = context.opening_state()
-    return AssetDetail(**summary(context.contract) | ends, open_alerts=len(state.alerts), freeze=state.freeze)
+    learning = {
+        name: "within_band" if rule.band else "anomaly_count"
+        for name, rule in rules_with_history(context.contract).items()
+        if rule.learns
+    }
+    return AssetDetail(
+        **summary(context.contract) | ends, open_alerts=len(state.alerts), freeze=state.freeze, learning_gates=learning
+    )
 
 
 def events(context: AssetContext, partition: Partition, screen: Screen) -> list[QualityEvent]:

@@ -39,7 +39,7 @@ def run_on(rows):
         files = session.open_lazily(rows)
         session.define_lazily("staged", files)
         content = Content(rows=files.rows, columns=dict(session.columns("staged")))
-        gates = GateRun(loaded, loaded.asset.partitioning.parse(DAY), session, content, lambda season: ())
+        gates = GateRun(loaded, loaded.asset.partitioning.parse(DAY), session, content, lambda season, metric: ())
         return [not each.failed for each in gates.run(lambda conditions: content).results]
 
 

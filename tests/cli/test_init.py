@@ -55,10 +55,14 @@ def test_the_suggested_gates_pass_the_sample_and_each_catches_its_fault(project)
     project.land([*broken, ROWS[9] | {"order_id": "", "email": ""}], "2025-09-14", marker=True)
     outcome = publish("orders.yaml", "2025-09-14")
     assert outcome.status == "blocked"
-    assert {each.name for each in outcome.checks if each.failed} == {
-        each["name"] for each in drafted["gates"] if each["name"] != "usual_volume"
-    }
-    assert len(drafted["gates"]) == 8
+    *set_by_hand, volume, anomalies = drafted["gates"]
+    assert {each.name for each in outcome.checks if each.failed} == {each["name"] for each in set_by_hand}
+    assert len(set_by_hand) == 7
+    assert [(each["expression"], each["hard"]) for each in (volume, anomalies)] == [
+        ("within_band(row_count, 'auto')", False),
+        ("anomaly_count() = 0", False),
+    ]
+    assert "- column: status\n      accepted_values: [it's paid, new]\n" in Path("orders.yaml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -81,7 +85,11 @@ def test_a_folder_with_a_manifest_is_held_to_it(project):
 
 def test_odd_names_and_types_stay_text(project):
     names = ["select", "group", "row_count", "partition_start", "a: b #c", "q\"'", "two\nlines", "no", "2024", "größe"]
-    columns = {name: [1, 2] for name in names} | {"dt": ["x", "y"], "tags": [[1], []], "at": [{"a": 1}, None]}
+    columns = {name: [1, 2] for name in ["a b", "a_b", *names]} | {
+        "dt": ["x", "y"],
+        "tags": [[1], []],
+        "at": [{"a": 1}, None],
+    }
     pyarrow.parquet.write_table(pa.table(columns | {"nan": [1.0, float("nan")]}), "Order.parquet")
     drafted, _ = follow("Order.parquet", "--owner", "a: b")
     assert list(Contract.load(drafted["contract"]).asset.columns) == [*columns, "nan"]

@@ -187,7 +187,7 @@ def test_a_version_that_the_table_does_not_take_stops_no_other_action(project, p
 
 def test_a_waiver_lets_only_the_version_that_was_seen_pass(project, oncall):
     rebuild(project, oncall.contract, 8)
-    assert "Waive it first" in oncall.offer("promote").refusal
+    assert "waive that first" in oncall.offer("promote").refusal
     oncall.do("waive")
     assert oncall.advice().action == "promote"
     assert rebuild(project, oncall.contract, 9).status == "blocked"
@@ -304,3 +304,58 @@ def test_the_advice_names_the_upstream_asset_and_the_dag_that_can_run(project, o
     assert "No DAG that you may see" in report.advice().text
     report.runs.dags = lambda: [replace(report.runs.dag, dag_id="backfills", is_paused=True), report.runs.dag]
     assert report.offer("start_run").dag_id == "own"
+
+
+@pytest.fixture
+def unusual(project):
+    """Its latest day has four times the usual rows. The argument says whether that blocks."""
+
+    def make(hard):
+        band = "within_band(row_count, 'recent', 0.2)"
+        gates, soft = ([band], []) if hard else ([], [band])
+        oncall = OnCall(on_feed(project, "daily", "orders", [4, 3, 2], *gates, soft=soft))
+        rebuild(project, oncall.contract, 20)
+        return oncall
+
+    return make
+
+
+def offered_marks(oncall, keys=KEY):
+    found = offers(Situation.read(oncall.context(), keys), oncall.runs)
+    return [each.action for each in found if each.action in ("mark_incident", "accept_new_normal", "unmark")]
+
+
+def test_no_mark_is_offered_where_no_gate_would_read_it(oncall):
+    assert offered_marks(oncall, day(2)) == []
+
+
+def test_a_blocked_partition_is_marked_once_and_the_advice_follows(project, unusual):
+    oncall = unusual(hard=True)
+    assert offered_marks(oncall) == ["mark_incident", "accept_new_normal"]
+    assert (offered_marks(oncall, None), offered_marks(oncall, day(0))) == ([], [])
+    assert offered_marks(oncall, f"{day(2)}..{KEY}") == ["mark_incident"]
+    assert all(words in oncall.advice().text for words in ("mark it as an incident", "accept it as the new normal"))
+
+    incident = oncall.offer("mark_incident")
+    oncall.take(incident)
+    assert offered_marks(oncall) == ["accept_new_normal", "unmark"]
+    assert "waive the gate and promote" in oncall.advice().text
+    oncall.do("unmark")
+    with pytest.raises(ConflictError, match="already taken"):
+        oncall.take(incident)
+
+    seen_before = oncall.offer("accept_new_normal")
+    latest = rebuild(project, oncall.contract, 30)
+    with pytest.raises(ConflictError, match="has changed"):
+        oncall.take(seen_before)
+    assert f"Version {latest.version} is the new normal" in oncall.do("accept_new_normal").message
+    assert offered_marks(oncall) == ["mark_incident", "unmark"]
+    assert (oncall.advice().action, status(oncall.contract, KEY).mark.by) == ("start_run", "ada")
+    assert recorded_by_ada(oncall) == ["mark"] * 3
+
+
+def test_the_advice_on_an_unusual_live_partition_names_both_marks(unusual):
+    oncall = unusual(hard=False)
+    assert all(words in oncall.advice().text for words in ("mark it as an incident", "accept it as the new normal"))
+    oncall.do("accept_new_normal")
+    assert "warning stays until it is built again" in oncall.advice().text

@@ -4,10 +4,11 @@ import re
 from urllib.parse import quote
 
 import httpx
+import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
-from airflow_readiness_provider import publish
+from airflow_readiness_provider import publish, status
 from airflow_readiness_provider.web.app import app
 from tests.support.browser import logged_in, menu_entry
 from tests.support.demo_run import demo_ui
@@ -15,7 +16,19 @@ from tests.support.project import Project, cli
 
 MARKUP = "<img src=x onerror=document.title=1><b>bold</b>"
 HOUR = "2025-09-13T05"
+ODD_DAY = "2025-09-16"
 expect.set_options(timeout=60_000)
+
+
+def publish_until_odd_day(project):
+    """Fifteen like days. On the next, the rows triple, and half of each of eight columns is NULL."""
+    contract = project.contract("anomaly_count() = 0", soft=["within_band(row_count, 'auto')"], name="learner")
+    for day in range(1, 17):
+        rows = 600 if day == 16 else 200 + day * 7 % 11
+        values = [None if day == 16 and index % 2 else index % 5 for index in range(rows)]
+        names = ["No. <b>1</b>", *"abcdefg"]
+        publish(contract, f"2025-09-{day:02}", frame=pa.table(dict.fromkeys(names, values)))
+    cli("mark", contract.file, "-p", "2025-09-12", "--as", "incident", "--reason", MARKUP)
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +39,7 @@ def url(demo):
     contract = project.contract(gate, name="markup", asset=about)
     publish(contract, HOUR, source={"path": project.write("markup.csv", [{"note": MARKUP}]), "whole": True})
     cli("waive", contract.file, "--gate", MARKUP, "--reason", MARKUP, "--until", "1d")
+    publish_until_odd_day(project)
     project.write("broken.yaml", f"asset: {{id: '{MARKUP}'}}")
     with demo_ui(demo.home) as url:
         yield url
@@ -81,6 +95,34 @@ def test_a_click_on_the_blocked_day_finds_the_wind_gate_in_light_and_dark(page):
     panel.get_by_role("link", name="DAG run").click()
     expect(page).to_have_url(re.compile("/dags/mart.flights_daily/runs/"))
     expect(page.locator("iframe")).to_have_count(0)
+
+
+def test_a_learning_gate_shows_its_band_and_what_moved_and_its_partition_can_be_marked(page, url, demo):
+    page.goto(f"{url}/readiness/?asset=mart.learner&partition={ODD_DAY}")
+    panel, dialog = page.locator("aside"), page.locator("dialog")
+    expect(panel).to_contain_text("accept it as the new normal")
+    expect(panel.locator(".moved li:visible")).to_have_count(5)
+    expect(panel.locator(".moved code", has_text="No. <b>1</b>")).to_have_count(1)
+    expect(panel.locator(".plot circle.block title")).to_contain_text(re.compile(r"measures moved.*NULL", re.DOTALL))
+    panel.get_by_label("Gate to plot").select_option("s0")
+    expect(panel).to_contain_text("The shaded band was learned")
+    expect(panel.locator("rect.band")).to_have_count(9)
+    expect(panel.locator(".plot .marked title")).to_contain_text([MARKUP])
+
+    for action, marked, kind in (
+        ("Mark as incident", "Marked as an incident", "incident"),
+        ("Accept as the new normal", "Accepted as the new normal", "new_normal"),
+    ):
+        panel.get_by_role("button", name=action).click()
+        dialog.get_by_label("Reason").fill("a new till")
+        dialog.get_by_role("button", name=action).click()
+        expect(panel.locator("dl")).to_contain_text(f"{marked}by admin: a new till")
+        expect(panel.locator(".plot .marked")).to_have_count(2)
+        assert status(demo.home / "dags/learner.yaml", ODD_DAY).mark.kind == kind
+    panel.get_by_role("button", name="Remove the mark").click()
+    dialog.get_by_label("Reason").fill("a mistake")
+    dialog.get_by_role("button", name="Remove the mark").click()
+    expect(panel.locator(".plot .marked")).to_have_count(1)
 
 
 @pytest.mark.parametrize("task", ["wait", "publish"])

@@ -1,5 +1,6 @@
-"""`waive`, `hold`, `release`, `feedback`, `alerts` and `ack`."""
+"""`waive`, `hold`, `release`, `mark`, `feedback`, `alerts` and `ack`."""
 
+import shlex
 from datetime import datetime
 from enum import Enum
 from typing import Annotated
@@ -12,6 +13,7 @@ from airflow_readiness_provider.cli.options import AsJson, ContractPath, Keys
 from airflow_readiness_provider.cli.output import Output
 from airflow_readiness_provider.cli.shell import command, open_partitions
 from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.governance import marks
 from airflow_readiness_provider.governance.decisions import all_feedback, give_feedback, hold, release, rule_on, waive
 from airflow_readiness_provider.ledger.asset_state import OpenAlert
 from airflow_readiness_provider.messages import format_keys
@@ -26,6 +28,14 @@ class Ruling(Enum):
 
     CONFIRMED = "confirmed"
     DISMISSED = "dismissed"
+
+
+class MarkAs(Enum):
+    """The choices of `--as`."""
+
+    INCIDENT = "incident"
+    NEW_NORMAL = "new-normal"
+    UNMARKED = "unmarked"
 
 
 @command
@@ -65,6 +75,43 @@ def release_command(contract: ContractPath, reason: NeededReason, keys: Keys = N
     with Output(as_json) as output:
         output.add({"status": "released", "partitions": [each.key for each in partitions]})
         output.note(f"{context.asset.id} {' '.join(keys or ())}".rstrip() + " is released.")
+
+
+@command
+def mark_command(
+    contract: ContractPath,
+    kind: Annotated[MarkAs, Option("--as", help="It replaces any earlier mark. new-normal takes one partition.")],
+    reason: NeededReason,
+    keys: Keys = None,
+    as_json: AsJson = False,
+) -> None:
+    """Keep an incident out of what gates learn, or accept a lasting change as the new normal."""
+    context, partitions = open_partitions(contract, keys)
+    if not partitions:
+        raise UsageError(f"{context.asset.id} has no partition in that range. Name one that it has.")
+    if kind is MarkAs.NEW_NORMAL and len(partitions) > 1:
+        raise UsageError("A new normal begins at one partition. Give the first that shows the change.")
+    subject = f"{context.asset.id} {format_keys([each.key for each in partitions])}"
+    with Output(as_json) as output:
+        if kind is MarkAs.INCIDENT:
+            for mark in marks.mark_incident(context, reason, partitions):
+                output.add(mark)
+            output.note(f"{subject}: marked as an incident, and left out of every baseline. Readers see no change.")
+        elif kind is MarkAs.UNMARKED:
+            unmarked = marks.unmark(context, reason, partitions)
+            for key in unmarked:
+                output.add({"partition": key, "kind": "unmarked"})
+            output.note(f"{context.asset.id} {format_keys(unmarked)}: no longer marked.")
+        else:
+            mark, entry = marks.accept_new_normal(context, reason, partitions[0])
+            again = None
+            if entry.kind == "rejected" and context.asset.sql:
+                again = shlex.join(["readiness", "publish", str(contract), "-p", mark.partition])
+            output.add(mark.model_dump(mode="json") | {"version": entry.version, "next_command": again})
+            output.note(f"{subject}: version {entry.version} is the new normal.")
+            output.note(marks.after_accepting(context.contract, entry) + (f"\n\n  {again}" if again else ""))
+        if kind is not MarkAs.UNMARKED and not marks.rules_with_history(context.contract):
+            output.note("warning: no gate of this contract uses history, so the mark has no effect until one does.")
 
 
 @command

@@ -71,13 +71,14 @@ def init_command(
         reading = with_kind(reading, files)
         found = profile(landing.sample, FileRows(files, reading), partitioning.timezone)
     own = own or _containing(_only_day(found), partitioning)
-    gates = suggest_gates(found, own, "weekday" if partitioning.grain == "day" else "recent")
+    gates = suggest_gates(found, own)
     draft = Draft(owner, partitioning, landing, reading, found, gates)
     contract, dag = draft.write(into)
     partition = own or latest
     copying = _copying(draft, file, contract, partition)
     waits = [] if copying else _waits_for(contract, partition)
     steps = [*copying, f"readiness publish {quote(str(contract))} -p {partition}"]
+    listed = [(each.gate, each.hard) for each in gates]
     record = {
         "asset_id": landing.name,
         "contract": str(contract),
@@ -89,11 +90,11 @@ def init_command(
         "waits_for": waits,
         "rows": found.rows,
         "columns": {each.name: each.type for each in found.columns},
-        "gates": [{"name": each.name, "hard": each.hard, "expression": each.expression} for each in gates],
+        "gates": [{"name": gate.name, "hard": hard, "expression": gate.expression} for gate, hard in listed],
         "next_commands": steps,
     }
     with Output(as_json, "Gate", "On failure", "Expression") as output:
-        output.add(record, *((each.name, "block" if each.hard else "warn", each.expression) for each in gates))
+        output.add(record, *((gate.name, "block" if hard else "warn", gate.expression) for gate, hard in listed))
         output.note(f"Wrote {contract} and {dag} from {found.rows:,} rows.")
         output.note(f"Proof: {', '.join(landing.proof.keys)}. {landing.proof.why}")
         if waits:

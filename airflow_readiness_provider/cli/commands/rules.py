@@ -13,7 +13,7 @@ from airflow_readiness_provider.contract.catalog import Catalog
 from airflow_readiness_provider.engine.scratch import scratch_folder
 from airflow_readiness_provider.governance.drill import DrillReport, drill
 from airflow_readiness_provider.governance.incident import incident, incident_markdown
-from airflow_readiness_provider.governance.replay import replay
+from airflow_readiness_provider.governance.replay import GateChange, Replayer
 from airflow_readiness_provider.governance.rules import audit, rule_history
 from airflow_readiness_provider.partitioning.partitions import Partition
 
@@ -33,13 +33,14 @@ def replay_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = 
     context, partitions = open_partitions(contract, keys, default="recorded")
     output = Output(as_json, "Partition", "Version", "Role", "Was", "Would be", "Gates")
     flips: list[bool] = []
+    replayer = Replayer(context)
 
     def one(partition: Partition) -> None:
-        versions = list(replay(context, partition))
+        versions = list(replayer.replay(partition))
         flips.extend(each.flipped for each in versions)
         rows = []
         for each in versions:
-            lines = [f"{c.name}: {c.before or 'absent'} -> {c.after or 'absent'}" for c in each.changes]
+            lines = list(map(_describe_change, each.changes))
             if lines := lines + [f"{name}: not replayed" for name in each.not_replayed]:
                 rows.append((partition, each.version, each.role, each.before, each.after, "\n".join(lines)))
         flipped, listed = any(each.flipped for each in versions), [each.model_dump(mode="json") for each in versions]
@@ -48,6 +49,11 @@ def replay_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = 
             output.note(f"{sum(flips):,} of {len(flips):,} stored versions would get another outcome.")
 
     return for_each(partitions, output, one)
+
+
+def _describe_change(change: GateChange) -> str:
+    found = f" ({change.actual})" if change.after in ("WARN", "BLOCK", "UNKNOWN") else ""
+    return f"{change.name}: {change.before or 'absent'} -> {change.after or 'absent'}{found}"
 
 
 @command

@@ -9,11 +9,12 @@ from typer import Option
 
 from airflow_readiness_provider.assets.details import history as entries_of
 from airflow_readiness_provider.assets.staleness import Staleness
-from airflow_readiness_provider.assets.status import read, resolve, stored_version
+from airflow_readiness_provider.assets.status import mark_on, read, resolve, stored_version
 from airflow_readiness_provider.cli.options import AsJson, ContractPath, Keys
 from airflow_readiness_provider.cli.output import Output, stdout
 from airflow_readiness_provider.cli.shell import Exit, check_one_partition, command, for_each, open_partitions
 from airflow_readiness_provider.governance.diff import Difference, Side, diff
+from airflow_readiness_provider.ledger.asset_state import Mark
 from airflow_readiness_provider.partitioning.partitions import Partition
 
 
@@ -28,6 +29,8 @@ def status_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = 
         found = resolve(context, partition, staleness, state).status
         serving = (found.serving.partition, found.serving.rows) if found.serving else (None, None)
         output.add(found, (partition, found.state, *serving, found.message))
+        if found.mark:
+            output.note(_describe_mark(found.mark))
         return Exit.OK if found.usable else Exit.HELD
 
     return for_each(partitions, output, one)
@@ -66,9 +69,10 @@ def read_command(
 
 @command
 def history_command(contract: ContractPath, keys: Keys = None, as_json: AsJson = False) -> Exit:
-    """List a partition's ledger entries, oldest first."""
+    """List a partition's ledger entries, oldest first, and its mark."""
     context, partitions = open_partitions(contract, keys)
     output = Output(as_json, "Partition", "Entry", "At (UTC)", "Kind", "Version", "Rows", "By", "Why")
+    state = context.asset_log.state()
 
     def one(partition: Partition) -> None:
         entries = entries_of(context, partition)
@@ -76,10 +80,22 @@ def history_command(contract: ContractPath, keys: Keys = None, as_json: AsJson =
         for each in entries:
             at, count = f"{each.at:%Y-%m-%d %H:%M:%S}", each.rows if each.content else None
             rows.append((partition, each.number, at, each.kind, each.version, count, each.author.actor, each.reason))
-        record = {"partition": partition.key, "entries": [each.model_dump(mode="json") for each in entries]}
+        mark = mark_on(state, partition.key)
+        if mark:
+            output.note(_describe_mark(mark))
+        record = {
+            "partition": partition.key,
+            "entries": [each.model_dump(mode="json") for each in entries],
+            "mark": mark and mark.model_dump(mode="json"),
+        }
         output.add(record, *rows or [(partition, None, None, None, None, None, None, "nothing is recorded")])
 
     return for_each(partitions, output, one)
+
+
+def _describe_mark(mark: Mark) -> str:
+    what = "an incident" if mark.kind == "incident" else f"the new normal, as of entry {mark.entry},"
+    return f"{mark.partition} was marked as {what} by {mark.by} on {mark.at:%Y-%m-%d}: {mark.reason}"
 
 
 @command

@@ -94,7 +94,9 @@ async def list_quality_events(
     def read(context: AssetContext) -> views.QualityEvents:
         page = page_of(context, first, last, limit)
         found = page.each(context, lambda partition: views.events(context, partition, asset.screen))
-        return views.QualityEvents(events=list(chain(*found)), earlier=page.earlier, later=page.later)
+        keys = {each.key for each in page.partitions}
+        marks = [each for each in context.opening_state().marks if each.partition in keys]
+        return views.QualityEvents(events=list(chain(*found)), marks=marks, earlier=page.earlier, later=page.later)
 
     return await asset.run(read)
 

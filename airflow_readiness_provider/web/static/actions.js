@@ -14,6 +14,9 @@ const LABELS = {
   rollback: "Roll back",
   release: "Release",
   hold: "Hold",
+  mark_incident: "Mark as incident",
+  accept_new_normal: "Accept as the new normal",
+  unmark: "Remove the mark",
 };
 const ASSET_LABELS = { acknowledge: "Acknowledge all", hold: "Freeze the asset", release: "Release the asset" };
 const UNTIL = { waive: ["Promote it within", "1d"], acknowledge: ["Silence the same cause for (optional)", ""] };

@@ -1,27 +1,39 @@
 // What a version's gates found, with a few of the rows at fault.
 
-import { badge, count, counted, disclosure, el, table, valueText } from "./parts.js";
+import { whatMoved } from "./learning.js";
+import { badge, clipped, count, counted, disclosure, el, quiet, table, valueText } from "./parts.js";
 
 const WORST_FIRST = ["BLOCK", "UNKNOWN", "WARN", "SKIPPED", "PASS"];
 const SHOWN_PASSES = 8;
+const [SHOWN_MOVES, MOST_MOVES] = [5, 50];
 
-export function gates({ checks }) {
+export function gates({ checks }, asset) {
   const ordered = [...checks].sort((one, other) => WORST_FIRST.indexOf(one.status) - WORST_FIRST.indexOf(other.status));
   const passed = ordered.filter((each) => each.status === "PASS" && !each.samples.length);
-  if (passed.length <= SHOWN_PASSES) return tableOf(ordered);
+  if (passed.length <= SHOWN_PASSES) return tableOf(ordered, asset);
   const others = ordered.filter((each) => !passed.includes(each));
-  return [others.length > 0 && tableOf(others), disclosure("passed", `See ${counted(passed.length, "gate")} that passed`, tableOf(passed))];
+  return [others.length > 0 && tableOf(others, asset), disclosure("passed", `See ${counted(passed.length, "gate")} that passed`, tableOf(passed, asset))];
 }
 
-function tableOf(checks) {
+function tableOf(checks, asset) {
   const rows = checks.flatMap((check) => {
     const compared = check.compared !== null && el("small", null, `${count(check.compared)} compared`);
-    const row = [badge(check.status), [el("b", null, check.name), el("code", null, check.expected)], [check.actual, compared]];
+    const moved = whatMoved(asset, check);
+    const actual = moved.length ? `${counted(check.value, "measure")} moved` : check.actual;
+    const row = [badge(check.status), [el("b", null, check.name), el("code", null, clipped(check.expected))], [actual, compared]];
     const notes = check.status === "PASS" || check.status === "SKIPPED" ? [] : [check.impact, check.waiver].filter(Boolean);
-    const why = [notes.map((each) => el("p", null, each)), check.samples.length > 0 && samples(check)];
-    return notes.length || check.samples.length ? [row, el("tr.why", null, el("td"), el("td", { colspan: 2 }, why))] : [row];
+    const why = [moved.length > 0 && moves(check.name, moved), notes.map((each) => el("p", null, each)), check.samples.length > 0 && samples(check)];
+    return moved.length || notes.length || check.samples.length ? [row, el("tr.why", null, el("td"), el("td", { colspan: 2 }, why))] : [row];
   });
   return el("div.gates", null, table(["Status", "Gate, and what it expects", "Actual"], rows));
+}
+
+function moves(name, moved) {
+  const words = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", null, part) : part));
+  const list = (some) => el("ul.moved", null, some.map((each) => el("li", null, words(each))));
+  const [more, beyond] = [moved.slice(SHOWN_MOVES, MOST_MOVES), moved.length - MOST_MOVES];
+  const rest = [list(more), beyond > 0 && quiet(`And ${count(beyond)} more.`)];
+  return [list(moved.slice(0, SHOWN_MOVES)), more.length > 0 && disclosure(`moved ${name}`, "See what else moved", rest)];
 }
 
 function samples({ name, samples: rows }) {

@@ -4,6 +4,7 @@ import { actionBar } from "./actions.js";
 import { airflowLink, link } from "./address.js";
 import { get } from "./api.js";
 import { gates } from "./gates.js";
+import { MARKS } from "./learning.js";
 import { badge, count, counted, el, facts, fill, problem, quiet, redraw, section, table, when } from "./parts.js";
 import { plot } from "./plot.js";
 import { lookOf, tag } from "./states.js";
@@ -68,12 +69,12 @@ export function partitionPanel(id, statuses, { onDone }) {
     redraw(parts.failure, stored.last_failure, () => failureOf(stored.last_failure, zone));
     showVersion(stored.versions.find((each) => each.version === parts.picked) ?? stored.versions[0]);
     const plotEnd = calendarKeys[calendarKeys.indexOf(last) + PLOTTED_AFTER] ?? calendarKeys.at(-1);
-    read(parts.trend, ["events"], { last: plotEnd, limit: PLOTTED }, ({ events }) => events.length > 0 && section("Trend", plot(events, last)));
+    read(parts.trend, ["events"], { last: plotEnd, limit: PLOTTED }, (found) => found.events.length > 0 && section("Trend", plot(found, asset, last)));
   }
 
   function showVersion(version, isPicked) {
     if (isPicked) parts.picked = version.version;
-    redraw(parts.gates, version ?? null, () => version && [section(`Gates of the ${version.role} version`, gates(version)), builtFrom(version, asset)]);
+    redraw(parts.gates, version ?? null, () => version && [section(`Gates of the ${version.role} version`, gates(version, asset)), builtFrom(version, asset)]);
     if (isPicked) parts.gates.scrollIntoView({ block: "start" });
   }
 
@@ -84,19 +85,20 @@ const isRange = (keys) => new Set(keys.split("..")).size > 1;
 const headerOf = (keys, ...badges) => el("header", null, el("h2", null, keys === "all" ? "The whole table" : keys.replace("..", " to ")), badges);
 
 function statusOf(status, asset) {
-  const { serving, sla, hold, unchecked } = status;
+  const { serving, sla, hold, mark, unchecked } = status;
   const seen = asset.last_partition ? status : { ...status, cause: "no_record" };
   const { kind, colour } = lookOf(seen);
   const met = sla && { true: "met", false: "missed", null: "open" }[sla.met];
   const isState = ["unknown", "checking", status.state].includes(kind);
   return [
-    headerOf(status.partition, !isState && badge(status.state), tag(seen)),
+    headerOf(status.partition, !isState && badge(status.state), tag(seen), mark && badge(MARKS[mark.kind].word, MARKS[mark.kind].colour)),
     el(`p.message.${colour}`, null, asset.last_partition ? status.message : "Cannot tell: the store holds no record of this asset."),
     unchecked && el("p.message.unknown", null, unchecked),
     facts([
       asset.last_partition && ["Readers get", serving ? [serving.partition !== "all" && `${serving.partition}, `, counted(serving.rows, "row")] : "nothing"],
       sla && asset.last_partition && ["SLA", `${met}, due ${when(sla.due, asset.partitioning.timezone)}`],
       hold && ["On hold", `by ${hold.by}: ${hold.reason}`],
+      mark && [mark.kind === "incident" ? "Marked as an incident" : "Accepted as the new normal", `by ${mark.by}: ${mark.reason}`],
     ]),
   ];
 }

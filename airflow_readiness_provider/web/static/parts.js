@@ -56,6 +56,7 @@ export const badge = (word, kind = word) => el(`span.badge.${kind.toLowerCase()}
 export const problem = (error) => el("p.problem", { role: "alert" }, error.message);
 export const quiet = (...text) => el("p.quiet", null, text);
 export const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: 4 });
+export const clipped = (text, length = 240) => (text.length > length ? `${text.slice(0, length)}…` : text);
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export const clock = (instant) => new Date(instant).toLocaleTimeString("en-GB", { timeStyle: "long" });

@@ -1,0 +1,1 @@
+"""The gates that learn what is usual from earlier partitions."""
