@@ -17,6 +17,8 @@ TermKind = Literal[
     "distribution_shift",
     "anomaly_count",
     "aggregate",
+    # An aggregate that this package wrote for the staged columns, which needs neither binding nor exact comparison.
+    "bound",
 ]
 Season = Literal["weekday", "recent"]
 CONSTANTS = ("partition_start", "partition_end", "partition_key")

@@ -35,6 +35,8 @@ class Meter:
         self.partitioning = partitioning
 
     def bind(self, term: Term) -> Term:
+        if term.kind == "bound":
+            return term
         tables = {name: self.engine.columns(name) for name in (term.table, term.other) if name}
         return plan.bind(term, tables, self.partition, self.partitioning)
 
@@ -96,8 +98,8 @@ def scan(engine: Engine, name: str, terms: Sequence[Term], where: exp.Expr | Non
     wanted = {term: (*plan.aggregates(term, columns), *floats.probes(term, columns)) for term in terms}
     distinct = dict.fromkeys(each for aggregates in wanted.values() for each in aggregates)
     names = {each: f"m{index}" for index, each in enumerate(distinct)}
-    query = exp.select(*(exp.alias_(each, alias) for each, alias in names.items())).from_(plan.table(name))
-    (row,) = engine.fetch(query.where(where))
+    query = exp.select(*(exp.alias_(each, alias) for each, alias in names.items()), copy=False)
+    (row,) = engine.fetch(query.from_(plan.table(name), copy=False).where(where and where.copy(), copy=False))
     found = {}
     for term, aggregates in wanted.items():
         value, rows, *probe = (row[names[each]] for each in aggregates)

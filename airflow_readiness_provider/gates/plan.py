@@ -113,6 +113,8 @@ def aggregates(term: Term, columns: Columns) -> tuple[exp.Expr, exp.Expr]:
     """The aggregates for a bound term's value and for the number of rows that it compared. A rate gives its count."""
     if term.kind == "row_count":
         return count_rows(), count_rows()
+    if term.kind == "bound":
+        return term.args[0], count_rows()
     if term.kind.startswith("null_"):
         return count_where(bad_row(term, columns)), count_rows()
     if term.kind.startswith("violation_"):

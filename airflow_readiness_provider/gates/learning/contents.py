@@ -6,6 +6,7 @@ One query answers for many columns. It counts each value's rows first, so a patt
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, cast
 
 from sqlglot import exp, parse_one
@@ -183,4 +184,9 @@ def _query(columns: Columns, names: Sequence[str], hidden: frozenset[str], picke
             {", ".join(f"sum({each}) as {each}" for each in sums)}
         from grouped group by 1, 2, 3
     """
+    return _parsed(sql)
+
+
+@lru_cache(maxsize=32)
+def _parsed(sql: str) -> exp.Query:
     return cast(exp.Query, parse_one(sql, "duckdb"))

@@ -89,7 +89,8 @@ def _weekday_offsets(points: Sequence[Point]) -> dict[int | None, dict[int, floa
 
 def _with_trend(points: Sequence[Point], values: Sequence[float], moment: Moment, smallest: float) -> Fit:
     carried = _detrended(points, values, moment)
-    if not _fits_better(carried, values):
+    with_trend, without = (median(map(abs, _errors(each)[-3:])) for each in (carried, values))
+    if with_trend > without or not _fits_better(carried, values):
         return _without_incidents(points, values, smallest)
     found = _without_incidents(points, carried, smallest)
     # A trend may also have ended with the last point.

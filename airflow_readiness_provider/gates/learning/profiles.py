@@ -17,6 +17,7 @@ from sqlglot import exp
 
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import QueryError
+from airflow_readiness_provider.expressions.syntax import constant
 from airflow_readiness_provider.expressions.terms import STAGED, Measurement, Rule, Term, Unmeasured
 from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.learning import contents
@@ -27,6 +28,8 @@ from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.schema.types import NUMBERS, TIMES, Columns, family
 
 ROWS_IN_AN_AVERAGE = 10
+# More distinct whole numbers than this are a quantity, and no categories.
+MAX_CODES = 12
 MAX_FORMS, MAX_LABELS, MAX_KEYS = 50, 20, 2
 _KINDS = dict.fromkeys(NUMBERS, "numbers") | dict.fromkeys(TIMES, "times")
 _KINDS |= {"text": "texts", "uuid": "texts", "boolean": "truth values"}
@@ -37,18 +40,16 @@ _CALENDAR = {
     "day": ("%d", "%j"),
     "weekday": ("%u", "%w", "%A", "%a"),
 }
-_NUMBER = "cast(:c as double)"
-_LOGARITHM = f"case when abs({_NUMBER}) > 0 and abs({_NUMBER}) < 1e308 then ln(abs({_NUMBER})) end"
+_SIZE = "abs(cast(:c as double))"
 _AGGREGATES = {
     "zeros": "count(case when :c = 0 then 1 end)",
     "negatives": "count(case when :c < 0 then 1 end)",
-    "not_finite": f"count(case when not abs({_NUMBER}) < 1e308 then 1 end)",
-    "size": f"avg({_LOGARITHM})",
-    "size_spread": f"stddev_pop({_LOGARITHM})",
-    "largest": f"max({_LOGARITHM})",
+    "not_finite": f"count(case when not {_SIZE} < 1e308 then 1 end)",
+    "size": "avg({logarithm})",
+    "size_spread": "stddev_pop({logarithm})",
+    "largest": "max({logarithm})",
     "long_ago": "count(case when :c < date '1970-01-03' then 1 end)",
-    "early": "count(case when :c < partition_start then 1 end)",
-    "early_days": "count(case when :c < cast(partition_start as date) then 1 end)",
+    "early": "count(case when :c < :start then 1 end)",
 }
 
 Facts = dict[str, Any]
@@ -119,15 +120,25 @@ class Profiler:
             return
         yield "nulls", Term("null_count", args=(plan.column(name),))
         kind, wanted = self._family(name), []
+        given: dict[str, exp.Expr] = {"c": plan.column(name)}
         if kind in NUMBERS:
             wanted = ["zeros", "negatives", *(["not_finite"] if kind == "float" else [])]
             wanted += [] if name.lower() in self._hidden else ["size", "size_spread", "largest"]
         elif kind in TIMES:
-            early = ["early_days" if kind == "date" else "early"] if self._meter.partitioning.partitioned else []
-            wanted = ["long_ago", *early]
-        for each in wanted:
-            aggregate = exp.replace_placeholders(_parsed(each), c=plan.column(name))
-            yield each.removesuffix("_days"), Term("aggregate", args=(aggregate,))
+            wanted = ["long_ago"]
+            if self._meter.partitioning.partitioned:
+                wanted, given["start"] = [*wanted, "early"], self._start(kind)
+        for key in wanted:
+            aggregate = _parsed(key, is_float=kind == "float").copy()
+            for each in list(aggregate.find_all(exp.Placeholder)):
+                each.replace(given[each.name].copy())
+            yield key, Term("bound", args=(aggregate,))
+
+    def _start(self, kind: str) -> exp.Expr:
+        partition, partitioning = self._meter.partition, self._meter.partitioning
+        if kind == "date":
+            return exp.cast(exp.Literal.string(str(partitioning.local_date(partition))), "date")
+        return constant("partition_start", partition, partitioning)
 
     def profile(self, found: Mapping[Term, Measurement]) -> Profile | Unmeasured:
         """`found` has the measurements of `terms`."""
@@ -187,7 +198,8 @@ class Profiler:
             values["forms"] = dict(held.forms.most_common(MAX_FORMS))
         if parts := self._calendar_parts(held.values):
             values["calendar"] = parts
-        if held.values and held.distinct <= held.rows / 2:
+        most = min(held.rows / 2, MAX_CODES if self._family(name) == "integer" else contents.MAX_LISTED)
+        if held.values and held.distinct <= most:
             values["categories"] = {_hashed(label): rows for label, rows in held.values.most_common()}
             if self._shows_values:
                 values["labels"] = [label for label, _ in held.values.most_common(MAX_LABELS)]
@@ -220,8 +232,10 @@ class Profiler:
 
 
 @cache
-def _parsed(aggregate: str) -> exp.Expr:
-    return exp.condition(_AGGREGATES[aggregate])
+def _parsed(key: str, *, is_float: bool) -> exp.Expr:
+    logarithm = f"ln(nullif({_SIZE}, 0))"
+    finite = f"case when {_SIZE} < 1e308 then {logarithm} end"
+    return exp.condition(_AGGREGATES[key].format(logarithm=finite if is_float else logarithm))
 
 
 def _hashed(label: str) -> str:
