@@ -56,6 +56,8 @@ class GateResult(Record):
         return self.action in ("publish_with_warning", "quarantine", "waived")
 
     def describe(self) -> str:
+        if self.expected.startswith("anomaly_count("):
+            return f"{self.name}: {self.actual}"
         return f"{self.name} found {self.actual}, expected {self.expected}"
 
 

@@ -24,7 +24,7 @@ def days(count):
 
 def published(loaded, key, path):
     """The gate's result, and the partition's ledger entry."""
-    outcome, context = publish(loaded, key, source=str(path)), open_asset(loaded)
+    outcome, context = publish(loaded, key, source={"path": str(path), "whole": True}), open_asset(loaded)
     return outcome.checks[0], context.log(context.partition(key)).live()
 
 

@@ -47,5 +47,6 @@ quality_gates:
     - name: usual_departures
       dimension: completeness
       expression: within_band(count(dep_time), 'weekday', 0.2)
+    - {name: learned, expression: "anomaly_count() = 0"}
 
 fallback: {strategy: keep_previous_partition, max_age: 2d}

@@ -93,8 +93,8 @@ def _with_trend(points: Sequence[Point], values: Sequence[float], moment: Moment
     if with_trend > without or not _fits_better(carried, values):
         return _without_incidents(points, values, smallest)
     found = _without_incidents(points, carried, smallest)
-    # A trend may also have ended with the last point.
-    return replace(found, levels=(*found.levels, found.usual - (carried[-1] - values[-1])))
+    # A trend may also have ended with one of the last points.
+    return replace(found, levels=(*found.levels, found.usual - (carried[-3] - values[-3])))
 
 
 def _detrended(points: Sequence[Point], values: Sequence[float], moment: Moment) -> list[float]:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from airflow_readiness_provider.gates.learning.checks import (
     FAULT_SHARE,
@@ -14,7 +15,7 @@ from airflow_readiness_provider.gates.learning.checks import (
 from airflow_readiness_provider.gates.learning.contents import SHAPES
 from airflow_readiness_provider.gates.learning.findings import Finding, column, quoted
 from airflow_readiness_provider.gates.learning.profiles import Facts
-from airflow_readiness_provider.gates.learning.series import Moved, Reading, Series, Side
+from airflow_readiness_provider.gates.learning.series import Measure, Moved, Reading, Series, Side
 
 # The smallest change of the typical length that counts.
 LENGTH = math.log(1.25)
@@ -50,13 +51,20 @@ def _shapes(series: Series, names: Sequence[str], smallest: float, side: Side) -
 def _unknown(series: Series, key: str) -> Callable[[Facts], dict[str, int]]:
     """Gives those of a partition's categories, or forms, that too few of the other partitions had."""
     partitions = Counter(name for each in series.earlier for name in each.facts.get(key, ()))
-    accepted = {name for each in series.earlier if each.accepted for name in each.facts.get(key, ())}
+    accepted = Counter(name for each in series.earlier if each.accepted for name in each.facts.get(key, ()))
+    of_accepted = {id(each.facts) for each in series.earlier if each.accepted}
 
     def unknown(facts: Facts) -> dict[str, int]:
-        needed = KNOWN_AFTER + (facts is not series.now.facts)
-        return {name: rows for name, rows in facts[key].items() if partitions[name] < needed and name not in accepted}
+        needed, own = KNOWN_AFTER + (facts is not series.now.facts), id(facts) in of_accepted
+        return {name: rows for name, rows in facts[key].items() if partitions[name] < needed and accepted[name] <= own}
 
     return unknown
+
+
+def _unknown_share(series: Series, read: Callable[[Facts], tuple[float, float] | None]) -> Measure | None:
+    """To accept new values makes them known. It does not make it usual that so many are new."""
+    unmarked = replace(series, earlier=[replace(each, accepted=False) for each in series.earlier])
+    return unmarked.share(read, FAULT_SHARE, "up")
 
 
 def _categories(series: Series, labels: Labels) -> Iterator[Check]:
@@ -74,7 +82,7 @@ def _categories(series: Series, labels: Labels) -> Iterator[Check]:
         example = labels and share_in_words(found, f"{words}, such as {quoted(labels[commonest])}")
         return Finding(share_in_words(found, words), example or None)
 
-    yield Check(series.share(new, FAULT_SHARE, "up"), say_new)
+    yield Check(_unknown_share(series, new), say_new)
     for category in _usual(series):
 
         def read(facts: Facts, category: str = category) -> tuple[float, float] | None:
@@ -123,7 +131,7 @@ def _forms(series: Series, *, shows_values: bool) -> Iterator[Check]:
         shown = share_in_words(found, f"{words}, such as {quoted(example)}") if example and shows_values else None
         return Finding(share_in_words(found, words), shown)
 
-    yield Check(series.share(read, FAULT_SHARE, "up"), say)
+    yield Check(_unknown_share(series, read), say)
 
 
 def _length(series: Series) -> Check:
