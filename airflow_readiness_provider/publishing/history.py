@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice
+from statistics import median
 from typing import Any
 
 from airflow_readiness_provider.assets.context import AssetContext
@@ -12,12 +13,11 @@ from airflow_readiness_provider.errors import FormatError
 from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import Measured, Rule, Season, Term
 from airflow_readiness_provider.gates import plan
-from airflow_readiness_provider.gates.baselines import SEARCHED, History, comparable
+from airflow_readiness_provider.gates.baselines import SEARCHED, History, comparable, recorded
 from airflow_readiness_provider.gates.measure import Meter
 from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult, GateStatus
 from airflow_readiness_provider.gates.sensitive import sensitive_columns
-from airflow_readiness_provider.ledger.asset_log import partition_named
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.partitions import Partition
@@ -33,29 +33,42 @@ def history_of(archive: Archive, partition: Partition) -> History:
     """The metrics of earlier partitions. An asset without a grain has none, so its earlier versions stand in."""
     context, version_of = archive.context, cache(archive.version_of)
 
-    def versions(season: Season) -> Iterator[Version | None]:
+    def versions(of: Partition, season: Season, before: int | None) -> Iterator[Version]:
         if context.asset.partitioning.partitioned:
-            return map(version_of, comparable(context.asset, partition, season))
-        return islice(archive.earlier_versions(partition), SEARCHED)
+            return filter(None, map(version_of, comparable(context.asset, of, season)))
+        earlier = islice(archive.earlier_versions(of), SEARCHED)
+        return (each for each in earlier if before is None or each.entry.number < before)
 
-    def values(season: Season, metric: str) -> Iterator[Any]:
-        since = _new_normal(archive, partition, metric)
-        for each in filter(None, versions(season)):
-            if since and (each.partition, each.entry.number) < (since.partition, since.entry.number):
-                return
-            yield _metric(archive, each, metric)
+    def values(season: Season, metric: str, accepted: Version | None = None) -> Iterator[Any]:
+        """The history of the partition or, as it was before its mark, that of an accepted version."""
+        of, before = (accepted.partition, accepted.entry.number) if accepted else (partition, None)
+        for each in versions(of, season, before):
+            value = _metric(archive, each, metric)
+            for later in filter(None, map(version_of, archive.accepted_within(each.partition, of))):
+                if value is not None and later != accepted and _order(each) < _order(later):
+                    value = carried(value, later, season, metric)
+            yield value
 
+    def carried(value: Any, accepted: Version, season: Season, metric: str) -> Any:
+        """A value from before a new normal, moved by as much as that had moved."""
+        key = (accepted.partition, season, metric)
+        if key not in changes:
+            gates = _rules_with(context, metric)
+            has_moved = any(each.failed and each.name in gates for each in accepted.entry.results)
+            new = _metric(archive, accepted, metric) if has_moved else None
+            former = (
+                recorded(partial(values, accepted=accepted), season, metric) if isinstance(new, int | float) else []
+            )
+            changes[key] = new, median(former or [0])
+        new, usual = changes[key]
+        return value if new is None else value * new / usual if usual else new
+
+    changes: dict[tuple[Partition, Season, str], tuple[Any, float]] = {}
     return values
 
 
-def _new_normal(archive: Archive, partition: Partition, metric: str) -> Version | None:
-    """The latest accepted version that had failed a gate with this metric. What came before it no longer counts."""
-    marked = (partition_named(archive.context.asset, key) for key, mark in archive.marks.items() if mark.entry)
-    for each in sorted((each for each in marked if each and each <= partition), reverse=True):
-        version, gates = archive.version_of(each), _rules_with(archive.context, metric)
-        if version and any(result.failed and result.name in gates for result in version.entry.results):
-            return version
-    return None
+def _order(version: Version) -> tuple[Partition, int]:
+    return version.partition, version.entry.number
 
 
 def _metric(archive: Archive, version: Version, metric: str) -> Any:

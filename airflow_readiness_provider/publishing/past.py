@@ -56,6 +56,11 @@ class Archive:
     def marks(self) -> dict[str, Mark]:
         return {each.partition: each for each in self.context.asset_log.state().marks}
 
+    def accepted_within(self, first: Partition, last: Partition) -> list[Partition]:
+        """Those from `first` to `last` that are marked as a new normal, oldest first."""
+        marked = (partition_named(self.context.asset, key) for key, mark in self.marks.items() if mark.entry)
+        return sorted(each for each in marked if each and first <= each <= last)
+
     def past(self, partition: Partition, before: int | None = None) -> Past:
         """An asset without a grain learns from its earlier versions, or from those `before` this entry."""
 
@@ -117,9 +122,8 @@ class Archive:
             add(same_time_before(asset, partition))
         if sum(map(bool, found.values())) < MIN_HISTORY:
             add([each for each in self.context.recorded_partitions() if each != partition and is_alike(each)][-WINDOW:])
-        first = min(found, default=partition)
-        accepted = (partition_named(asset, key) for key, mark in self.marks.items() if mark.entry)
-        if latest := max((each for each in accepted if each and is_alike(each) and each >= first), default=None):
+        accepted = self.accepted_within(min(found, default=partition), partition)
+        if latest := max(filter(is_alike, accepted), default=None):
             # Below a day, the accepted change is found at its own time of day, and then holds for all.
             add([latest, *(islice(same_time_before(asset, latest), ENOUGH) if asset.partitioning.minutes else ())])
         return [version for _, version in sorted(found.items(), reverse=True) if version]

@@ -37,7 +37,7 @@ def test_a_blocked_change_can_be_accepted(project, gate):
         sized(contract, day(number), 100)
     assert sized(contract, day(7), 300).failed
     mark(contract, day(7), "new-normal")
-    assert not any(sized(contract, day(number), 300).failed for number in (7, 8, 9))
+    assert [sized(contract, day(number), 300).status for number in (7, 8, 9)] == ["PASS"] * 3
     assert sized(contract, day(10), 100).failed
 
 
@@ -49,6 +49,16 @@ def test_a_long_incident_is_not_learned_once_it_is_marked(project, gate):
     assert not sized(contract, day(13), 10).failed
     mark(contract, f"{day(8)}..{day(12)}", "incident")
     assert sized(contract, day(13), 10).failed
+
+
+def test_new_normals_move_a_fixed_bands_history_in_turn(project):
+    contract = project.contract("within_band(row_count, 'weekday', 0.2)")
+    for number in (0, 1, 2, 7, 8, 9, 14, 15, 16):
+        sized(contract, day(number), (100, 100, 40)[number % 7])
+    for number, rows in ((21, 200), (22, 600)):
+        assert sized(contract, day(number), rows).failed
+        mark(contract, day(number), "new-normal")
+    assert sized(contract, day(23), 240).expected == "within 20% of the usual 240"
 
 
 def test_a_day_of_the_calendar_learns_from_its_own_kind_alone(project):
