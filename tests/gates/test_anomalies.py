@@ -17,7 +17,7 @@ FAULTS = [
         "if(i % 50 = 0, 'XX', {})",
         "2% of `country` is a value never seen before, such as `'XX'`",
     ),
-    ("country", "replace({}, 'JP', 'US')", "None of `country` is `'JP'`; usually"),
+    ("country", "replace({}, 'JP', 'US')", "The share of `'JP'` in `country` is 0%; usually"),
     ("note", "coalesce({}, 'gift')", "None of `note` is NULL; usually"),
     ("amount", "{} * 100", "The typical size of `amount` is 2,"),
     ("amount", "if(i = 7, 1e6, {})", "The largest size of `amount` is 1,000,000"),
@@ -34,8 +34,18 @@ FAULTS = [
     ("title", "{} || ' '", "All of the values of `title` begin or end with a space"),
     ("title", "{} || 'abcdefghij'", "The typical length of `title` is 20; usually 10"),
     ("seen_at", "{} - interval 1 day", "All of `seen_at` lies before the partition; usually none"),
-    ("seen_at", "if(i % 20 = 0, timestamp '1970-01-01', {})", "5% of `seen_at` lies in 1970 or before"),
-    ("paid", "false", "of `paid` is `'true'`; usually"),
+    ("seen_at", "if(i % 20 = 0, timestamp '1970-01-01', {})", "5% of `seen_at` lies before 1970-01-03 or after 2059"),
+    ("seen_at", "if(i % 20 = 0, timestamp '9999-12-31', {})", "5% of `seen_at` lies before 1970-01-03 or after 2059"),
+    ("seen_at", "({} - interval 1 day)::timestamp_ns", "All of `seen_at` lies before the partition"),
+    ("id", "-{}", "All of `id` is negative"),
+    ("id", "if(i = 0, 0, {}) * (i % 100 > 0)::int", "of `id`"),
+    ("token", "if(i % 10 = 0, left({}, 8), {})", "`token`"),
+    *(
+        ("title", f"if(i % 20 = 0, '{word.encode().decode(codec)}' || {{}}, {{}})", "of `title` look wrongly encoded")
+        for word, codec in (("東京", "latin-1"), ("서울", "cp1252"), ("αβγ", "latin-1"), ("سلام", "latin-1"))
+    ),
+    ("country", "if(i % 10 = 0, 'a' || chr(10) || '`b', {})", "such as `'a\\n'b'`"),
+    ("paid", "false", "in `paid` is "),
 ]
 
 
@@ -105,6 +115,26 @@ def test_a_small_partition_has_a_wider_range():
     assert not any(each.failed for each in pupil.said)
     nulls = [f"if(i < {count}, null, {{}})" for count in (1, 15)]
     assert [pupil.judge(day(TAUGHT), orders_sql(TAUGHT, 30, sku=each)).value for each in nulls] == [0, 1]
+
+
+def test_categories_that_come_and_go_and_names_with_the_month_raise_few_alarms():
+    def sql(number):
+        source = f"select 's' || i % 20 as source, 'export_{day(number)[:7]}.csv' as file from range(2000) numbers(i)"
+        return f"from ({source}) where hash(source || '/{number}') % 100 >= 7"
+
+    pupil = Pupil("anomaly_count(source, file) = 0")
+    said = [pupil.judge(day(number), sql(number), teach=True).actual for number in range(30)]
+    assert sum("`" in each for each in said) <= 2, said
+
+
+def test_long_categories_are_told_apart_by_their_ends():
+    def sql(ending):
+        return f"select repeat('x', 80) || i % 3 || '{ending}' as url from range(100) numbers(i)"
+
+    pupil = Pupil()
+    for number in range(7):
+        pupil.judge(day(number), sql("a"), teach=True)
+    assert [pupil.judge(day(7), sql(ending)).value for ending in "ab"] == [0, 1]
 
 
 def test_only_the_named_columns_are_watched(pupil):

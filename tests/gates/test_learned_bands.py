@@ -114,6 +114,13 @@ def test_a_small_count_may_vary_by_chance(usual):
     assert watched.add(4 * usual + 20)
 
 
+def test_a_sum_that_is_mostly_0_may_be_what_it_has_been():
+    watched = Watched()
+    for value in (0, 0, 30, 0, 0, 0, 55, 0, 0):
+        watched.add(value)
+    assert [bool(watched.band().excess(value)) for value in (0, 80, 5000, -80)] == [False, False, True, True]
+
+
 def test_each_sensitivity_narrows_the_band():
     widths = []
     for sensitivity in ("low", "normal", "high"):

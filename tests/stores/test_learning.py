@@ -9,9 +9,9 @@ from airflow_readiness_provider.publishing.past import Archive, Version
 from tests.support.learning import Pupil, day, orders_sql
 
 GATE = "anomaly_count() = 0"
-TEXTS = "['', ' a', 'N/A', 'Ã©', '<b>x</b>', '2025-01-02', 'it''s 5%', 'a\\b', '東京', '😀', null, 'A', 'a', 'a ']"
+TEXTS = "['', ' a', 'N/A', 'Ã©', '<b>x</b>', '2025-01-02', 'it''s 5%', 'a\\b', '東京', '😀', null, 'A', 'a', 'a ', repeat('é', 70)]"
 ROWS = f"""
-    select *, {TEXTS}[1 + (id % 14)::int] as "odd text", (id % 7 - 3)::decimal(12, 2) as "Price",
+    select *, {TEXTS}[1 + (id % 15)::int] as "odd text", (id % 7 - 3)::decimal(12, 2) as "Price",
         [0, -1.5, 1e300, null][1 + (id % 4)::int]::double as ratio, date '1970-01-01' + (id % 3 * 10040)::int as born,
         timezone('Asia/Dubai', seen_at) as sent_at, null::text as empty
     from ({orders_sql(1, 280, loaded=None, token=None)})"""

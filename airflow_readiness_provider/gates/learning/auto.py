@@ -33,6 +33,9 @@ def learned_range(points: Sequence[Point], moment: Moment, allowance: Allowance,
         found = Range(*sorted(math.copysign(math.exp(min(each, 700)), usual) for each in ends))
     else:
         found = Range(*on_scale(values, SMALLEST_CHANGE * abs(usual)))
+    if len(others := [each for each in values if each]) > 1 and not median(values):
+        # What is mostly 0, such as refunds, has no spread to learn.
+        found = Range(min(found.low, 2 * min(others)), found.usual, max(found.high, 2 * max(others)))
     if not is_count:
         return found
     slack = SMALLEST_COUNT * allowance.leniency

@@ -85,11 +85,11 @@ class Forecast:
         return self._in_month(Range(low, self.fit.usual, high), width)
 
     def _habit(self, side: int, width: float) -> float:
-        """Half as much again as values have gone to one side, time and again."""
+        """A quarter more than values have gone to one side, time and again."""
         pairs = zip(self.fit.points, self.fit.errors, strict=True)
         errors = [side * error for point, error in pairs if not point.moment.month_days]
         runs = sorted(max(run) for is_far, run in groupby(errors, lambda error: error > width) if is_far)
-        return 1.5 * runs[-HABIT] if len(runs) >= HABIT else 0
+        return 1.25 * runs[-HABIT] if len(runs) >= HABIT else 0
 
     def _in_month(self, found: Range, width: float) -> Range:
         """One unusual end of a month widens the range for the next, and two alike move it."""

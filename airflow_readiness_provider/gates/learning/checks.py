@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from airflow_readiness_provider.gates.learning.bands import Allowance
 from airflow_readiness_provider.gates.learning.findings import Finding, percent
 from airflow_readiness_provider.gates.learning.profiles import Facts
-from airflow_readiness_provider.gates.learning.series import Measure, Moved, Series, Side, as_share
+from airflow_readiness_provider.gates.learning.series import Measure, Moved, Series, Share, Side, as_share
 
 # The smallest shares that count, where there was none before: of what is a fault in itself, and of what is not.
 FAULT_SHARE, MIX_SHARE = 0.002, 0.02
@@ -44,7 +44,7 @@ def filled(facts: Facts) -> int:
 def counted(series: Series, key: str, words: str, smallest: float, kind: str = "", side: Side = "both") -> Check:
     """A count's share of the values of this `kind`, or without one, of the rows."""
 
-    def read(facts: Facts) -> tuple[float, float] | None:
+    def read(facts: Facts) -> Share | None:
         if not kind:
             return facts.get(key, 0) / facts["rows"], facts["rows"]
         if facts.get("kind") != kind:

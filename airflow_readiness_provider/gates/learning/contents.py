@@ -30,7 +30,9 @@ _SEARCHED_CHARACTERS = 1000
 _LISTED_CHARACTERS = 60
 _LONGEST_FORM = 40
 _PLACEHOLDERS: tuple[str, ...] = ("", "-", "--", "?", "n/a", "na", "nan", "nat", "nil", "none", "null", "\\n", "#n/a")
-_PLACEHOLDERS += ("undefined", "unknown")
+_PLACEHOLDERS += ("undefined", "unknown", "0000-00-00", "1900-01-01", "1970-01-01", "9999-12-31")
+# What a later byte of a UTF-8 character becomes.
+_FOLLOWER = "[\x80-\xbf\u0152-\u0192\u02c6\u02dc\u2013-\u2122]"
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,7 @@ SHAPES = {
     # UTF-8 that was read as Latin-1 or Windows-1252, the replacement character, and escapes that were left in.
     "garbled": Shape(
         "look wrongly encoded",
-        _matches(
-            "[\xc2\xc3\xd0\xd1][\x80-\xbf\u0152-\u0192\u2013-\u2122]|\xe2[\x80\u20ac]|\xf0[\x9f\u0178]|\ufffd|\\\\[xu][0-9a-fA-F]{2}"
-        ),
+        _matches(f"[\xc2-\xdf]{_FOLLOWER}|[\xe0-\xf0]{_FOLLOWER}{_FOLLOWER}|\ufffd|\\\\[xu][0-9a-fA-F]{{2}}"),
     ),
     "padded": Shape("begin or end with a space", "t <> trim(t)"),
     "iso_date": Shape("begin with a date as YYYY-MM-DD", _matches("^[0-9]{4}-[0-9]{2}-[0-9]{2}")),
@@ -169,7 +169,8 @@ def _query(columns: Columns, names: Sequence[str], hidden: frozenset[str], picke
             from cells where v is not null group by k, v
         ), described as (
             select k, n, t, case when t is not null then ln(cast(length(v) + 1 as double)) end as size,
-                case when {is_listed} and kinds <= {MAX_LISTED} then left(v, {_LISTED_CHARACTERS}) end as listed,
+                case when {is_listed} and kinds <= {MAX_LISTED} then case when length(v) <= {_LISTED_CHARACTERS} then v
+                    else left(v, {_LISTED_CHARACTERS}) || '…' || left(md5(v), 8) end end as listed,
                 case when not {is_shown} then null when length(t) > {_LONGEST_FORM} then 'a long text'
                     else regexp_replace(regexp_replace(t, {word}, 'a', 'g'), '[0-9]+', '9', 'g') end as form
             from counted

@@ -23,7 +23,8 @@ def in_words(findings: Sequence[Finding], *, with_values: bool = True) -> str:
 
 
 def column(name: str) -> str:
-    return f"`{name.replace('`', chr(39))}`"
+    shown = (each if each.isprintable() else repr(each)[1:-1] for each in name.replace("`", "'"))
+    return f"`{''.join(shown)}`"
 
 
 def quoted(value: str) -> str:
@@ -31,11 +32,11 @@ def quoted(value: str) -> str:
     return column(f"'{value}'")
 
 
-def percent(share: float) -> str:
+def percent(share: float, *, in_words: bool = True) -> str:
     if share < 5e-6:
-        return "none"
+        return "none" if in_words else "0%"
     if share > 1 - 5e-6:
-        return "all"
+        return "all" if in_words else "100%"
     # Two digits, of the share or of what it lacks.
     places = max(1 - math.floor(math.log10(100 * min(share, 1 - share))), 0)
     return f"{float(f'{100 * share:.{places}f}'):g}%"

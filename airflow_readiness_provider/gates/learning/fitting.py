@@ -11,6 +11,7 @@ from airflow_readiness_provider.gates.learning.moments import MIN_HISTORY, Momen
 RECENT, LONGER = 7, 28
 # A change that has held for so many partitions is allowed beside the former level, and later replaces it.
 LASTING, SETTLED = 4, 14
+TREND_HISTORY = 10
 # A value is left out if it lies so many standard deviations from the level.
 _FAR = 3
 # A weekly pattern or a trend counts if it takes the errors down to this share.
@@ -90,7 +91,7 @@ def _weekday_offsets(points: Sequence[Point]) -> dict[int | None, dict[int, floa
 def _with_trend(points: Sequence[Point], values: Sequence[float], moment: Moment, smallest: float) -> Fit:
     carried = _detrended(points, values, moment)
     with_trend, without = (median(map(abs, _errors(each)[-3:])) for each in (carried, values))
-    if with_trend > without or not _fits_better(carried, values):
+    if len(points) < TREND_HISTORY or with_trend > without or not _fits_better(carried, values):
         return _without_incidents(points, values, smallest)
     found = _without_incidents(points, carried, smallest)
     # A trend may also have ended with one of the last points.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from airflow_readiness_provider.gates.learning.bands import Allowance
+from airflow_readiness_provider.gates.learning.categories import Labels, category_checks
 from airflow_readiness_provider.gates.learning.checks import (
     FAULT_SHARE,
     Check,
@@ -17,10 +18,10 @@ from airflow_readiness_provider.gates.learning.contents import WHOLE_ROWS
 from airflow_readiness_provider.gates.learning.findings import Finding, column
 from airflow_readiness_provider.gates.learning.moments import MIN_HISTORY
 from airflow_readiness_provider.gates.learning.nulls import companions, null_checks
-from airflow_readiness_provider.gates.learning.numbers import always_moves, number_checks
+from airflow_readiness_provider.gates.learning.numbers import GROSS, motion_of, number_checks
 from airflow_readiness_provider.gates.learning.profiles import Facts
-from airflow_readiness_provider.gates.learning.series import Moved, Reading, Series, Side, as_share
-from airflow_readiness_provider.gates.learning.texts import Labels, text_checks
+from airflow_readiness_provider.gates.learning.series import Moved, Reading, Series, Share, Side, as_share
+from airflow_readiness_provider.gates.learning.texts import fault_checks, look_checks
 
 # The smallest changes that count. A clock change can move an hour's rows to before the partition.
 EARLY_SHARE, DISTINCT = 0.1, math.log(1.15)
@@ -75,14 +76,16 @@ def _checks(series: Series, companion: Series | None, labels: Labels) -> Iterato
     yield from null_checks(series, companion)
     if not _calendar_parts(series).isdisjoint(series.now.facts.get("calendar", ())):
         return
-    yield counted(series, "long_ago", f"of {name} lies in 1970 or before", FAULT_SHARE, "times", "up")
+    yield counted(series, "far_off", f"of {name} lies before 1970-01-03 or after 2059", FAULT_SHARE, "times", "up")
     yield counted(series, "early", f"of {name} lies before the partition", EARLY_SHARE, "times", "up")
     yield from _repeats(series, f"of {name} repeats an earlier value")
-    moves = always_moves(series)
-    yield from number_checks(series, only_gross=moves)
-    if not moves:
-        yield from text_checks(series, labels)
-        yield _distinct(series)
+    motion = motion_of(series)
+    yield from number_checks(series, motion)
+    if motion is None:
+        yield from fault_checks(series)
+        yield from category_checks(series, labels)
+        yield from look_checks(series)
+    yield _distinct(series, GROSS if motion == "swings" else DISTINCT)
 
 
 def _calendar_parts(series: Series) -> set[str]:
@@ -94,10 +97,10 @@ def _calendar_parts(series: Series) -> set[str]:
 def _repeats(series: Series, words: str) -> Iterator[Check]:
     """Only where nearly all values are distinct, as in a key."""
 
-    def in_full(facts: Facts) -> tuple[float, float] | None:
+    def in_full(facts: Facts) -> Share | None:
         return (facts["repeats"] / filled(facts), filled(facts)) if "repeats" in facts else None
 
-    def as_seen(facts: Facts) -> tuple[float, float] | None:
+    def as_seen(facts: Facts) -> Share | None:
         return (1 - facts["distinct"] / facts["seen"], facts["seen"]) if "seen" in facts else None
 
     for read in (in_full, as_seen):
@@ -106,7 +109,7 @@ def _repeats(series: Series, words: str) -> Iterator[Check]:
             yield Check(measure, say_share(words))
 
 
-def _distinct(series: Series) -> Check:
+def _distinct(series: Series, smallest: float) -> Check:
     """More rows bring more distinct values, but no more for each row. So it takes both to move."""
 
     def count(facts: Facts) -> Reading | None:
@@ -123,4 +126,4 @@ def _distinct(series: Series) -> Check:
         )
 
     side: Side = "down" if series.now.facts.get("kind") == "numbers" else "both"
-    return Check(series.measure(count, DISTINCT, side), say, series.measure(for_each_row, DISTINCT, side))
+    return Check(series.measure(count, smallest, side), say, series.measure(for_each_row, smallest, side))

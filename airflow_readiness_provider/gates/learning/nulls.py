@@ -11,7 +11,6 @@ from airflow_readiness_provider.gates.learning.checks import (
     say_share,
 )
 from airflow_readiness_provider.gates.learning.findings import column
-from airflow_readiness_provider.gates.learning.profiles import Facts
 from airflow_readiness_provider.gates.learning.series import Series
 
 
@@ -41,11 +40,7 @@ def companions(columns: Sequence[Series]) -> dict[str, Series]:
 
 
 def _beyond(series: Series, companion: Series) -> Check:
-    pairs = zip((*series.earlier, series.now), (*companion.earlier, companion.now), strict=True)
-    theirs = {id(own.facts): other.facts.get("nulls", 0) for own, other in pairs}
-
-    def read(facts: Facts) -> tuple[float, float]:
-        return (facts.get("nulls", 0) - theirs[id(facts)]) / facts["rows"], facts["rows"]
-
+    pairs = ((own.facts, other.facts) for own, other in zip(series.all, companion.all, strict=True))
+    shares = [((own.get("nulls", 0) - other.get("nulls", 0)) / own["rows"], own["rows"]) for own, other in pairs]
     words = f"more of {column(series.name)} is NULL than of {column(companion.name)}"
-    return Check(series.share(read, FAULT_SHARE, "up"), say_share(words))
+    return Check(series.share_of(shares, FAULT_SHARE, "up"), say_share(words))

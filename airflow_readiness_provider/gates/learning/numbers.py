@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from statistics import fmean
+from typing import Literal
 
 from airflow_readiness_provider.gates.learning.checks import (
     FAULT_SHARE,
@@ -21,22 +22,27 @@ SIZE, LARGEST, GROSS = map(math.log, (1.15, 3, 20))
 _ID = re.compile(r"(^|[\W_])(id|key|uuid|guid|number|no|nr|seq|offset)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
 
 
-def number_checks(series: Series, *, only_gross: bool) -> Iterator[Check]:
+Motion = Literal["counts", "swings"] | None
+# The smallest share of zeros that counts in a number that swings.
+MOSTLY = 0.5
+
+
+def number_checks(series: Series, motion: Motion) -> Iterator[Check]:
     name = column(series.name)
     yield counted(series, "not_finite", f"of {name} is NaN or infinite", FAULT_SHARE, "numbers", "up")
-    yield from _sizes(series, *((GROSS, GROSS) if only_gross else (SIZE, LARGEST)))
-    if not only_gross:
+    yield from _sizes(series, *((GROSS, GROSS) if motion else (SIZE, LARGEST)))
+    if motion != "swings":
         yield counted(series, "negatives", f"of {name} is negative", FAULT_SHARE, "numbers")
-        yield counted(series, "zeros", f"of {name} is 0", FAULT_SHARE, "numbers", "up")
+    yield counted(series, "zeros", f"of {name} is 0", MOSTLY if motion == "swings" else FAULT_SHARE, "numbers", "up")
 
 
-def always_moves(series: Series) -> bool:
-    """Whether the numbers are ids, only ever rise, or swing from one partition to the next as temperatures do."""
+def motion_of(series: Series) -> Motion:
+    """Whether the numbers count, as ids and all that only rise do, or swing from day to day as temperatures do."""
     if series.now.facts.get("kind") != "numbers":
-        return False
+        return None
     sizes = [size for each in series.earlier if (size := _size(each.facts))]
     if len(sizes) < MIN_HISTORY:
-        return False
+        return None
 
     def swings(lag: int) -> bool:
         pairs = zip(sizes, sizes[lag:], strict=False)
@@ -44,7 +50,9 @@ def always_moves(series: Series) -> bool:
         return not far or fmean(far) > 0.3
 
     rises = fmean(a < b for (a, _), (b, _) in pairwise(sizes)) > 0.95
-    return bool(_ID.search(series.name)) or rises or (swings(1) and swings(7))
+    if rises or _ID.search(series.name):
+        return "counts"
+    return "swings" if swings(1) and swings(7) else None
 
 
 def _size(facts: Facts) -> Reading | None:

@@ -5,6 +5,7 @@ may hold a value of a row, and is kept with the version. Counts of zero are left
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ _KINDS = dict.fromkeys(NUMBERS, "numbers") | dict.fromkeys(TIMES, "times")
 _KINDS |= {"text": "texts", "uuid": "texts", "boolean": "truth values"}
 _CALENDAR = {
     "year": ("%Y",),
-    "month": ("%m", "%Y-%m", "%Y%m", "%Y-%m-01", "%B", "%b"),
+    "month": ("%m", "%B", "%b"),
     "week": ("%V", "%G-W%V", "%G%V"),
     "day": ("%d", "%j"),
     "weekday": ("%u", "%w", "%A", "%a"),
@@ -48,7 +49,7 @@ _AGGREGATES = {
     "size": "avg({logarithm})",
     "size_spread": "stddev_pop({logarithm})",
     "largest": "max({logarithm})",
-    "long_ago": "count(case when :c < date '1970-01-03' then 1 end)",
+    "far_off": "count(case when :c < date '1970-01-03' or :c >= date '2060-01-01' then 1 end)",
     "early": "count(case when :c < :start then 1 end)",
 }
 
@@ -125,7 +126,7 @@ class Profiler:
             wanted = ["zeros", "negatives", *(["not_finite"] if kind == "float" else [])]
             wanted += [] if name.lower() in self._hidden else ["size", "size_spread", "largest"]
         elif kind in TIMES:
-            wanted = ["long_ago"]
+            wanted = ["far_off"]
             if self._meter.partitioning.partitioned:
                 wanted, given["start"] = [*wanted, "early"], self._start(kind)
         for key in wanted:
@@ -136,9 +137,10 @@ class Profiler:
 
     def _start(self, kind: str) -> exp.Expr:
         partition, partitioning = self._meter.partition, self._meter.partitioning
-        if kind == "date":
-            return exp.cast(exp.Literal.string(str(partitioning.local_date(partition))), "date")
-        return constant("partition_start", partition, partitioning)
+        if kind == "timestamptz":
+            return constant("partition_start", partition, partitioning)
+        local = partition.start.astimezone(partitioning.zone).replace(tzinfo=None)
+        return exp.cast(exp.Literal.string(str(local.date() if kind == "date" else local)), kind)
 
     def profile(self, found: Mapping[Term, Measurement]) -> Profile | Unmeasured:
         """`found` has the measurements of `terms`."""
@@ -205,7 +207,7 @@ class Profiler:
                 values["labels"] = [label for label, _ in held.values.most_common(MAX_LABELS)]
 
     def _calendar_parts(self, values: Counter[str]) -> list[str]:
-        """The parts of the partition's date that these values could be, in any time zone."""
+        """The parts of the partition's date that these values could be, in any time zone, or hold, as a file's name may."""
         partition, partitioning = self._meter.partition, self._meter.partitioning
         if not 0 < len(values) <= 3 or not partitioning.partitioned:
             return []
@@ -216,7 +218,11 @@ class Profiler:
         spellings += [("quarter", [f"{q}{(t.month + 2) // 3}" for t in times]) for q in ("", "Q")]
         spellings += [("weekday", [str(t.weekday()) for t in times])]
         found = {each.lstrip("0") for each in values}
-        return sorted({part for part, texts in spellings if found <= {each.lstrip("0") for each in texts}})
+        parts = {part for part, texts in spellings if found <= {each.lstrip("0") for each in texts}}
+        digits = [re.sub(r"\D", "", each) for each in values]
+        if all(any(f"{t:%Y%m}" in each for t in times) for each in digits):
+            parts.add("month")
+        return sorted(parts)
 
     def _repeats(self, held: Mapping[str, Contents]) -> dict[str, int]:
         """A sample hardly ever has both rows of one key, so the columns that look like keys are counted in full."""

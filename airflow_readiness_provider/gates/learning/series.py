@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import median
 from typing import Literal
 
@@ -14,6 +15,8 @@ from airflow_readiness_provider.gates.learning.profiles import Facts
 Side = Literal["up", "down", "both"]
 Reading = tuple[float, float]
 """A value on a scale on which changes add up, and its standard error."""
+Share = tuple[float, float]
+"""A share, and of how many independent values."""
 
 
 @dataclass(frozen=True)
@@ -41,23 +44,26 @@ class Measure:
     side: Side = "both"
 
     def moved(self, allowance: Allowance) -> Moved | None:
-        if self._is_as_of_late(allowance):
-            return None
-        forecast = Forecast.of(self.points, self.now.moment, allowance, self.smallest)
-        found = forecast.range(allowance, self.now.noise)
-        return Moved(self.now.value, found.usual) if self._counts(found.excess(self.now.value)) else None
+        """What is as it was of late has not moved, whatever a trend or the weekday says. Most measures need no fit."""
+        now, of_late = self.now, self._of_late()
+        if of_late is not None:
+            width = math.hypot(self.smallest * allowance.leniency, allowance.deviations * now.noise)
+            if abs(now.value - of_late) <= width or not self._counts(now.value - of_late):
+                return None
+        forecast = Forecast.of(self.points, now.moment, allowance, self.smallest)
+        if of_late is not None:
+            forecast = replace(forecast, fit=replace(forecast.fit, levels=(*forecast.fit.levels, of_late)))
+        found = forecast.range(allowance, now.noise)
+        usual = found.usual if of_late is None else of_late
+        return Moved(now.value, usual) if self._counts(found.excess(now.value)) else None
 
     def _counts(self, change: float) -> bool:
         return (change > 0 and self.side != "down") or (change < 0 and self.side != "up")
 
-    def _is_as_of_late(self, allowance: Allowance) -> bool:
-        """Most measures are, and need no fit."""
+    def _of_late(self) -> float | None:
+        """The median of the latest values, unless a new normal is among them."""
         latest = self.points[-RECENT:]
-        if any(each.accepted for each in latest):
-            return False
-        change = self.now.value - median(each.value for each in latest)
-        width = math.hypot(self.smallest * allowance.leniency, allowance.deviations * self.now.noise)
-        return abs(change) <= width or not self._counts(change)
+        return None if any(each.accepted for each in latest) else median(each.value for each in latest)
 
 
 @dataclass(frozen=True)
@@ -72,30 +78,41 @@ class Series:
         since = max((index for index, each in enumerate(self.earlier) if each.accepted), default=0)
         return self.earlier[since:][-RECENT:]
 
+    @cached_property
+    def all(self) -> Sequence[Seen]:
+        return [*self.earlier, self.now]
+
+    def having(self, key: str) -> "Series | None":
+        """The partitions with this fact. None if this one, or too many of the earlier ones, lack it."""
+        earlier = [each for each in self.earlier if key in each.facts]
+        return replace(self, earlier=earlier) if key in self.now.facts and len(earlier) >= MIN_HISTORY else None
+
     def measure(self, read: Callable[[Facts], Reading | None], smallest: float, side: Side = "both") -> Measure | None:
-        """None if this partition, or too many of the earlier ones, have nothing to read."""
-        now = read(self.now.facts)
-        if now is None:
+        if read(self.now.facts) is None:
             return None
-        points = [Point(each.moment, *found, each.accepted) for each in self.earlier if (found := read(each.facts))]
-        return Measure(points, Point(self.now.moment, *now), smallest, side) if len(points) >= MIN_HISTORY else None
+        return self.measure_of([read(each.facts) for each in self.all], smallest, side)
 
-    def share(
-        self, read: Callable[[Facts], tuple[float, float] | None], smallest: float, side: Side = "both"
-    ) -> Measure | None:
-        """`read` gives a share, and of how many independent values. As an angle, its error depends on that alone."""
+    def measure_of(self, readings: Sequence[Reading | None], smallest: float, side: Side) -> Measure | None:
+        """From a reading for each of `all`. None if too many of the earlier ones have none."""
+        pairs = zip(self.all, readings, strict=True)
+        *points, now = (Point(each.moment, *reading, each.accepted) for each, reading in pairs if reading)
+        return Measure(points, now, smallest, side) if len(points) >= MIN_HISTORY else None
 
-        def angle(facts: Facts) -> Reading | None:
-            found = read(facts)
-            return (as_angle(found[0]), 0.5 / math.sqrt(found[1])) if found and found[1] else None
+    def share(self, read: Callable[[Facts], Share | None], smallest: float, side: Side = "both") -> Measure | None:
+        if read(self.now.facts) is None:
+            return None
+        return self.share_of([read(each.facts) for each in self.all], smallest, side)
 
-        found = self.measure(angle, as_angle(smallest), side)
+    def share_of(self, shares: Sequence[Share | None], smallest: float, side: Side) -> Measure | None:
+        """As an angle, a share's error depends only on how many values it is of."""
+        angles = [(as_angle(each[0]), 0.5 / math.sqrt(each[1])) if each else None for each in shares]
+        found = self.measure_of(angles, as_angle(smallest), side)
         if found is None or any(each.value for each in found.points):
             return found
         # What never came in many rows is the less likely to come by chance.
         times = sum(found.now.noise**2 / each.noise**2 for each in found.points)
         noise = found.now.noise * min(math.sqrt(2 / math.log1p(times)), 1)
-        return Measure(found.points, Point(found.now.moment, found.now.value, noise), found.smallest, side)
+        return replace(found, now=replace(found.now, noise=noise))
 
 
 def as_angle(share: float) -> float:
