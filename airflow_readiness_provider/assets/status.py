@@ -225,7 +225,7 @@ def resolve(
 
 
 def mark_on(state: AssetState, key: str) -> Mark | None:
-    return next((each for each in state.marks if each.partition == key), None)
+    return next((each for each in reversed(state.marks) if each.partition == key), None)
 
 
 def due_at(asset: Asset, partition: Partition) -> datetime:

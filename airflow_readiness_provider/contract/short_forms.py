@@ -36,6 +36,8 @@ class _Expansion:
 
 def expanded(given: Mapping[str, Any]) -> dict[str, Any]:
     """A gate's keys, with any short form written out as an `expression`, and a name where one can be derived."""
+    if "not_null" in given:
+        raise mistake("for no NULLs, write 'columns: [a, b]'.", "not_null")
     short = {key: given[key] for key in KEYS if key in given}
     others = {key: value for key, value in given.items() if key not in short}
     if not short:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
+
+from sqlglot import exp, parse_one
 
 from airflow_readiness_provider import quoting
 from airflow_readiness_provider.assets.context import AssetContext
@@ -10,6 +12,7 @@ from airflow_readiness_provider.assets.details import redacting
 from airflow_readiness_provider.assets.status import stored_version
 from airflow_readiness_provider.contract.gates import BUILT_IN
 from airflow_readiness_provider.errors import UsageError
+from airflow_readiness_provider.gates.ports import Engine
 from airflow_readiness_provider.gates.results import GateResult
 from airflow_readiness_provider.gates.run import GateRun
 from airflow_readiness_provider.ledger.ports import Store
@@ -40,11 +43,15 @@ _NUMBERED = f"(select *, row_number() over () - 1 as {_ROW} from {GOOD})"
 
 @dataclass(frozen=True)
 class Fault:
-    """A query that gives the good rows with one fault in them. `column` is None for a fault of whole rows."""
+    """A query that gives the good rows with one fault in them. `column` is None for a fault of whole rows.
+
+    One in a column is no fault unless some row meets the condition `changes`.
+    """
 
     kind: FaultKind
     column: str | None
     sql: str
+    changes: str | None = None
 
     def __str__(self) -> str:
         return self.kind
@@ -111,7 +118,9 @@ def drill(
         chosen = [
             each
             for each in faults(workspace.columns(GOOD), context.asset.partition_column, partition)
-            if (not kinds or each.kind in kinds) and (not columns or each.column in (None, *columns))
+            if (not kinds or each.kind in kinds)
+            and (not columns or each.column in (None, *columns))
+            and _applies(each, workspace)
         ]
         # A gate that could not compare has stopped the publish, but has not shown that it detects anything.
         tripped = {
@@ -168,7 +177,18 @@ def _rows(condition: str) -> str:
 
 
 def _changed(kind: FaultKind, name: str, value: str) -> Fault:
-    return Fault(kind, name, f"select * exclude ({_ROW}) replace ({value} as {quoting.name(name)}) from {_NUMBERED}")
+    column = quoting.name(name)
+    sql = f"select * exclude ({_ROW}) replace ({value} as {column}) from {_NUMBERED}"
+    return Fault(kind, name, sql, f"({value}) is distinct from {column}")
+
+
+def _applies(fault: Fault, engine: Engine) -> bool:
+    """NULLs cannot be made NULL, nor zeros or numbers that would overflow multiplied."""
+    if fault.changes is None:
+        return True
+    return bool(
+        engine.fetch(cast(exp.Query, parse_one(f"select 1 from {_NUMBERED} where {fault.changes} limit 1", "duckdb")))
+    )
 
 
 def _report(kind: FaultKind, tripped: dict[Fault, list[GateResult]]) -> FaultReport:

@@ -20,23 +20,19 @@ MAX_MARKS = 1000
 
 
 def mark_incident(context: AssetContext, reason: str, partitions: Sequence[Partition]) -> list[Mark]:
-    """Keep these partitions out of every baseline."""
+    """Keep these partitions out of every baseline or, without a grain, the latest gated version."""
     if len(partitions) > MAX_MARKS:
         raise UsageError(f"That is more than the limit of {MAX_MARKS:,} marked partitions. Name a shorter range.")
     decision = signed(context, reason)
-    marks = [Mark(**decision, kind="incident", partition=each.key) for each in partitions]
+    entry = None if context.asset.partitioning.partitioned else _gated(context, partitions[0], "mark").number
+    marks = [Mark(**decision, kind="incident", partition=each.key, entry=entry) for each in partitions]
     _record(context, marks)
     return marks
 
 
 def accept_new_normal(context: AssetContext, reason: str, partition: Partition) -> tuple[Mark, Entry]:
     """Make the partition's latest gated version usual from there on. Gives the mark, and that version's entry."""
-    decision, entry = signed(context, reason), latest_gated(context, partition)
-    if entry is None:
-        raise UsageError(
-            f"No version of {context.asset.id} {partition} has been gated, so there is nothing to accept. "
-            "Publish it first; a blocked version will do."
-        )
+    decision, entry = signed(context, reason), _gated(context, partition, "accept")
     mark = Mark(**decision, kind="new_normal", partition=partition.key, entry=entry.number)
     _record(context, [mark], version=entry.version)
     return mark, entry
@@ -64,9 +60,11 @@ def _record(context: AssetContext, marks: Sequence[Mark], **details: str | None)
         return partition.start if partition else datetime.min.replace(tzinfo=UTC)
 
     def update(state: AssetState) -> AssetState:
-        by_partition = {each.partition: each for each in (*state.marks, *marks)}
-        ordered = sorted(by_partition.values(), key=start)
-        if too_old := [each.partition for each in ordered[:-MAX_MARKS] if each.partition in keys]:
+        # Without a grain, each version has its own mark.
+        by_version = not context.asset.partitioning.partitioned
+        latest = {(each.partition, by_version and each.entry): each for each in (*state.marks, *marks)}
+        ordered = sorted(latest.values(), key=start)
+        if too_old := [each.partition for each in ordered[:-MAX_MARKS] if each in marks]:
             raise UsageError(
                 f"Only the latest {MAX_MARKS:,} marks are kept, and those are all later than {format_keys(too_old)}. "
                 "Nothing was marked. Name later partitions, or remove some marks."
@@ -74,6 +72,15 @@ def _record(context: AssetContext, marks: Sequence[Mark], **details: str | None)
         return state.replace(marks=tuple(ordered[-MAX_MARKS:]))
 
     context.record_decision("mark", update, reason=marks[0].reason, partitions=keys, mark=marks[0].kind, **details)
+
+
+def _gated(context: AssetContext, partition: Partition, verb: str) -> Entry:
+    if entry := latest_gated(context, partition):
+        return entry
+    raise UsageError(
+        f"No version of {context.asset.id} {partition} has been gated, so there is nothing to {verb}. "
+        "Publish it first; a blocked version will do."
+    )
 
 
 def latest_gated(context: AssetContext, partition: Partition) -> Entry | None:

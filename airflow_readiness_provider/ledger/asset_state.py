@@ -73,7 +73,7 @@ class Mark(Decision):
     """A decision on what the baselines make of a partition.
 
     An `incident` stays out of them. With `new_normal`, what moved in the version that the partition's entry numbered
-    `entry` describes is usual from that partition on.
+    `entry` describes is usual from that partition on. Without a grain, an incident has an `entry` too.
     """
 
     kind: MarkKind

@@ -110,7 +110,7 @@ def _unusual(situation: Situation, entry: Entry) -> set[str]:
 
 def _is_accepted(situation: Situation, status: Status, entry: Entry) -> bool:
     """Whether the version is the new normal, and that answers every gate that held it back."""
-    if status.mark is None or status.mark.entry != entry.number:
+    if status.mark is None or (status.mark.kind, status.mark.entry) != ("new_normal", entry.number):
         return False
     objecting = {each.name for each in entry.results if each.blocks} or {
         each.name for each in entry.results if each.warns

@@ -14,6 +14,7 @@ from airflow_readiness_provider.messages import without_quotes
 from airflow_readiness_provider.models import Record
 from airflow_readiness_provider.oncall.ports import ACTIVE, Dag, Runs
 from airflow_readiness_provider.oncall.situation import ActionName, Situation
+from airflow_readiness_provider.partitioning.partitions import ALL
 from airflow_readiness_provider.recovery.promote import promote
 
 _ROLLBACKS = 5
@@ -136,6 +137,11 @@ def _hold(situation: Situation) -> Iterator[Offer]:
 
 def _mark(situation: Situation) -> Iterator[Offer]:
     incidents = [each for each in situation.marks if each.kind == "incident"]
+    if not situation.context.asset.partitioning.partitioned:
+        entry = latest_gated(situation.context, ALL)
+        if entry is None:
+            return
+        incidents = [each for each in incidents if each.entry == entry.number]
     if any(situation.heads) and len(incidents) < len(situation.partitions) and situation.gates_with_history:
         effect = "No gate learns from it or compares with it. Readers see no change, so hold it too if it is wrong."
         yield _offer(situation, "mark_incident", effect)
@@ -145,7 +151,7 @@ def _accept(situation: Situation) -> Iterator[Offer]:
     if situation.only_head is None or not situation.gates_with_history:
         return
     entry = latest_gated(situation.context, situation.partitions[0])
-    if entry is None or any(each.entry == entry.number for each in situation.marks):
+    if entry is None or any((each.kind, each.entry) == ("new_normal", entry.number) for each in situation.marks):
         return
     effect = f"What moved in version {entry.version} is usual from this partition on. "
     effect += after_accepting(situation.context.contract, entry)

@@ -44,17 +44,17 @@ def history_of(archive: Archive, partition: Partition) -> History:
         of, before = (accepted.partition, accepted.entry.number) if accepted else (partition, None)
         for each in versions(of, season, before):
             value = _metric(archive, each, metric)
-            for later in filter(None, map(version_of, archive.accepted_within(each.partition, of))):
-                if value is not None and later != accepted and _order(each) < _order(later):
+            for later in archive.accepted_within(each.partition, of):
+                is_between = _order(each) < _order(later) and (not accepted or _order(later) < _order(accepted))
+                if value is not None and is_between:
                     value = carried(value, later, season, metric)
             yield value
 
     def carried(value: Any, accepted: Version, season: Season, metric: str) -> Any:
         """A value from before a new normal, moved by as much as that had moved."""
-        key = (accepted.partition, season, metric)
+        key = (_order(accepted), season, metric)
         if key not in changes:
-            gates = _rules_with(context, metric)
-            has_moved = any(each.failed and each.name in gates for each in accepted.entry.results)
+            has_moved = not accepted.failed.isdisjoint(_rules_with(context, metric))
             new = _metric(archive, accepted, metric) if has_moved else None
             former = (
                 recorded(partial(values, accepted=accepted), season, metric) if isinstance(new, int | float) else []
@@ -63,7 +63,7 @@ def history_of(archive: Archive, partition: Partition) -> History:
         new, usual = changes[key]
         return value if new is None else value * new / usual if usual else new
 
-    changes: dict[tuple[Partition, Season, str], tuple[Any, float]] = {}
+    changes: dict[tuple[tuple[Partition, int], Season, str], tuple[Any, float]] = {}
     return values
 
 

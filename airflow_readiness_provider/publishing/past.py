@@ -36,9 +36,12 @@ _NEW_VERSIONS = ("published", "adopted", "promoted")
 
 @dataclass(frozen=True)
 class Version:
+    """An `accepted` version is a new normal, and had `failed` these gates when it was marked."""
+
     partition: Partition
     entry: Entry
     accepted: bool = False
+    failed: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -50,16 +53,36 @@ class Archive:
 
     context: AssetContext
     enough: int = ENOUGH
+    _accepted: dict[tuple[Partition, int], Version] = field(default_factory=dict)
     _measured: dict[tuple[str | None, str], Mapping[str, Any]] = field(default_factory=dict)
 
     @cached_property
-    def marks(self) -> dict[str, Mark]:
-        return {each.partition: each for each in self.context.asset_log.state().marks}
+    def _marks(self) -> tuple[Mark, ...]:
+        return self.context.asset_log.state().marks
 
-    def accepted_within(self, first: Partition, last: Partition) -> list[Partition]:
-        """Those from `first` to `last` that are marked as a new normal, oldest first."""
-        marked = (partition_named(self.context.asset, key) for key, mark in self.marks.items() if mark.entry)
-        return sorted(each for each in marked if each and first <= each <= last)
+    @cached_property
+    def _new_normals(self) -> list[tuple[Partition, int]]:
+        marks = (each for each in self._marks if each.kind == "new_normal")
+        named = ((partition_named(self.context.asset, each.partition), each.entry) for each in marks)
+        return sorted((partition, number) for partition, number in named if partition and number)
+
+    def accepted_within(self, first: Partition, last: Partition) -> list[Version]:
+        """The new normals from `first` to `last`, oldest first."""
+        for key in self._new_normals:
+            if first <= key[0] <= last and key not in self._accepted:
+                # Damage to another partition's log is no reason to keep this one back.
+                with suppress(FormatError):
+                    self._accepted[key] = self._accepted_version(*key)
+        return [self._accepted[key] for key in self._new_normals if first <= key[0] <= last and key in self._accepted]
+
+    def _accepted_version(self, partition: Partition, number: int) -> Version:
+        """A blocked version is collected with its details. The one that was published in its place then stands in."""
+        log = self.context.log(partition)
+        entry = log.entry(number)
+        failed = frozenset(each.name for each in entry.results if each.failed)
+        if self.context.asset.partitioning.partitioned and not log.describing(entry.version or ""):
+            entry = live if (live := log.live()) and live.number > number else entry
+        return Version(partition, entry, True, failed)
 
     def past(self, partition: Partition, before: int | None = None) -> Past:
         """An asset without a grain learns from its earlier versions, or from those `before` this entry."""
@@ -98,12 +121,10 @@ class Archive:
 
     def version_of(self, partition: Partition) -> Version | None:
         """The version from which others learn: the accepted one, or else a live one that is sound."""
-        mark, log = self.marks.get(partition.key), self.context.log(partition)
-        # Damage to another partition's log is no reason to keep this one back.
+        if any(each.partition == partition.key for each in self._marks):
+            return next(iter(self.accepted_within(partition, partition)), None)
         with suppress(FormatError):
-            if mark and mark.entry:
-                return Version(partition, log.entry(mark.entry), accepted=True)
-            if not mark and (live := log.live()) and not live.degraded:
+            if (live := self.context.log(partition).live()) and not live.degraded:
                 return Version(partition, live)
         return None
 
@@ -122,24 +143,23 @@ class Archive:
             add(same_time_before(asset, partition))
         if sum(map(bool, found.values())) < MIN_HISTORY:
             add([each for each in self.context.recorded_partitions() if each != partition and is_alike(each)][-WINDOW:])
-        accepted = self.accepted_within(min(found, default=partition), partition)
+        accepted = (each.partition for each in self.accepted_within(min(found, default=partition), partition))
         if latest := max(filter(is_alike, accepted), default=None):
             # Below a day, the accepted change is found at its own time of day, and then holds for all.
             add([latest, *(islice(same_time_before(asset, latest), ENOUGH) if asset.partitioning.minutes else ())])
         return [version for _, version in sorted(found.items(), reverse=True) if version]
 
     def earlier_versions(self, partition: Partition, before: int | None = None) -> Iterator[Version]:
-        """Of an asset without a grain, latest first. An incident is the version that was new when it was marked."""
-        mark = self.marks.get(partition.key)
-        incident = mark if mark and not mark.entry else None
+        """Of an asset without a grain, latest first."""
+        accepted = {each.entry.number: each for each in self.accepted_within(partition, partition)}
+        marked = {each.entry for each in self._marks}
         for entry in islice(self.context.log(partition).backwards(), 4 * WINDOW):
-            is_accepted = mark is not None and mark.entry == entry.number
-            if not is_accepted and entry.kind not in _NEW_VERSIONS:
+            if before is not None and entry.number > before:
                 continue
-            if incident and entry.at <= incident.at:
-                incident = None
-            elif is_accepted or (not entry.degraded and entry.number < (before or entry.number + 1)):
-                yield Version(partition, entry, is_accepted)
+            if entry.number in accepted:
+                yield accepted[entry.number]
+            elif entry.kind in _NEW_VERSIONS and not entry.degraded and entry.number not in (*marked, before):
+                yield Version(partition, entry)
 
     def measure(self, version: Version, rule: Rule) -> Mapping[str, Any]:
         """The rule's metrics from the version's rows. None if these are gone, or an input has changed."""

@@ -61,6 +61,32 @@ def test_new_normals_move_a_fixed_bands_history_in_turn(project):
     assert sized(contract, day(23), 240).expected == "within 20% of the usual 240"
 
 
+def test_a_new_normal_outlasts_the_collection_of_its_blocked_version(project):
+    contract = project.contract("anomaly_count(country, amount) = 0")
+
+    def checked(number, **changed):
+        return publish(contract, day(number), frame=orders(number, 200, **changed)).checks[0].status
+
+    changed = {"country": "if(i % 5 = 0, 'BR', {})", "amount": "{} * 100"}
+    assert [checked(number) for number in range(7)] + [checked(7, **changed)] == ["SKIPPED"] * 7 + ["BLOCK"]
+    mark(contract, day(7), "new-normal")
+    assert checked(7, **changed) == "PASS"
+    assert cli("gc", contract.file, "--retention", "0s").code == 0
+    assert [checked(8, **changed), checked(9, country=changed["country"])] == ["PASS", "BLOCK"]
+
+
+@pytest.mark.parametrize("gate", [VOLUME, "within_band(row_count, 'recent', 0.2)"])
+def test_without_a_grain_each_version_has_its_own_mark(project, gate):
+    contract = project.contract(soft=[gate], asset={"partitioning": "none"})
+    for rows in [100] * 7 + [300]:
+        sized(contract, "all", rows)
+    mark(contract, "all", "new-normal")
+    for _ in range(5):
+        assert sized(contract, "all", 20).failed
+        mark(contract, "all", "incident")
+    assert sized(contract, "all", 300).status == "PASS"
+
+
 def test_a_day_of_the_calendar_learns_from_its_own_kind_alone(project):
     sales = [day(number) for number in range(7, 16)]
     contract = project.contract(VOLUME, asset={"calendar": {"sale": sales}})

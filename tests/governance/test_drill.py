@@ -1,3 +1,5 @@
+import pyarrow as pa
+
 from airflow_readiness_provider import publish
 from tests.support.gating import publish_rows
 from tests.support.project import DAY, cli
@@ -60,3 +62,13 @@ def test_audit_names_noisy_blind_and_ownerless_gates(project):
         ["s3"],
     )
     assert 0 < report["gates_share"] < 1
+
+
+def test_a_fault_that_would_change_nothing_is_not_tried(project):
+    contract = project.contract("null_count(id) = 0")
+    publish_rows(contract, id=[1, 2], free=[0.0, 0.0], empty=pa.array([None, None], pa.int64()))
+    found = {
+        each["fault"]: each["missed_columns"]
+        for each in cli("drill", contract.file, "-p", DAY, "--json").json["faults"]
+    }
+    assert (found["nulls"], found["unit_change"]) == (["free"], ["id"])

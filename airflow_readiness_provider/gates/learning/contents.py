@@ -19,7 +19,8 @@ from airflow_readiness_provider.schema.types import Columns, family
 
 SAMPLE_ROWS, WIDE_SAMPLE_ROWS = 100_000, 10_000
 MAX_LISTED = 200
-LISTED = ("text", "integer", "boolean", "uuid")
+TEXTS = ("text", "uuid")
+LISTED = (*TEXTS, "integer", "boolean")
 """The families whose values can be categories."""
 WHOLE_ROWS = ""
 """In place of a column's name, it stands for the rows as a whole."""
@@ -151,7 +152,7 @@ def _query(columns: Columns, names: Sequence[str], hidden: frozenset[str], picke
         return f"k in ({', '.join(map(str, numbers))})" if numbers else "k < 0"
 
     texts = [_row_text(row_columns(columns)) if name == WHOLE_ROWS else quoting.name(name) for name in names]
-    is_text = among([k for k, name in enumerate(names) if name and family(columns[name]) == "text"])
+    is_text = among([k for k, name in enumerate(names) if name and family(columns[name]) in TEXTS])
     shown = [k for k, name in enumerate(names) if name and name.lower() not in hidden]
     is_shown, is_listed = among(shown), among([k for k in shown if family(columns[names[k]]) in LISTED])
     sums = ["n", "d", "length", "squares", *(f"is_{name}" for name in SHAPES)]

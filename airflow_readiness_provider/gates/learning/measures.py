@@ -78,11 +78,11 @@ def _checks(series: Series, companion: Series | None, labels: Labels) -> Iterato
         return
     yield counted(series, "far_off", f"of {name} lies before 1970-01-03 or after 2059", FAULT_SHARE, "times", "up")
     yield counted(series, "early", f"of {name} lies before the partition", EARLY_SHARE, "times", "up")
-    yield from _repeats(series, f"of {name} repeats an earlier value")
     motion = motion_of(series)
     yield from number_checks(series, motion)
+    yield from fault_checks(series)
+    yield from _repeats(series, f"of {name} repeats an earlier value")
     if motion is None:
-        yield from fault_checks(series)
         yield from category_checks(series, labels)
         yield from look_checks(series)
     yield _distinct(series, GROSS if motion == "swings" else DISTINCT)

@@ -65,7 +65,7 @@ def _sizes(series: Series, smallest: float, smallest_of_largest: float) -> Itera
 
     def say(what: str) -> Callable[[Moved], Finding]:
         def finding(found: Moved) -> Finding:
-            now, usual = (about(math.exp(min(each, 709))) for each in (found.value, found.usual))
+            now, usual = (about(float(f"{math.exp(min(each, 709)):.4g}")) for each in (found.value, found.usual))
             plain = f"The {what} of {name} is {'above' if found.value > found.usual else 'below'} its usual range"
             return Finding(plain, f"The {what} of {name} is {now}; usually {usual}")
 

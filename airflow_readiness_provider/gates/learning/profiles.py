@@ -123,14 +123,14 @@ class Profiler:
         kind, wanted = self._family(name), []
         given: dict[str, exp.Expr] = {"c": plan.column(name)}
         if kind in NUMBERS:
-            wanted = ["zeros", "negatives", *(["not_finite"] if kind == "float" else [])]
+            wanted = ["zeros", "negatives", *([] if kind == "integer" else ["not_finite"])]
             wanted += [] if name.lower() in self._hidden else ["size", "size_spread", "largest"]
         elif kind in TIMES:
             wanted = ["far_off"]
             if self._meter.partitioning.partitioned:
                 wanted, given["start"] = [*wanted, "early"], self._start(kind)
         for key in wanted:
-            aggregate = _parsed(key, is_float=kind == "float").copy()
+            aggregate = _parsed(key, is_finite=kind == "integer").copy()
             for each in list(aggregate.find_all(exp.Placeholder)):
                 each.replace(given[each.name].copy())
             yield key, Term("bound", args=(aggregate,))
@@ -177,8 +177,8 @@ class Profiler:
         size, spread, largest = (scanned.pop(key, None) for key in ("size", "size_spread", "largest"))
         counts |= {key: int(each) for key, each in scanned.items() if each}
         # The type of a column of nothing but NULLs is a guess.
-        if name != WHOLE_ROWS and counts.get("nulls", 0) < self._rows:
-            counts["kind"] = _KINDS.get(self._family(name), "other values")
+        if self._family(name) in _KINDS and counts.get("nulls", 0) < self._rows:
+            counts["kind"] = _KINDS[self._family(name)]
         if size is not None:
             sized = self._rows - sum(counts.get(key, 0) for key in ("nulls", "zeros", "not_finite"))
             pair = [round(float(size), 4), round(float(spread or 0), 4)]
@@ -189,7 +189,7 @@ class Profiler:
         if not held.rows:
             return
         counts |= {"seen": held.rows, "distinct": held.distinct, **held.shapes}
-        if self._family(name) == "text":
+        if self._family(name) in contents.TEXTS:
             mean = held.length / held.rows
             pair = [round(mean, 4), round(math.sqrt(max(held.length_squares / held.rows - mean**2, 0)), 4)]
             if held.distinct >= ROWS_IN_AN_AVERAGE:
@@ -207,7 +207,7 @@ class Profiler:
                 values["labels"] = [label for label, _ in held.values.most_common(MAX_LABELS)]
 
     def _calendar_parts(self, values: Counter[str]) -> list[str]:
-        """The parts of the partition's date that these values could be, in any time zone, or hold, as a file's name may."""
+        """The parts of the partition's date that these values could be, or hold as a file's name may, in any zone."""
         partition, partitioning = self._meter.partition, self._meter.partitioning
         if not 0 < len(values) <= 3 or not partitioning.partitioned:
             return []
@@ -238,10 +238,11 @@ class Profiler:
 
 
 @cache
-def _parsed(key: str, *, is_float: bool) -> exp.Expr:
+def _parsed(key: str, *, is_finite: bool) -> exp.Expr:
+    """In PostgreSQL, a decimal can be NaN too."""
     logarithm = f"ln(nullif({_SIZE}, 0))"
     finite = f"case when {_SIZE} < 1e308 then {logarithm} end"
-    return exp.condition(_AGGREGATES[key].format(logarithm=finite if is_float else logarithm))
+    return exp.condition(_AGGREGATES[key].format(logarithm=logarithm if is_finite else finite))
 
 
 def _hashed(label: str) -> str:
