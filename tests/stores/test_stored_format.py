@@ -14,7 +14,9 @@ import yaml
 from airflow_readiness_provider import Contract, publish, read
 from airflow_readiness_provider.errors import LostRowsError
 from airflow_readiness_provider.ledger.entries import FORMAT
+from airflow_readiness_provider.publishing.past import Archive
 from airflow_readiness_provider.testing.project import Published
+from tests.support import learning
 from tests.support.backends import mysql
 from tests.support.project import DAY, cli, orders
 
@@ -274,3 +276,19 @@ def test_a_field_from_a_later_release_is_passed_over_and_a_damaged_entry_is_name
     assert cli("status", folder, "-p", DAY).code == 0
     head.write_text(head.read_text()[:50])
     assert "is damaged" in cli("status", folder, "-p", DAY).err
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*/learned")), ids=lambda path: path.parent.name)
+def test_gates_learn_from_stored_measures_and_marks(sample, tmp_path, monkeypatch):
+    contract = shutil.copytree(sample, tmp_path / "project") / "daily.yaml"
+    monkeypatch.delattr(Archive, "measure")
+
+    def checks(**changed):
+        rows = learning.orders(9, 100, country="if(i % 2 = 0, 'BR', {})", **changed).select(
+            ["amount", "country", "sku"]
+        )
+        return publish(contract, learning.day(9), frame=rows).checks
+
+    assert checks(sku="lower({})")[0].value == 2
+    anomalies, band = checks(amount="{} * 100")
+    assert (anomalies.actual, band.status) == ("nothing unusual, after 8 earlier partitions", "PASS")

@@ -52,7 +52,8 @@ def test_a_task_that_was_deferred_resumes_and_its_xcom_has_the_same_keys(release
     waits = Waits(airflow, tmp_path, release / "prices")
     run = waits.run(as_released)
     assert run.states == STATES
-    assert {name: each["event"]["ready"] for name, each in waits.deferrals.items()} == dict.fromkeys(SENSORS, True)
+    for name in SENSORS:
+        assert waits.deferrals[name]["event"]["ready"] == deferrals[name]["event"]["ready"], name
     assert facts.breaks(recorded_facts(release, "tasks"), [*waits.facts(run), *STRAY_NULLS]) == []
 
 

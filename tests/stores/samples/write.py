@@ -3,7 +3,7 @@
     PYTHONPATH=CHECKOUT python tests/stores/samples/write.py
 
 The checkout's own code does the writing, into `format_N` for its format. A sample that exists is left alone.
-`jobs` has a second, short history, of versions that a job wrote.
+`jobs` has a second, short history, of versions that a job wrote, and `learned` one of gates that learn, with marks.
 """
 
 import io
@@ -30,6 +30,7 @@ from airflow_readiness_provider.api import open_asset
 from airflow_readiness_provider.ledger.entries import FORMAT
 from airflow_readiness_provider.partitioning.durations import Duration
 from airflow_readiness_provider.publishing.asset_events import mark_announced, pending_events
+from tests.support import learning
 from tests.support.mariadb import mariadb_server
 from tests.support.minio import minio_server
 from tests.support.postgres import postgres_server
@@ -158,6 +159,20 @@ def write_folder_jobs(target, **settings):
         shutil.copytree(project.root / "store", target)
 
 
+def write_learned(target):
+    """Day 3 is an incident. Day 8 is blocked and accepted, with amounts in cents and a new country."""
+    with new_project() as project:
+        gates = ("anomaly_count() = 0", "within_band(max(amount), 'auto')")
+        contract = project.contract(*gates, asset={"store": "store"})
+        changed = {"amount": "{} * 100", "country": "if(i % 2 = 0, 'BR', {})"}
+        for number in range(9):
+            rows = learning.orders(number, 100, **changed if number == 8 else {})
+            publish(contract, learning.day(number), frame=rows.select(["amount", "country", "sku"]))
+        for number, kind in ((3, "incident"), (8, "new-normal")):
+            assert cli("mark", contract.file, "-p", learning.day(number), "--as", kind, "--reason", "seen").code == 0
+        shutil.copytree(project.root, target)
+
+
 def write_s3_jobs(target, minio, bucket, **settings):
     def fill(place, parts):
         for url, content in job_files(place, parts):
@@ -254,6 +269,7 @@ def main():
             "postgres_table.sql": lambda target: write_postgres(target, postgres, mode="table"),
             "mysql.sql": lambda target: write_mysql(target, stack.enter_context(mariadb_server())),
             "iceberg": lambda target: write_iceberg(target, minio, stack.enter_context(trino_server(postgres, minio))),
+            "learned": write_learned,
             "jobs/folder": write_folder_jobs,
             "jobs/folder_delta": partial(write_folder_jobs, delta=True),
             "jobs/s3": lambda target: write_s3_jobs(target, minio, f"sample-format-{FORMAT}-jobs"),
