@@ -157,7 +157,7 @@ def test_each_format_has_a_sample_of_every_kind_of_store(number):
     found = {each.name for each in SAMPLES.glob(f"format_{number}/*")}
     expected = {"daily.yaml", "store", "postgres.sql", "postgres_table.sql", "iceberg"}
     if number > 1:
-        expected |= {"mysql.sql", "jobs"}
+        expected |= {"mysql.sql", "jobs", "learned"}
     assert found == expected, "Run samples/write.py."
 
 
