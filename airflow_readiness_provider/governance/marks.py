@@ -6,14 +6,13 @@ from datetime import UTC, datetime
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import UsageError
-from airflow_readiness_provider.expressions.parse import parse_rule
-from airflow_readiness_provider.expressions.terms import Rule
 from airflow_readiness_provider.governance.decisions import signed
 from airflow_readiness_provider.ledger.asset_log import partition_named
 from airflow_readiness_provider.ledger.asset_state import AssetState, Mark
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.publishing.past import rules_with_history
 
 MAX_MARKS = 1000
 """An asset keeps the marks of so many partitions, the latest."""
@@ -86,18 +85,6 @@ def _gated(context: AssetContext, partition: Partition, verb: str) -> Entry:
 def latest_gated(context: AssetContext, partition: Partition) -> Entry | None:
     """The partition's latest entry with gates' results and content, whether its version went live or not."""
     return next((each for each in context.log(partition).backwards() if each.results and each.content), None)
-
-
-def rules_with_history(contract: Contract) -> dict[str, Rule]:
-    """The rules of the gates that compare with earlier partitions, by the gates' names."""
-    found = {}
-    for gate in contract.quality_gates.all:
-        if gate.expression is None:
-            continue
-        rule = parse_rule(gate.expression, contract.scope)
-        if rule.uses_history:
-            found[gate.name] = rule
-    return found
 
 
 def after_accepting(contract: Contract, entry: Entry) -> str:

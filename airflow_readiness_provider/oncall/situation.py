@@ -6,13 +6,13 @@ from typing import Literal, Self
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.errors import PartitionError
-from airflow_readiness_provider.governance.marks import rules_with_history
 from airflow_readiness_provider.ledger.asset_log import partition_named
 from airflow_readiness_provider.ledger.asset_state import AssetState, Mark, OpenAlert, RequestedRun
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.models import digest
 from airflow_readiness_provider.oncall.ports import ACTIVE, Runs
 from airflow_readiness_provider.partitioning.partitions import Partition
+from airflow_readiness_provider.publishing.past import rules_with_history
 
 ActionName = Literal[
     "acknowledge", "waive", "hold", "release", "promote", "rollback", "start_run", "clear_run",

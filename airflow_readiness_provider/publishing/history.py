@@ -10,7 +10,6 @@ from typing import Any
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.details import details_of
 from airflow_readiness_provider.errors import FormatError
-from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import Measured, Rule, Season, Term
 from airflow_readiness_provider.gates import plan
 from airflow_readiness_provider.gates.baselines import SEARCHED, History, comparable, recorded
@@ -21,7 +20,7 @@ from airflow_readiness_provider.gates.sensitive import sensitive_columns
 from airflow_readiness_provider.ledger.entries import Entry
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.partitions import Partition
-from airflow_readiness_provider.publishing.past import Archive, Version
+from airflow_readiness_provider.publishing.past import Archive, Version, rules_with_history
 from airflow_readiness_provider.schema.rows import Content
 from airflow_readiness_provider.schema.trees import NO_TYPE, TypeTree, type_tree
 from airflow_readiness_provider.schema.types import family
@@ -83,11 +82,9 @@ def _metric(archive: Archive, version: Version, metric: str) -> Any:
 
 
 def _rules_with(context: AssetContext, metric: str) -> dict[str, Rule]:
-    scope, gates = context.contract.scope, context.contract.quality_gates.all
-    rules = {gate.name: parse_rule(gate.expression, scope) for gate in gates if gate.expression}
     return {
         name: rule
-        for name, rule in rules.items()
+        for name, rule in rules_with_history(context.contract).items()
         if metric in (rule.format(rule.tree), *(str(t) for t in rule.terms if t.kind == "distribution_shift"))
     }
 

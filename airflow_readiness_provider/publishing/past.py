@@ -9,7 +9,9 @@ from typing import Any
 
 from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.details import details_of
+from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.errors import FormatError, LostRowsError
+from airflow_readiness_provider.expressions.parse import parse_rule
 from airflow_readiness_provider.expressions.terms import Rule
 from airflow_readiness_provider.gates.judge import Judge
 from airflow_readiness_provider.gates.learning import profiles
@@ -36,7 +38,7 @@ _NEW_VERSIONS = ("published", "adopted", "promoted")
 
 @dataclass(frozen=True)
 class Version:
-    """An `accepted` version is a new normal, and had `failed` these gates when it was marked."""
+    """A version to learn from. An `accepted` one is a new normal, and had `failed` these gates when it was marked."""
 
     partition: Partition
     entry: Entry
@@ -85,7 +87,7 @@ class Archive:
         return Version(partition, entry, True, failed)
 
     def past(self, partition: Partition, before: int | None = None) -> Past:
-        """An asset without a grain learns from its earlier versions, or from those `before` this entry."""
+        """What the partition learns from. Without a grain, that is its versions, or those `before` this entry."""
 
         @cache
         def versions() -> list[Version]:
@@ -117,7 +119,7 @@ class Archive:
         if not (entry.content and entry.rows):
             return True
         names = profiles.watched(rule, entry.content.columns, self.context.asset.partition_column)
-        return all(f"counts({name.lower()})" in metrics for name in names)
+        return all(profiles.facts_of(metrics, name) is not None for name in names)
 
     def version_of(self, partition: Partition) -> Version | None:
         """The version from which others learn: the accepted one, or else a live one that is sound."""
@@ -162,7 +164,7 @@ class Archive:
                 yield Version(partition, entry)
 
     def measure(self, version: Version, rule: Rule) -> Mapping[str, Any]:
-        """The rule's metrics from the version's rows. None if these are gone, or an input has changed."""
+        """The rule's metrics from the version's rows. Empty if these are gone, or an input has changed."""
         key = (version.entry.version, rule.text)
         if key not in self._measured:
             try:
@@ -170,6 +172,18 @@ class Archive:
             except LostRowsError:
                 self._measured[key] = {}
         return self._measured[key]
+
+
+def rules_with_history(contract: Contract) -> dict[str, Rule]:
+    """The rules of the gates that compare with earlier partitions, by the gates' names."""
+    found = {}
+    for gate in contract.quality_gates.all:
+        if gate.expression is None:
+            continue
+        rule = parse_rule(gate.expression, contract.scope)
+        if rule.uses_history:
+            found[gate.name] = rule
+    return found
 
 
 def _measure(context: AssetContext, partition: Partition, entry: Entry, rule: Rule) -> Mapping[str, Any]:

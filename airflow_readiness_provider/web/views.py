@@ -10,11 +10,11 @@ from airflow_readiness_provider.assets.context import AssetContext
 from airflow_readiness_provider.assets.status import Status
 from airflow_readiness_provider.contract.contract import Contract
 from airflow_readiness_provider.gates.results import GateResult, score
-from airflow_readiness_provider.governance.marks import rules_with_history
 from airflow_readiness_provider.ledger.asset_state import Hold, Mark, OpenAlert
 from airflow_readiness_provider.ledger.entries import Author, Entry
 from airflow_readiness_provider.oncall.report import BrokenContract
 from airflow_readiness_provider.partitioning.partitions import Partition, Partitioning
+from airflow_readiness_provider.publishing.past import rules_with_history
 from airflow_readiness_provider.readiness.pins import Pin
 from airflow_readiness_provider.web.screen import Screen
 

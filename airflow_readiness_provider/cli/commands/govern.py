@@ -18,6 +18,7 @@ from airflow_readiness_provider.governance.decisions import all_feedback, give_f
 from airflow_readiness_provider.ledger.asset_state import OpenAlert
 from airflow_readiness_provider.messages import format_keys
 from airflow_readiness_provider.partitioning.durations import parse_end
+from airflow_readiness_provider.publishing.past import rules_with_history
 
 NeededReason = Annotated[str, Option(help="Why, for the ledger.")]
 _TIME = "A time, a date (to its end) or a duration such as 3d. Without a zone, in the asset's."
@@ -110,7 +111,7 @@ def mark_command(
             output.add(mark.model_dump(mode="json") | {"version": entry.version, "next_command": again})
             output.note(f"{subject}: version {entry.version} is the new normal.")
             output.note(marks.after_accepting(context.contract, entry) + (f"\n\n  {again}" if again else ""))
-        if kind is not MarkAs.UNMARKED and not marks.rules_with_history(context.contract):
+        if kind is not MarkAs.UNMARKED and not rules_with_history(context.contract):
             output.note("warning: no gate of this contract uses history, so the mark has no effect until one does.")
 
 

@@ -16,7 +16,10 @@ _SMALL_COUNT = 20
 
 
 def learned_range(points: Sequence[Point], moment: Moment, allowance: Allowance, *, is_count: bool) -> Range:
-    """What keeps its sign is compared by ratios, a small count by its root, and the rest by differences."""
+    """The range of the next value.
+
+    What keeps its sign is compared by ratios, a small count by its root, and the rest by differences.
+    """
     values = [each.value for each in points]
     usual = median(values[-3:])
 

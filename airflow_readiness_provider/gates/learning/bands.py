@@ -61,7 +61,7 @@ class Forecast:
 
     @classmethod
     def of(cls, points: Sequence[Point], moment: Moment, allowance: Allowance, smallest: float) -> "Forecast":
-        """Where an accepted point had moved, all points before it are first moved along."""
+        """The forecast from these points. Where an accepted one had moved, all before it are first moved along."""
         smallest *= allowance.leniency
         moved: list[Point] = []
         for point in points:

@@ -10,6 +10,7 @@ from statistics import median
 from airflow_readiness_provider.gates.learning.checks import FAULT_SHARE, MIX_SHARE, Check, share_in_words
 from airflow_readiness_provider.gates.learning.findings import Finding, column, percent, quoted
 from airflow_readiness_provider.gates.learning.fitting import RECENT
+from airflow_readiness_provider.gates.learning.moments import since_new_normal
 from airflow_readiness_provider.gates.learning.series import Measure, Moved, Seen, Series, as_angle
 
 # A category is known once so many partitions have had it.
@@ -99,8 +100,7 @@ def _before(partitions: Sequence[Seen], index: int) -> Sequence[Seen]:
     """The latest like partitions since any new normal or, for the first few, those around it."""
     if index < RECENT:
         return [each for other, each in enumerate(partitions[:RECENT]) if other != index]
-    since = max((other for other in range(index) if partitions[other].accepted), default=0)
-    earlier, time_of_day = partitions[since:index], partitions[index].moment.time_of_day
+    earlier, time_of_day = since_new_normal(partitions[:index]), partitions[index].moment.time_of_day
     return ([each for each in earlier if each.moment.time_of_day == time_of_day] or earlier)[-RECENT:]
 
 

@@ -44,7 +44,7 @@ class Fit:
 
 
 def fit(points: Sequence[Point], moment: Moment, smallest: float) -> Fit:
-    """A point that is off by less than `smallest` is never taken for an incident."""
+    """What the points say of `moment`. One that is off by less than `smallest` is never taken for an incident."""
     same_time = [each for each in points if each.moment.time_of_day == moment.time_of_day]
     if len(same_time) >= MIN_HISTORY or len(same_time) == len(points):
         return _with_weekdays(same_time, moment, smallest)

@@ -10,9 +10,9 @@ from airflow_readiness_provider.expressions.terms import Rule
 from airflow_readiness_provider.gates.learning import measures
 from airflow_readiness_provider.gates.learning.auto import learned_range
 from airflow_readiness_provider.gates.learning.bands import Allowance, Range
-from airflow_readiness_provider.gates.learning.findings import Finding, about
+from airflow_readiness_provider.gates.learning.findings import Finding, about, column
 from airflow_readiness_provider.gates.learning.fitting import RECENT, Point
-from airflow_readiness_provider.gates.learning.moments import Earlier, Moment, Past, moments_of
+from airflow_readiness_provider.gates.learning.moments import Earlier, Moment, Past, moments_of, since_new_normal
 from airflow_readiness_provider.gates.learning.profiles import Profile, facts_of, measured_columns
 from airflow_readiness_provider.gates.learning.series import Seen, Series
 from airflow_readiness_provider.partitioning.partitions import Partition
@@ -20,7 +20,7 @@ from airflow_readiness_provider.partitioning.partitions import Partition
 
 @dataclass(frozen=True)
 class Learner:
-    """With `shows_values`, a finding may quote a category."""
+    """Compares one partition with those before it. With `shows_values`, a finding may quote a category."""
 
     asset: Asset
     partition: Partition
@@ -71,8 +71,8 @@ class Learner:
 
 def _missing(lessons: Sequence[Earlier], profile: Profile) -> list[Finding]:
     """The columns that most of the latest partitions had."""
-    since = max((index for index, each in enumerate(lessons) if each.accepted), default=0)
-    latest = [dict.fromkeys(measured_columns(each.metrics)) for each in lessons[since:][-RECENT:]]
+    latest = [dict.fromkeys(measured_columns(each.metrics)) for each in since_new_normal(lessons)[-RECENT:]]
     present = {name.lower() for name in profile.names}
     gone = dict.fromkeys(name for each in latest for name in each if name and name not in present)
-    return [measures.missing(name) for name in gone if sum(name in each for each in latest) > len(latest) / 2]
+    usual = (name for name in gone if sum(name in each for each in latest) > len(latest) / 2)
+    return [Finding(f"{column(name)} is missing") for name in usual]

@@ -43,10 +43,6 @@ def moved(columns: Sequence[Series], allowance: Allowance, labels: Labels) -> li
     return list(filter(None, firsts))
 
 
-def missing(name: str) -> Finding:
-    return Finding(f"{column(name)} is missing")
-
-
 def _changed_kind(series: Series) -> Finding | None:
     kinds = Counter(each.facts["kind"] for each in series.current if "kind" in each.facts)
     now, usual = series.now.facts.get("kind"), max(kinds, key=kinds.__getitem__, default=None)

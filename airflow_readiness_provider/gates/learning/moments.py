@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import count, islice
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from airflow_readiness_provider.contract.asset import Asset
 from airflow_readiness_provider.expressions.terms import Rule
@@ -37,6 +37,19 @@ class Earlier:
 
 Past = Callable[[Rule], Sequence[Earlier]]
 """The partitions from which a rule learns, oldest first."""
+
+
+class _Markable(Protocol):
+    @property
+    def accepted(self) -> bool: ...
+
+
+_T = TypeVar("_T", bound=_Markable)
+
+
+def since_new_normal(partitions: Sequence[_T]) -> Sequence[_T]:
+    """The last accepted partition and those after it, or all if none is accepted."""
+    return partitions[max((index for index, each in enumerate(partitions) if each.accepted), default=0) :]
 
 
 def moments_of(asset: Asset, partitions: Sequence[Partition]) -> list[Moment]:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from airflow_readiness_provider.gates.learning.bands import Allowance, Forecast
 from airflow_readiness_provider.gates.learning.fitting import RECENT, Point
-from airflow_readiness_provider.gates.learning.moments import MIN_HISTORY, Moment
+from airflow_readiness_provider.gates.learning.moments import MIN_HISTORY, Moment, since_new_normal
 from airflow_readiness_provider.gates.learning.profiles import Facts
 
 Side = Literal["up", "down", "both"]
@@ -68,6 +68,8 @@ class Measure:
 
 @dataclass(frozen=True)
 class Series:
+    """One column, as it is `now` and as it was in `earlier` partitions, oldest first."""
+
     name: str
     earlier: Sequence[Seen]
     now: Seen
@@ -75,8 +77,7 @@ class Series:
     @property
     def current(self) -> Sequence[Seen]:
         """The latest partitions, none of them from before the new normal."""
-        since = max((index for index, each in enumerate(self.earlier) if each.accepted), default=0)
-        return self.earlier[since:][-RECENT:]
+        return since_new_normal(self.earlier)[-RECENT:]
 
     @cached_property
     def all(self) -> Sequence[Seen]:

@@ -1,11 +1,11 @@
 // What a version's gates found, with a few of the rows at fault.
 
 import { whatMoved } from "./learning.js";
-import { badge, clipped, count, counted, disclosure, el, quiet, table, valueText } from "./parts.js";
+import { badge, clipped, count, counted, disclosure, el, table, valueText } from "./parts.js";
 
 const WORST_FIRST = ["BLOCK", "UNKNOWN", "WARN", "SKIPPED", "PASS"];
 const SHOWN_PASSES = 8;
-const [SHOWN_MOVES, MOST_MOVES] = [5, 50];
+const SHOWN_MOVES = 5;
 
 export function gates({ checks }, asset) {
   const ordered = [...checks].sort((one, other) => WORST_FIRST.indexOf(one.status) - WORST_FIRST.indexOf(other.status));
@@ -31,9 +31,8 @@ function tableOf(checks, asset) {
 function moves(name, moved) {
   const words = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", null, part) : part));
   const list = (some) => el("ul.moved", null, some.map((each) => el("li", null, words(each))));
-  const [more, beyond] = [moved.slice(SHOWN_MOVES, MOST_MOVES), moved.length - MOST_MOVES];
-  const rest = [list(more), beyond > 0 && quiet(`And ${count(beyond)} more.`)];
-  return [list(moved.slice(0, SHOWN_MOVES)), more.length > 0 && disclosure(`moved ${name}`, "See what else moved", rest)];
+  const more = moved.slice(SHOWN_MOVES);
+  return [list(moved.slice(0, SHOWN_MOVES)), more.length > 0 && disclosure(`moved ${name}`, "See what else moved", list(more))];
 }
 
 function samples({ name, samples: rows }) {
